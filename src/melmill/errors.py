@@ -1,0 +1,40 @@
+"""Errors that users can act on. A message names the file or utterance, the cause and the cure."""
+
+from typing import Literal
+
+Reason = Literal[
+    "missing",
+    "unreadable",
+    "empty",
+    "truncated",
+    "non_finite",
+    "command_failed",
+    "no_such_channel",
+    "beyond_limits",
+    "out_of_bounds",
+    "too_short",
+]
+
+
+class MelmillError(Exception):
+    """Stops the run, and is shown without a traceback."""
+
+
+class ConfigError(MelmillError, ValueError):
+    """An option that cannot be honoured."""
+
+
+class CorpusError(MelmillError):
+    """A corpus whose listing cannot be read as it stands."""
+
+
+class Rejected(MelmillError):
+    """Audio that yields no features. Its utterance is listed in rejected.tsv; the run goes on."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail

@@ -1,0 +1,36 @@
+"""All length arithmetic. The functions take integers, or integer arrays or tensors."""
+
+import math
+from typing import Any
+
+
+def to_samples(seconds: float, rate: int) -> int:
+    """The one place where a time becomes a sample index. Rounds half up, as Lhotse does."""
+    return math.floor(round(seconds * rate, 8) + 0.5)
+
+
+def resampled_length(samples: Any, source: int, target: int) -> Any:
+    """The length that Lhotse declares: the exact ratio, rounded half up."""
+    return (2 * samples * target + source) // (2 * source)
+
+
+def covering_length(samples: Any, source: int, target: int) -> Any:
+    """Every output sample that falls within the input, which is what torchaudio returns."""
+    return -(-samples * target // source)
+
+
+def perturbed_length(samples: int, speed: float) -> int:
+    """Lhotse's length after a change of speed: ties round up when faster, down when slower."""
+    exact = round(samples / speed, 8)
+    return math.floor(exact + 0.5) if speed >= 1 else math.ceil(exact - 0.5)
+
+
+def frame_count(samples: Any, window: int, hop: int, snip_edges: bool) -> Any:
+    if snip_edges:
+        return (samples >= window) * (1 + (samples - window) // hop)
+    return (samples + hop // 2) // hop
+
+
+def frame_start(frame: Any, window: int, hop: int, snip_edges: bool) -> Any:
+    """A frame's first sample. Outside the signal, samples are mirrored."""
+    return frame * hop + (0 if snip_edges else hop // 2 - window // 2)

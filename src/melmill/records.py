@@ -1,0 +1,41 @@
+"""What a corpus says about one utterance, whatever format it came in."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+Transform = tuple[str, float]
+"""("speed", factor), ("volume", factor) or ("resample", rate), with Lhotse's meaning."""
+
+
+class Utterance(NamedTuple):
+    """A span of one channel of one recording. Every field survives a trip through JSON."""
+
+    id: str
+    audio: str
+    """An absolute path or, if `piped`, a shell command that writes audio to its output."""
+    piped: bool = False
+    channel: int | None = None
+    """Counted within the file. None stands for the configured channel."""
+    start: float = 0.0
+    """In seconds, after `transforms`, as `duration` is."""
+    duration: float | None = None
+    """None runs to the end of the recording, however long that turns out to be."""
+    declared: float | None = None
+    """The whole recording's duration according to the corpus: a hint, never a bound."""
+    transforms: Sequence[Transform] = ()
+    speed: float = 1.0
+    """melmill's own speed perturbation, which follows `transforms` and resampling."""
+    warp: float | None = None
+    """A VTLN factor that overrides the configured one."""
+    speaker: str | None = None
+    recording_id: str | None = None
+    """None: the same as `id`."""
+    channel_id: int | None = None
+    """The channel's name in a Lhotse manifest, where that differs from `channel`."""
+    supervisions: Sequence[Json] = ()
+    """Lhotse supervisions, timed from `start`. Publishing fills in `recording_id` and `channel`,
+    and what is absent of `id` (the utterance's), `start` (0) and `duration` (to the end)."""
+    custom: Json | None = None
+    """The cut's custom fields."""

@@ -1,0 +1,52 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+def missing(what):
+    """Skip for want of a tool, except in CI, which has to bring every tool."""
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must provide {what}")
+    pytest.skip(f"needs {what}")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """The bundled recordings."""
+    return ROOT / "demo"
+
+
+@pytest.fixture(scope="session")
+def test_audio():
+    """Recordings too large to bundle, in the folders speech/, flac/ and cases/."""
+    folder = Path(os.environ.get("MELMILL_TEST_AUDIO", ROOT.parent / "shared"))
+    if not (folder / "speech").is_dir():
+        missing("more recordings, in the folder that MELMILL_TEST_AUDIO names")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def kaldi():
+    """Maps the name of a Kaldi program to its path."""
+    search = os.pathsep.join([str(ROOT / ".kaldi" / "bin"), os.environ["PATH"]])
+
+    def find(program):
+        return shutil.which(program, path=search) or missing(f"Kaldi's {program} (make kaldi)")
+
+    return find
