@@ -1,0 +1,49 @@
+"""A quick guess at a file's duration, to balance shards before any audio is decoded."""
+
+import os
+import struct
+
+import soundfile
+
+from melmill.audio.headers import stream_info
+from melmill.audio.limits import MAX_HOURS
+from melmill.audio.wav import is_wav
+
+_HEAD_BYTES = 512
+_TYPICAL_BYTES_PER_SECOND = 12_000
+_FLAC_RATIO = 0.55
+
+
+def estimate_seconds(path: str) -> float:
+    """Never raises and never decodes. A file that cannot be opened counts as 0."""
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            seconds = _estimate(fd)
+        finally:
+            os.close(fd)
+    except (OSError, ValueError):
+        return 0.0
+    return min(seconds, MAX_HOURS * 3600.0)
+
+
+def _estimate(fd: int) -> float:
+    head = os.pread(fd, _HEAD_BYTES, 0)
+    flac = stream_info(head)
+    if flac and flac.rate and flac.samples:
+        return flac.samples / flac.rate
+    size = os.fstat(fd).st_size
+    if flac and flac.rate:
+        return size / (flac.rate * flac.channels * flac.bits / 8 * _FLAC_RATIO)
+    if is_wav(head) and 0 < (layout := head.find(b"fmt ")) <= len(head) - 20:
+        (bytes_per_second,) = struct.unpack_from("<I", head, layout + 16)
+        if bytes_per_second:
+            return max(0, size - head.find(b"data") - 8) / bytes_per_second
+    if size and head[4:8] != b"ftyp":
+        try:
+            with soundfile.SoundFile(os.dup(fd)) as file:
+                if (seconds := file.frames / file.samplerate) <= MAX_HOURS * 3600:
+                    return seconds
+        except soundfile.LibsndfileError:
+            pass
+    return size / _TYPICAL_BYTES_PER_SECOND

@@ -1,0 +1,66 @@
+"""What the headers of FLAC, SPHERE and Ogg files reveal and libsndfile does not tell."""
+
+import re
+from typing import NamedTuple
+
+from melmill.audio.decoder import Unsupported, truncated
+from melmill.audio.source import Source
+
+_OGG_HEADER = 27
+_OGG_MAX_PAGE = _OGG_HEADER + 255 + 255 * 255
+_SPHERE_FIELD = re.compile(rb"^(\w+) -\w+ +(\S+)", re.MULTILINE)
+
+
+class StreamInfo(NamedTuple):
+    rate: int
+    channels: int
+    bits: int
+    samples: int
+    """0 where the encoder did not know."""
+
+
+def after_id3(source: Source, offset: int = 0) -> int:
+    """The first byte from `offset` on that is no part of an ID3v2 tag."""
+    while len(tag := source.read(offset, 10)) == 10 and tag.startswith(b"ID3"):
+        size = tag[6] << 21 | tag[7] << 14 | tag[8] << 7 | tag[9]
+        offset += size + (20 if tag[5] & 0x10 else 10)
+    return offset
+
+
+def stream_info(head: bytes) -> StreamInfo | None:
+    if not head.startswith(b"fLaC") or len(head) < 26:
+        return None
+    packed = int.from_bytes(head[18:26], "big")
+    return StreamInfo(
+        packed >> 44, (packed >> 41 & 7) + 1, (packed >> 36 & 31) + 1, packed & (1 << 36) - 1
+    )
+
+
+def check_sphere(source: Source) -> None:
+    header = source.head.partition(b"end_head")[0]
+    fields = dict(_SPHERE_FIELD.findall(header))
+    if b"," in (coding := fields.get(b"sample_coding", b"")):
+        raise Unsupported(f"it is SPHERE coded as {coding.decode('latin-1')}, which sph2pipe reads")
+    try:
+        offset = int(header.split()[1])
+        block = int(fields[b"channel_count"]) * int(fields[b"sample_n_bytes"])
+        declared = int(fields[b"sample_count"]) * block
+    except (LookupError, ValueError):  # written to a pipe: the samples run to the end
+        return
+    present = max(0, source.size - offset)
+    # Some old telephone corpora count the samples of both channels together.
+    if present < declared and present * int(fields[b"channel_count"]) != declared:
+        raise truncated(source.name, f"{present} of {declared} bytes of samples")
+
+
+def check_ogg(source: Source) -> None:
+    tail = source.read(max(0, source.size - 2 * _OGG_MAX_PAGE), 2 * _OGG_MAX_PAGE)
+    start = tail.rfind(b"OggS\0")
+    page = tail[start:]
+    if start < 0:
+        raise Unsupported("it does not end with an Ogg page")
+    body = _OGG_HEADER + sum(page[_OGG_HEADER - 1 : _OGG_HEADER])
+    if len(page) < body + sum(page[_OGG_HEADER:body]):
+        raise truncated(source.name, "its last Ogg page is incomplete")
+    if page[14:18] != source.head[14:18]:
+        raise Unsupported("it holds several Ogg streams")

@@ -1,0 +1,47 @@
+"""Bounds on audio. They lie beyond any real recording, so that nonsense is refused quickly."""
+
+import math
+
+import numpy as np
+
+from melmill.errors import Rejected
+
+MIN_RATE = 1_000
+MAX_RATE = 768_000
+MAX_CHANNELS = 256
+MAX_HOURS = 200
+MAX_AMPLITUDE = 100.0
+"""In multiples of full scale. Only floating-point audio can exceed 1."""
+MAX_PIPE_BYTES = 64 << 30
+
+
+def check_layout(name: str, rate: int, channels: int) -> None:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise Rejected(
+            "beyond_limits",
+            f"{name} has a rate of {rate} Hz, outside {MIN_RATE} to {MAX_RATE}; check its header",
+        )
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise Rejected(
+            "beyond_limits",
+            f"{name} has {channels} channels, outside 1 to {MAX_CHANNELS}; check its header",
+        )
+
+
+def check_length(name: str, rate: int, samples: int) -> None:
+    if samples > MAX_HOURS * 3600 * rate:
+        raise Rejected("beyond_limits", f"{name} is longer than {MAX_HOURS} hours; split it")
+
+
+def check_amplitude(name: str, samples: np.ndarray) -> None:
+    if samples.dtype.kind != "f" or not samples.size:
+        return
+    low, high = float(samples.min()), float(samples.max())
+    if not math.isfinite(high - low):
+        raise Rejected("non_finite", f"{name} holds NaN or infinite samples; write it again")
+    if (peak := max(high, -low)) > MAX_AMPLITUDE:
+        raise Rejected(
+            "beyond_limits",
+            f"{name} reaches {peak:.6g}, where floating-point audio has a full scale of 1; "
+            "if it holds 16-bit values, divide them by 32768",
+        )
