@@ -1,0 +1,134 @@
+"""Feeds damaged FLAC to the kernels' source, under AddressSanitizer and UBSan.
+
+    python -m tests.fuzz.flac_fuzzer --seconds 3600 --seed 1
+
+No batch may crash or hang, its undamaged files must decode, and whatever else the kernels accept
+must be what libFLAC decodes. A failure names its batch, which `--seed N --batches 1` repeats.
+"""
+
+import argparse
+import itertools
+import random
+import time
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+
+from tests import emulator
+from tests.fuzz.flac_encoder import random_stream, seal
+from tests.fuzz.flac_harness import decode, libflac, whole_file
+
+STREAMS, MUTANTS = 24, 24  # In a batch, and of each stream.
+MOST_SAMPLES = 2**20  # A damaged STREAMINFO can ask for more than is worth allocating.
+
+
+class FullySanitized(emulator.SanitizedEmulator):
+    """Adds the rest of UBSan, since shifts and overflows are what a bit reader gets wrong."""
+
+    def launch(self, *arguments):
+        with mock.patch.object(
+            emulator, "SANITIZED", [*emulator.SANITIZED, "-fsanitize=undefined"]
+        ):
+            super().launch(*arguments)
+
+
+def mutate(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 1, 2, 5])):
+        # The first bytes steer the most.
+        at = rng.randrange(min(len(data), rng.choice([4, 32, len(data)])) or 1)
+        run = rng.choice([1, 1, 2, 8, 100])
+        match rng.randrange(8):
+            case 0 | 1 | 2 if data:
+                data[at] ^= 1 << rng.randrange(8)
+            case 3:
+                data[at : at + run] = rng.randbytes(run)
+            case 4:
+                data[at : at + run] = rng.choice([b"\0", b"\xff"]) * run
+            case 5:
+                data[at:at] = rng.choice([rng.randbytes(run), bytes(run), data[: 2 * run]])
+            case 6:
+                del data[at : at + run]
+            case _:
+                del data[rng.randint(0, len(data)) :]
+    return bytes(data)
+
+
+def damage(rng, stream, sealed):
+    """The kind of damage and the file. Most kinds mend the CRCs, or they would hide the rest."""
+    opening, frames = stream.opening, list(sealed)
+    at = rng.randrange(len(frames))
+    header, subframes = stream.frames[at]
+    kind = rng.choice(["bytes", "streaminfo", "order", "header", *["subframes"] * 6])
+    match kind:
+        case "bytes":
+            frames[at] = mutate(rng, frames[at])
+        case "streaminfo":
+            opening = opening[:8] + mutate(rng, opening[8:26]).ljust(18)[:18] + opening[26:]
+        case "order":
+            frames[at : at + rng.randrange(2)] = rng.choices(frames, k=rng.randrange(3))
+        case "header":
+            frames[at] = seal(header[:1] + mutate(rng, header[1:]), subframes)
+        case "subframes":
+            frames[at] = seal(header, mutate(rng, subframes))
+    return kind, opening + b"".join(frames)
+
+
+def make_batch(seed):
+    """Triples: the kind of damage, the item, and its samples if they are known."""
+    rng, batch = random.Random(seed), []
+    bits = rng.choice([None, None, 16, 8])  # One deep file makes the whole batch float32.
+    for _ in range(STREAMS):
+        stream = random_stream(rng, bits=bits)
+        sealed = [seal(*frame) for frame in stream.frames]
+        channel = rng.randrange(len(stream.samples))
+        intact = stream.data()
+        batch.append(("none", whole_file(intact, channel), stream.full_scale()[channel]))
+        for _ in range(MUTANTS):
+            kind, data = damage(rng, stream, sealed)
+            item = whole_file(data, channel)
+            if item and item.span.count <= MOST_SAMPLES and data != intact:
+                batch.append((kind, item, None))
+    rng.shuffle(batch)
+    return batch
+
+
+def check_batch(launcher, seed):
+    """Counts the files by kind of damage and by whether they were accepted."""
+    batch, counts = make_batch(seed), Counter()
+    decoded = decode(launcher, [item for _, item, _ in batch])
+    for index, ((kind, item, expected), samples) in enumerate(zip(batch, decoded, strict=True)):
+        counts[kind, samples is not None] += 1
+        if samples is not None and expected is None:
+            expected = reference(item)
+        if expected is not None:
+            assert np.array_equal(samples, expected), f"batch {seed}, file {index}, damage: {kind}"
+    return counts
+
+
+def reference(item):
+    if item.span.rate > 655350:  # Valid, but more than libsndfile will open.
+        return None
+    return libflac(item.data)[item.channel]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--batches", type=int)
+    parser.add_argument("--seed", type=int, default=1, help="of the first batch")
+    arguments = parser.parse_args()
+    launcher, counts, start = FullySanitized(), Counter(), time.monotonic()
+    for seed in itertools.islice(itertools.count(arguments.seed), arguments.batches):
+        print(f"batch {seed}: {counts.total()} files so far", flush=True)
+        counts += check_batch(launcher, seed)
+        if time.monotonic() - start > arguments.seconds:
+            break
+    for kind in sorted({kind for kind, _ in counts}):
+        print(f"damage {kind}: {counts[kind, True]} accepted, {counts[kind, False]} refused")
+    print(f"No failure in {counts.total()} files and {time.monotonic() - start:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

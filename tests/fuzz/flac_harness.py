@@ -1,0 +1,62 @@
+"""Runs files through our FLAC decoder and through libFLAC, to results that can be compared."""
+
+import io
+import random
+import shutil
+import subprocess
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+import torch
+
+from melmill.audio.flac_stream import FlacSpan, parse_header, whole
+from melmill.cuda import flac
+from tests.conftest import missing
+
+
+class Item(NamedTuple):
+    data: bytes  # The whole file.
+    span: FlacSpan
+    channel: int = 0
+
+
+def whole_file(data, channel=0):
+    """None if the host already leaves the file to the CPU."""
+    stream = parse_header(data)
+    span = stream and whole(stream, len(data))
+    return span and Item(data, span, channel)
+
+
+def every_channel(data):
+    return [whole_file(data, channel) for channel in range(parse_header(data).channels)]
+
+
+def decode(launcher, items):
+    """Each item's samples at the full scale of int32, or None if it is not good."""
+    rng, packed, offsets = random.Random(len(items)), bytearray(), []
+    for data, span, _ in items:
+        packed += (b"\xff\xf8" + rng.randbytes(16))[: rng.randrange(18)]
+        offsets.append(len(packed))
+        packed += data[span.begin : span.end]
+    upload = torch.from_numpy(np.frombuffer(packed, np.uint8)).to(launcher.device)
+    spans, channels = [item.span for item in items], [item.channel for item in items]
+    audio, ok = flac.decode(upload, offsets, spans, channels, launcher)
+    scale = 2**16 if audio.data.dtype == torch.int16 else 2**31
+    return [
+        samples.cpu().numpy().astype(np.float64) * scale if good else None
+        for samples, good in zip(audio, ok.tolist(), strict=True)
+    ]
+
+
+def run_flac(data, *arguments):
+    program = shutil.which("flac") or missing("the flac program")
+    command = [program, "--totally-silent", "--stdout", *arguments, "-"]
+    return subprocess.run(command, input=data, capture_output=True, check=True).stdout
+
+
+def libflac(data):
+    """A row to a channel, at the full scale of int32."""
+    if parse_header(data).bits not in (8, 16, 24):  # All that libsndfile passes on.
+        data = run_flac(data, "--decode")
+    return soundfile.read(io.BytesIO(data), dtype="int32", always_2d=True)[0].T
