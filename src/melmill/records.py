@@ -39,3 +39,11 @@ class Utterance(NamedTuple):
     and what is absent of `id` (the utterance's), `start` (0) and `duration` (to the end)."""
     custom: Json | None = None
     """The cut's custom fields."""
+    crop: bool = False
+    """NeMo's meaning of a duration: if the recording outlasts `declared` by more than a rounding
+    or a codec could explain, the utterance ends at `declared`. Only with `duration` None."""
+
+
+def with_speed(name: str | None, speed: float) -> str | None:
+    """An id as Lhotse marks it after speed perturbation."""
+    return name if name is None or speed == 1 else f"{name}_sp{speed}"

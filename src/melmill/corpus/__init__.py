@@ -1,0 +1,7 @@
+"""Corpora as people have them, read as one stream of utterances. No audio is opened here."""
+
+from melmill.corpus.detect import read_corpus
+from melmill.corpus.option_file import read_option_file
+from melmill.corpus.supervisions import one_per_supervision
+
+__all__ = ["one_per_supervision", "read_corpus", "read_option_file"]

@@ -1,0 +1,76 @@
+"""The entries of a manifest: JSON lines, which stream, or one JSON or YAML list."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import yaml
+
+from melmill.corpus.text import numbered_lines, read_lines
+from melmill.errors import CorpusError
+from melmill.records import Json
+
+Entries = Iterator[tuple[Json, str]]
+"""Each entry, with its place."""
+
+
+def is_yaml(path: str) -> bool:
+    return path.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+
+
+def read_entries(path: str) -> Entries:
+    if is_yaml(path):
+        return _listed(path, _load_yaml(path))
+    lines = numbered_lines(path)
+    if (first := next(lines, None)) is None:
+        return iter(())
+    if first[1].startswith("["):
+        return _listed(path, _load_json(path))
+    return _one_a_line(path, chain([first], lines))
+
+
+def _one_a_line(path: str, lines: Iterator[tuple[int, str]]) -> Entries:
+    decode = json.JSONDecoder(strict=False).raw_decode
+    for number, line in lines:
+        where = f"{path} line {number}"
+        try:
+            entry, end = decode(line)
+        except json.JSONDecodeError as error:
+            raise CorpusError(
+                f"{where}: not valid JSON ({error.msg}, column {error.colno}); "
+                "each line must hold one whole {...} entry"
+            ) from None
+        except (RecursionError, ValueError):
+            raise CorpusError(f"{where}: nested too deeply, or a number is too long") from None
+        if type(entry) is not dict or end != len(line):
+            raise CorpusError(f"{where}: each line must hold one {{...}} entry and nothing else")
+        yield entry, where
+
+
+def _listed(path: str, entries: Any) -> Entries:
+    if not isinstance(entries, list | None):
+        raise CorpusError(f"{path} is no manifest: it must be a list of entries")
+    for number, entry in enumerate(entries or (), 1):
+        where = f"{path} entry {number}"
+        if type(entry) is not dict:
+            raise CorpusError(f"{where}: an entry must have named fields, but this is {entry!r}")
+        yield entry, where
+
+
+def _load_json(path: str) -> Any:
+    try:
+        return json.loads("".join(read_lines(path)), strict=False)
+    except json.JSONDecodeError as error:
+        raise CorpusError(f"{path} line {error.lineno}: not valid JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise CorpusError(f"{path}: nested too deeply, or a number is too long") from None
+
+
+def _load_yaml(path: str) -> Any:
+    try:
+        loaded = yaml.load("".join(read_lines(path)), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        # Through JSON, so that dates become text and no two entries share an object.
+        return json.loads(json.dumps(loaded, default=str))
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise CorpusError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None

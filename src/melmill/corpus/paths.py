@@ -1,0 +1,58 @@
+"""Where a manifest's audio paths point, and the ids that paths give."""
+
+import os
+import re
+from pathlib import Path
+
+from melmill.corpus.reading import Malformed
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+_MAX_SEARCHES = 1000
+
+
+class AudioPaths:
+    """One folder is the base of all relative paths: the first in which one of them is found."""
+
+    def __init__(self, manifest: str, working_directory_first: bool = False) -> None:
+        folder, here = Path(manifest).parent, Path.cwd()
+        near = [folder, folder / "clips"]
+        first = [here, *near] if working_directory_first else [*near, here]
+        bases = [*first, folder.parent, folder.parent.parent]
+        self._bases = list(dict.fromkeys(_with_slash(base) for base in bases))
+        self._folder = _with_slash(folder)
+        self._base = self._bases[0]
+        self._searches = _MAX_SEARCHES
+
+    def absolute(self, path: str) -> str:
+        if path.startswith("/"):
+            return path
+        if ":" in path and (_URL.match(path) or _DRIVE.match(path)):
+            raise Malformed(f"{path} is no path on this machine; name a local copy of the audio")
+        if path.startswith("~/"):
+            return str(Path(path).expanduser())
+        path = _tidy(path)
+        if self._searches:
+            self._searches -= 1
+            for base in self._bases:
+                if os.path.lexists(base + path):
+                    self._base, self._searches = base, 0
+                    break
+        return self._base + path
+
+    def id_of(self, path: str) -> str:
+        """The path without its extension, from the manifest's folder on if it lies there."""
+        return without_suffix(_tidy(path).removeprefix(self._folder).lstrip("/"))
+
+
+def without_suffix(path: str) -> str:
+    stem, dot, suffix = path.rpartition(".")
+    return stem if dot and "/" not in suffix and stem[-1:] not in "/" else path
+
+
+def _tidy(path: str) -> str:
+    return path.replace("\\", "/").removeprefix("./")
+
+
+def _with_slash(folder: Path) -> str:
+    return str(folder).rstrip("/") + "/"

@@ -1,0 +1,115 @@
+"""CSV and TSV, as programs, spreadsheets and Common Voice write them."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from melmill.corpus.columns import Columns, role_of
+from melmill.corpus.paths import AudioPaths
+from melmill.corpus.reading import Listing, Malformed
+from melmill.corpus.text import BLANK, MAX_LINE, read_lines
+from melmill.errors import CorpusError
+
+_DELIMITERS = "\t,;|"
+_TITLE_LINES = 50
+_MAX_HEADER = 1 << 16
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_ESSENTIAL = ("audio", "id", "text", "start", "end", "channel")
+
+Rows = Iterator[tuple[int, list[str]]]
+
+
+class Header(NamedTuple):
+    line: int
+    names: list[str]
+    delimiter: str
+    quoted: bool
+
+
+def find_header(path: str) -> Header | None:
+    """The early line that names the audio column and the most others. Titles may precede it."""
+    best, most = None, 0
+    for number, line in enumerate(islice(read_lines(path), _TITLE_LINES), 1):
+        for delimiter in sorted(_DELIMITERS, key=lambda mark: (-line.count(mark), mark != ",")):
+            cells = next(csv.reader([line[:_MAX_HEADER]], delimiter=delimiter), [])
+            names = [cell.strip(BLANK).strip('"') for cell in cells]
+            roles = {found[0] for name in names if (found := role_of(name))}
+            if "audio" in roles and len(roles) > most:
+                best, most = Header(number, names, delimiter, '"' in line), len(roles)
+    return best
+
+
+def read_table(path: str, header: Header) -> Listing:
+    lines = islice(read_lines(path), header.line, None)
+    if header.delimiter in "\t|" and not header.quoted:
+        rows = _split_rows(lines, header)
+    else:
+        rows = _csv_rows(path, lines, header)
+    where = f"{path} line {header.line}"
+    names, width = header.names, len(header.names)
+    try:
+        decimal_comma = header.delimiter == ";"
+        columns = Columns(names, AudioPaths(path), nemo=False, decimal_comma=decimal_comma)
+        least = 1 + max(columns.indices.get(role, 0) for role in _ESSENTIAL)
+        for number, cells in rows:
+            cells = list(map(str.strip, cells))
+            if len(cells) != width or not cells[0] or cells[0][0] in BLANK:
+                if not "".join(cells).strip(BLANK) or (len(cells) == 1 and cells[0][0] == "#"):
+                    continue
+                where = f"{path} line {number}"
+                cells = _fit(cells, least, width)
+            if cells != names:  # files that were joined repeat their header
+                where = f"{path} line {number}"
+                yield columns.utterance(cells), where
+    except Malformed as error:
+        raise CorpusError(f"{where}: {error}") from None
+
+
+def _fit(cells: list[str], least: int, width: int) -> list[str]:
+    """Editors drop empty cells from the end of a row, and spreadsheets add them."""
+    if len(cells) < least or any(cells[width:]):
+        raise Malformed(
+            f"it has {len(cells)} field(s) where the header has {width}; put quotes round a field "
+            "that holds the separator, and remove lines that are no utterances"
+        )
+    cells[0] = cells[0].strip(BLANK)
+    return cells[:width] + [""] * (width - len(cells))
+
+
+def _csv_rows(path: str, lines: Iterator[str], header: Header) -> Rows:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    reader = csv.reader(
+        lines, delimiter=header.delimiter, skipinitialspace=header.delimiter != "\t", strict=True
+    )
+    number = header.line + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise CorpusError(
+            f"{path} line {number}: its quotes do not pair up ({error}); "
+            'put the whole field in quotes, and write each quote inside it as ""'
+        ) from None
+
+
+def _split_rows(lines: Iterator[str], header: Header) -> Rows:
+    """One row a line. Quotes are text, as in Common Voice, unless a writer plainly added them."""
+    signs = ('"', header.delimiter) if "client_id" in header.names else ('"', header.delimiter, ",")
+    for number, line in enumerate(lines, header.line + 1):
+        cells = line.split(header.delimiter)
+        if '"' in line:
+            if len(cells) > len(header.names):
+                cells = next(csv.reader([line], delimiter=header.delimiter))
+            else:
+                cells = [_unquote(cell.strip(), signs) for cell in cells]
+        yield number, cells
+
+
+def _unquote(cell: str, signs: tuple[str, ...]) -> str:
+    quoted = _QUOTED.fullmatch(cell)
+    if quoted and (not quoted[1] or any(sign in quoted[1] for sign in signs)):
+        return quoted[1].replace('""', '"')
+    return cell
