@@ -18,6 +18,7 @@ class Encoded:
     bits: int
     opening: bytes
     frames: list[tuple[bytes, bytes]]  # Header and subframes, without their CRCs.
+    sizes: list[int]  # The samples in each frame.
 
     def data(self):
         return self.opening + b"".join(seal(*frame) for frame in self.frames)
@@ -96,8 +97,8 @@ def coded_number(number):
 
 def partition(rng, residuals, parameter_bits):
     folded = [2 * value if value >= 0 else -2 * value - 1 for value in residuals]
-    escape, width = (1 << parameter_bits) - 1, max(folded, default=0).bit_length()
-    mean = sum(folded) // max(len(folded), 1)
+    escape, width = (1 << parameter_bits) - 1, max(folded).bit_length()
+    mean = sum(folded) // len(folded)
     parameter = max(0, mean.bit_length() + rng.choice([-5, -1, -1, -1, 0, 3]))
     if parameter >= escape or rng.random() < 0.2:
         return field(escape, parameter_bits) + field(width, 5) + fields(residuals, width)
@@ -107,7 +108,7 @@ def partition(rng, residuals, parameter_bits):
 
 def coded_residual(rng, residuals, size):
     order, method = size - len(residuals), rng.randrange(2)
-    allowed = [p for p in range(16) if size % (1 << p) == 0 and size >> p >= max(order, 1)]
+    allowed = [p for p in range(16) if size % (1 << p) == 0 and size >> p > order]
     partition_order = rng.choice(allowed)
     step = size >> partition_order
     parts = [residuals[max(at - order, 0) : at + step - order] for at in range(0, size, step)]
@@ -190,4 +191,5 @@ def random_stream(rng, frames=None, bits=None, variable=None):
         header = frame_header(rng, total if variable else index, variable, size, rate, code, bits)
         coded.append((header, subframes(rng, samples[-1], bits, code)))
         total += size
-    return Encoded(np.hstack(samples), bits, opening(rate, channels, bits, total, *limits), coded)
+    metadata = opening(rate, channels, bits, total, *limits)
+    return Encoded(np.hstack(samples), bits, metadata, coded, blocks)

@@ -101,16 +101,11 @@ def check_batch(launcher, seed):
     for index, ((kind, item, expected), samples) in enumerate(zip(batch, decoded, strict=True)):
         counts[kind, samples is not None] += 1
         if samples is not None and expected is None:
-            expected = reference(item)
+            # libsndfile trusts parts of STREAMINFO that decoding does not need.
+            expected = libflac(item.data, by_program=kind == "streaminfo")[item.channel]
         if expected is not None:
             assert np.array_equal(samples, expected), f"batch {seed}, file {index}, damage: {kind}"
     return counts
-
-
-def reference(item):
-    if item.span.rate > 655350:  # Valid, but more than libsndfile will open.
-        return None
-    return libflac(item.data)[item.channel]
 
 
 def main():

@@ -55,8 +55,8 @@ def run_flac(data, *arguments):
     return subprocess.run(command, input=data, capture_output=True, check=True).stdout
 
 
-def libflac(data):
+def libflac(data, by_program=False):
     """A row to a channel, at the full scale of int32."""
-    if parse_header(data).bits not in (8, 16, 24):  # All that libsndfile passes on.
+    if by_program or parse_header(data).bits not in (8, 16, 24):  # libsndfile opens no others.
         data = run_flac(data, "--decode")
     return soundfile.read(io.BytesIO(data), dtype="int32", always_2d=True)[0].T

@@ -44,7 +44,7 @@ def decode(
     """
     launcher = launcher or Gpu(data.device)
     fields = itertools.chain.from_iterable(spans)
-    span = np.fromiter(fields, np.int64, len(spans) * len(_SPAN)).view(_SPAN)
+    span = np.fromiter(fields, np.int64, len(spans) * len(FlacSpan._fields)).view(_SPAN)
     offset, channel = np.asarray(offsets, np.int64), np.asarray(channels, np.int64)
     length, samples = span["end"] - span["begin"], span["end_sample"] - span["begin_sample"]
     if data.dtype != torch.uint8 or data.dim() != 1:

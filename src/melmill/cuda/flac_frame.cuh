@@ -51,12 +51,16 @@ struct Output {
   }
 };
 
-// Left (channel 0) or right, from the two subframes of a frame that codes their difference.
-__device__ inline int unmix(Stereo stereo, int channel, u32 first, u32 second) {
-  if (stereo == Stereo::LEFT_SIDE) return channel == 0 ? first : first - second;
-  if (stereo == Stereo::SIDE_RIGHT) return channel == 0 ? first + second : second;
-  const u32 sum = first << 1 | (second & 1);
-  return int(channel == 0 ? sum + second : sum - second) >> 1;
+struct Pair {
+  u32 left, right;
+};
+
+// From the two subframes of a frame that codes the channels' difference.
+__device__ inline Pair unmix(Stereo stereo, u32 first, u32 second) {
+  if (stereo == Stereo::LEFT_SIDE) return {first, first - second};
+  const u32 right = stereo == Stereo::SIDE_RIGHT ? second : first - (int(second) >> 1);
+  const u32 side = stereo == Stereo::SIDE_RIGHT ? first : second;
+  return {right + side, right};
 }
 
 // Reads all that follows the header, and writes the wanted channel. False if the frame is invalid.
@@ -80,8 +84,9 @@ __device__ inline bool decode_frame(BitReader& reader, const Header& header, con
           const auto first = Packet<int>::load(output.held + start + at, count);
 #pragma unroll
           for (int i = 0; i < GROUP; ++i) {
-            values[i] = unmix(header.stereo, wanted, first.items[i], values[i]);
-            if (i < count) magnitudes |= values[i] ^ values[i] >> 31;
+            const Pair pair = unmix(header.stereo, first.items[i], values[i]);
+            if (i < count) magnitudes |= magnitude(pair.left) | magnitude(pair.right);
+            values[i] = wanted == 0 ? pair.left : pair.right;
           }
         }
         output.write(start + at, values, count, bits);

@@ -14,6 +14,9 @@ using Group = int[GROUP];
 
 __device__ inline int unfold(u32 folded) { return int(folded >> 1) ^ -int(folded & 1); }
 
+// Below 2^(bits - 1) if and only if the value fits in `bits`.
+__device__ inline u32 magnitude(int value) { return value ^ value >> 31; }
+
 // The partitions of a coded residual.
 class Residual {
  public:
@@ -28,7 +31,7 @@ class Residual {
     const int header = reader.read(6), method = header >> 4, partition_order = header & 15;
     parameter_bits_ = 4 + method;
     partition_size_ = size >> partition_order;
-    valid = method < 2 && partition_size_ << partition_order == size && partition_size_ >= order;
+    valid = method < 2 && partition_size_ << partition_order == size && partition_size_ > order;
     if (!valid) return start_plain(0, size);
     start_partition(reader);
     left_ -= order;
@@ -90,6 +93,16 @@ class Residual {
   bool escaped_ = false;
 };
 
+// One instruction. Written in C++, NVRTC widens the factors once and then spends four on each.
+__device__ inline i64 multiply_add(int a, int b, i64 sum) {
+#ifdef __CUDACC__
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
+  return sum + i64(a) * b;
+#endif
+}
+
 // Its arrays are indexed by constants alone, so that they stay in registers.
 struct Predictor {
   int order = 0, shift = 0;
@@ -104,7 +117,8 @@ struct Predictor {
       i64 sum = 0;
 #pragma unroll
       for (int tap = TAPS - 1; tap >= 0; --tap) {
-        sum += i64(coefficients[tap]) * (tap < i ? values[i - 1 - tap] : history[tap - i]);
+        const int past = tap < i ? values[i - 1 - tap] : history[tap - i];
+        sum = multiply_add(coefficients[tap], past, sum);
       }
       if (i >= given) values[i] = int(u32(values[i]) + u32(sum >> shift));
     }
@@ -186,7 +200,7 @@ __device__ bool decode_subframe(BitReader& reader, int bits, int size, Emit emit
     }
 #pragma unroll
     for (int i = 0; i < GROUP; ++i) {
-      if (i < count) magnitudes |= values[i] ^ values[i] >> 31;
+      if (i < count) magnitudes |= magnitude(values[i]);
       values[i] = int(u32(values[i]) << wasted);
     }
     emit(at, values, count);
