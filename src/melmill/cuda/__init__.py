@@ -1,0 +1,1 @@
+"""CUDA kernels, each launched by the Python module of the same name."""
