@@ -34,3 +34,10 @@ def frame_count(samples: Any, window: int, hop: int, snip_edges: bool) -> Any:
 def frame_start(frame: Any, window: int, hop: int, snip_edges: bool) -> Any:
     """A frame's first sample. Outside the signal, samples are mirrored."""
     return frame * hop + (0 if snip_edges else hop // 2 - window // 2)
+
+
+def mirrored(index: Any, samples: int, repeat_edge: bool) -> Any:
+    """Folds an index into the signal. Kaldi repeats the edge sample; Whisper does not."""
+    last = samples - 1
+    period = max(2 * (last + repeat_edge), 1)
+    return (period - repeat_edge - abs(2 * (index % period) - period + repeat_edge)) // 2

@@ -9,6 +9,7 @@ import numpy as np
 from melmill import lengths
 from melmill.errors import ConfigError
 
+FLOAT32_EPSILON = 2.0**-23
 WINDOWS = ("povey", "hanning", "hamming", "sine", "blackman", "rectangular")
 CMVN_MODES = ("online", "global", "speaker", "utterance", "sliding", "none")
 
@@ -141,6 +142,38 @@ class FeatureOptions:
         """The filters' lowest and highest frequency, in Hz."""
         return self.low_freq, self.high_freq + (self.sample_rate / 2 if self.high_freq <= 0 else 0)
 
+    @property
+    def removes_dc(self) -> bool:
+        return self.remove_dc_offset and self.type != "whisper"
+
+    @property
+    def preemphasis(self) -> float:
+        return 0.0 if self.type == "whisper" else self.preemphasis_coefficient
+
+    @property
+    def mel_floor(self) -> float:
+        """The least value whose logarithm is taken."""
+        return 1e-10 if self.type == "whisper" else FLOAT32_EPSILON
+
+    @property
+    def least_energy(self) -> float:
+        return max(self.energy_floor, FLOAT32_EPSILON)
+
+    @property
+    def energy_column(self) -> int | None:
+        if not self.use_energy:
+            return None
+        return self.dim - 1 if self.htk_compat else 0
+
+    def frame_start(self, frame: Any) -> Any:
+        if self.type == "whisper":
+            return frame * self.hop - self.window // 2
+        return lengths.frame_start(frame, self.window, self.hop, self.snip_edges)
+
+    def mirrored(self, index: Any, samples: int) -> Any:
+        """The sample that stands in at `index`, which may lie outside the signal."""
+        return lengths.mirrored(index, samples, repeat_edge=self.type != "whisper")
+
     def num_frames(self, samples: Any) -> Any:
         return lengths.frame_count(samples, self.window, self.hop, self.snip_edges)
 
@@ -237,6 +270,19 @@ class CmvnOptions:
             require(getattr(self, name) >= 1, f"{name} must be at least 1.")
         for name in ("speaker_frames", "global_frames"):
             require(getattr(self, name) >= 0, f"{name} must not be negative.")
+
+    @property
+    def variance_floor(self) -> float:
+        return 1e-10 if self.mode == "sliding" else 1e-20
+
+    def window_bounds(self, frame: Any, frames: int) -> tuple[Any, Any]:
+        """Where the windows of an array of frames start and end, in online or sliding mode."""
+        if self.mode == "online":
+            return (frame + 1 - self.cmn_window).clip(min=0), frame + 1
+        start = (frame - (self.cmn_window // 2 if self.center else self.cmn_window)).clip(min=0)
+        end = start + self.cmn_window if self.center else (frame + 1).clip(min=self.min_cmn_window)
+        overhang = (end - frames).clip(min=0)
+        return (start - overhang).clip(min=0), end - overhang
 
     def check_dim(self, dim: int) -> None:
         require(

@@ -31,6 +31,12 @@ class Ragged:
     def join(cls, items: Sequence[torch.Tensor]) -> Self:
         return cls.packed(torch.cat(list(items)), [len(item) for item in items])
 
+    def compact(self) -> Self:
+        """The same items end to end, copied only if they do not lie so already."""
+        if np.array_equal(self.starts, np.cumsum(self.lengths) - self.lengths):
+            return self.packed(self.data[: int(self.lengths.sum())], self.lengths)
+        return self.join(list(self))
+
     def select(self, which: ArrayLike) -> Self:
         """Some of the items, over the same data."""
         index = np.asarray(which)
@@ -42,3 +48,26 @@ class Ragged:
     def __iter__(self) -> Iterator[torch.Tensor]:
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
             yield self.data[start : start + length]
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    """Stretches of longer signals, and which of each signal's outputs to compute from them.
+
+    A batch holds every signal whole; a stream holds only what its next outputs need.
+    """
+
+    held: Ragged
+    origins: NDArray[np.int64]
+    """Where in its signal each held item begins."""
+    totals: NDArray[np.int64]
+    """The length of each signal, as far as it is known."""
+    firsts: NDArray[np.int64]
+    """The first output wanted of each signal."""
+    counts: NDArray[np.int64]
+    """How many outputs are wanted of each."""
+
+    @classmethod
+    def whole(cls, audio: Ragged, counts: ArrayLike) -> Self:
+        zeros = np.zeros(len(audio), np.int64)
+        return cls(audio, zeros, audio.lengths, zeros, np.asarray(counts, np.int64))

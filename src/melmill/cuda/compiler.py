@@ -20,6 +20,10 @@ class KernelError(MelmillError):
     """A kernel could not be compiled, loaded or launched."""
 
 
+class KernelUnavailable(KernelError):
+    """No kernel can be built for this work on this machine. Nothing has been launched."""
+
+
 def translation_unit(source: Path, constants: Constants) -> str:
     """The whole text to compile: `constants` as `constexpr int`, then the source and includes."""
     declarations = "".join(f"constexpr int {name} = {int(value)};\n" for name, value in constants)
@@ -42,7 +46,12 @@ def _with_includes(source: Path, seen: set[Path]) -> str:
 
 def compile_cubin(text: str, architecture: int) -> bytes:
     """Machine code for a compute capability such as 90."""
-    from cuda.bindings import nvrtc
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise KernelUnavailable(f"NVRTC cannot be loaded: {error}") from error
 
     flags = [f"--gpu-architecture=sm_{architecture}".encode(), b"--std=c++17", b"-lineinfo"]
     program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"melmill.cu", 0, [], []))
@@ -50,7 +59,7 @@ def compile_cubin(text: str, architecture: int) -> bytes:
         if nvrtc.nvrtcCompileProgram(program, len(flags), flags)[0]:
             log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
             nvrtc.nvrtcGetProgramLog(program, log)
-            raise KernelError(f"NVRTC cannot compile for sm_{architecture}:\n{log[:-1].decode()}")
+            raise KernelUnavailable(f"NVRTC fails for sm_{architecture}:\n{log[:-1].decode()}")
         cubin = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
         return bytes(cubin)

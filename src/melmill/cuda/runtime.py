@@ -99,8 +99,8 @@ def encode(argument: Argument) -> bytes:
 
 def _upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     # From pageable memory the copy would wait for the stream.
-    host = torch.from_numpy(np.require(array, requirements="CW"))
-    pinned = torch.empty(host.shape, dtype=host.dtype, pin_memory=True)
+    dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
+    pinned = torch.empty(array.shape, dtype=dtype, pin_memory=True)
     pinned.numpy()[...] = array
     return pinned.to(device, non_blocking=True)
 
@@ -115,10 +115,11 @@ def _table(
 
 @cache
 def _load(kernel: Kernel, device: torch.device) -> Any:
-    from cuda.bindings.driver import CUfunction_attribute
-
     major, minor = torch.cuda.get_device_capability(device)
     cubin = cached_cubin(kernel.text(), 10 * major + minor)
+
+    from cuda.bindings.driver import CUfunction_attribute
+
     with _context(device):
         module = _driver("cuModuleLoadData", cubin)
         function = _driver("cuModuleGetFunction", module, kernel.name.encode())

@@ -1,0 +1,135 @@
+// Samples to fbank, MFCC or Whisper's log-mel, with nothing between them in device memory.
+//
+// A block stages the samples of FRAMES frames, and teams of threads turn each into a spectrum.
+// Then the threads regroup with a frame to a lane, so that a warp shares every weight it loads.
+
+#include "samples.cuh"
+#include "spectrum.cuh"
+
+constexpr int STAGED = (FRAMES - 1) * HOP + 2 * TEAM * LIVE_POINTS;
+constexpr int MEL_QUADS = (FILTERS + 3) / 4;
+constexpr int MEL_ROW = (CEPSTRA ? 4 * MEL_QUADS : DIM) | 1;
+constexpr int CEPSTRUM_ROW = DIM | 1;
+constexpr int FIRST_MEL_COLUMN = !CEPSTRA && ENERGY_COLUMN == 0;
+
+struct Shared {
+  union {
+    float samples[STAGED];
+    float mels[FRAMES][MEL_ROW];
+  };
+  union {
+    float spectra[FRAMES][ROW];
+    float cepstra[FRAMES][CEPSTRUM_ROW];
+  };
+  float log_energies[FRAMES];
+};
+
+struct __align__(16) Filter {
+  int first_bin, first_quad, quads;  // weights come four at a time
+};
+
+struct Settings {
+  float scale, dither, preemphasis;
+  float mel_floor, log_mel_floor, log_scale;
+  float energy_floor;
+};
+
+// The position within the signal that stands in for one outside it.
+__device__ __noinline__ int64 mirrored(int64 position, int64 total) {
+  const int64 period = max(2 * (total - 1 + REPEAT_EDGE), int64(1));
+  const int64 phase = (position % period + period) % period;
+  return min(phase, period - REPEAT_EDGE - phase);
+}
+
+__device__ __forceinline__ float dot(float4 weights, const float* values, float sum) {
+  sum = fmaf(weights.y, values[1], fmaf(weights.x, values[0], sum));
+  return fmaf(weights.w, values[3], fmaf(weights.z, values[2], sum));
+}
+
+__device__ __forceinline__ void compute_spectra(Shared& shared, const Settings& settings,
+                                                const SpectrumTables& tables, uint64 key,
+                                                int64 first_frame) {
+  // A warp's frames lie TURNS rows apart, which puts their rows in different banks.
+  constexpr int TURNS = FRAMES * LANES / WARP;
+  const Member me;
+#pragma unroll 1
+  for (int turn = threadIdx.x / WARP; turn < TURNS; turn += THREADS / WARP) {
+    const int frame = turn + threadIdx.x % WARP / LANES * TURNS;
+    Complex z[POINTS] = {};
+    float energy = 0;
+    load_frame(me, shared.samples + frame * HOP, settings.dither, splitmix(key, first_frame + frame), z);
+    if (REMOVE_DC) remove_dc(me, z);
+    if (ENERGY_COLUMN >= 0 && RAW_ENERGY) energy = frame_energy(me, z);
+    emphasize_and_window(me, settings.preemphasis, tables.window, z);
+    if (ENERGY_COLUMN >= 0 && !RAW_ENERGY) energy = frame_energy(me, z);
+    if (ENERGY_COLUMN >= 0 && me.t == 0)
+      shared.log_energies[frame] = logf(energy < settings.energy_floor ? settings.energy_floor : energy);
+    complex_fft(me, tables, shared.spectra[frame], z);
+    store_spectrum(me, tables, z, shared.spectra[frame]);
+  }
+}
+
+__device__ __forceinline__ void apply_filters(Shared& shared, const Settings& settings,
+                                              const Filter* bank, const float4* weights) {
+  const int frame = threadIdx.x % FRAMES;
+  for (int index = threadIdx.x / FRAMES; index < FILTERS; index += THREADS / FRAMES) {
+    const Filter filter = bank[index];
+    const float* bins = shared.spectra[frame] + filter.first_bin;
+    float sum = 0;
+#pragma unroll 1
+    for (int quad = 0; quad < filter.quads; ++quad)
+      sum = dot(weights[filter.first_quad + quad], bins + 4 * quad, sum);
+    if (USE_LOG)
+      sum = sum <= settings.mel_floor ? settings.log_mel_floor : settings.log_scale * __logf(sum);
+    shared.mels[frame][FIRST_MEL_COLUMN + index] = sum;
+  }
+  if (CEPSTRA && threadIdx.x < FRAMES)
+    for (int padding = FILTERS; padding < 4 * MEL_QUADS; ++padding) shared.mels[frame][padding] = 0;
+}
+
+__device__ __forceinline__ void apply_dct(Shared& shared, const float4* dct) {
+  const int frame = threadIdx.x % FRAMES;
+  for (int column = threadIdx.x / FRAMES; column < DIM; column += THREADS / FRAMES) {
+    float sum = 0;
+#pragma unroll
+    for (int quad = 0; quad < MEL_QUADS; ++quad)
+      sum = dot(dct[column * MEL_QUADS + quad], shared.mels[frame] + 4 * quad, sum);
+    shared.cepstra[frame][column] = sum;
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+features(const Item* __restrict__ items, const int* __restrict__ owners,
+         const Sample* __restrict__ audio, const Settings* __restrict__ stored_settings,
+         const SpectrumTables* __restrict__ tables, const Filter* __restrict__ banks,
+         const float4* __restrict__ weights, const float4* __restrict__ dct,
+         float* __restrict__ result) {
+  Shared& shared = dynamic_shared<Shared>();
+  const Settings& settings = *stored_settings;
+  const Item& item = items[owners[blockIdx.x]];
+  const int64 done = (blockIdx.x - item.first_tile) * FRAMES;
+  if (done >= item.count) return;
+
+  const int64 first_frame = item.first + done, total = item.total;
+  stage_samples<STAGED, THREADS>(
+      shared.samples, audio, item, first_frame * HOP + FIRST_SAMPLE, settings.scale,
+      [total](int64 at) { return at >= 0 && at < total ? at : mirrored(at, total); });
+  __syncthreads();
+  compute_spectra(shared, settings, *tables, item.key, first_frame);
+  __syncthreads();
+  apply_filters(shared, settings, banks + item.bank * FILTERS, weights);
+  __syncthreads();
+  if (CEPSTRA) {
+    apply_dct(shared, dct);
+    __syncthreads();
+  }
+
+  const int values = DIM * min(item.count - done, int64(FRAMES));
+  result += (item.destination + done) * DIM;
+  for (int i = threadIdx.x; i < values; i += THREADS) {
+    const int frame = unsigned(i) / DIM, column = unsigned(i) % DIM;
+    result[i] = column == ENERGY_COLUMN ? shared.log_energies[frame]
+                : CEPSTRA               ? shared.cepstra[frame][column]
+                                        : shared.mels[frame][column];
+  }
+}

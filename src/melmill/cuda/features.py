@@ -1,0 +1,143 @@
+"""Specialises features.cu on the options, builds its tables, and launches it."""
+
+import math
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from melmill import filters
+from melmill.cuda import tiles
+from melmill.cuda.compiler import KernelUnavailable
+from melmill.cuda.runtime import Kernel, Launcher
+from melmill.options import FeatureOptions
+from melmill.ragged import Excerpts
+
+
+class Shape(NamedTuple):
+    """`team` threads share a frame, with `points` complex numbers each."""
+
+    points: int
+    team: int
+    frames: int
+    threads: int
+    resident_blocks: int
+    """How many blocks should fit a multiprocessor, which caps each thread's registers."""
+
+
+SHAPES = {
+    256: Shape(16, 8, 32, 256, 4),
+    400: Shape(20, 10, 32, 256, 3),
+    512: Shape(16, 16, 32, 256, 4),
+    1024: Shape(32, 16, 16, 256, 2),
+    2048: Shape(32, 32, 8, 256, 2),
+}
+
+
+def features(
+    launcher: Launcher,
+    excerpts: Excerpts,
+    options: FeatureOptions,
+    keys: NDArray[np.uint64],
+    warps: NDArray[np.float64],
+) -> torch.Tensor:
+    if options.fft_size not in SHAPES:
+        raise KernelUnavailable(f"The kernel has FFTs of {list(SHAPES)}, not {options.fft_size}.")
+    audio, shape = excerpts.held.data, SHAPES[options.fft_size]
+    kernel = _kernel(options, shape, audio.dtype == torch.int16)
+    if kernel.shared_bytes > launcher.max_shared_bytes:
+        raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
+
+    size = (int(excerpts.counts.sum()), options.dim)
+    result = torch.empty(size, dtype=torch.float32, device=audio.device)
+    if len(result) == 0:
+        return result
+    distinct, banks = np.unique(warps, return_inverse=True)
+    factors = tuple(distinct.tolist())
+    tables = (
+        launcher.table(_settings, options),
+        launcher.table(_spectrum_tables, options, shape),
+        launcher.table(_filters, options, factors),
+        launcher.table(_filter_weights, options, factors),
+        launcher.table(_dct, options) if options.type == "mfcc" else None,
+    )
+    work = tiles.cut(launcher, excerpts, shape.frames, keys=keys, banks=banks)
+    launcher.launch(kernel, len(work.owners), shape.threads, *work, audio, *tables, result)
+    return result
+
+
+@lru_cache(maxsize=64)
+def _kernel(options: FeatureOptions, shape: Shape, int16: bool) -> Kernel:
+    constants = {name.upper(): value for name, value in shape._asdict().items()} | {
+        "INT16": int16,
+        "WINDOW": options.window,
+        "HOP": options.hop,
+        "FIRST_SAMPLE": options.frame_start(0),
+        "REPEAT_EDGE": options.type != "whisper",
+        "DITHER": options.dither > 0,
+        "REMOVE_DC": options.removes_dc,
+        "RAW_ENERGY": options.raw_energy,
+        "ENERGY_COLUMN": -1 if options.energy_column is None else options.energy_column,
+        "USE_POWER": options.use_power,
+        "USE_LOG": options.use_log_fbank,
+        "FILTERS": options.num_mel_bins,
+        "CEPSTRA": options.type == "mfcc",
+        "DIM": options.dim,
+    }
+    # No less than `struct Shared`, which the compiler checks.
+    samples = (shape.frames - 1) * options.hop + options.window + 2 * shape.team
+    mels = shape.frames * (options.num_mel_bins + 4)
+    spectra = shape.frames * (shape.points * (shape.team + 1) + 1)
+    floats = max(samples, mels) + max(spectra, mels) + shape.frames
+    source = Path(__file__).with_suffix(".cu")
+    return Kernel(source, "features", tuple(constants.items()), 4 * floats)
+
+
+def _settings(options: FeatureOptions) -> NDArray[np.float32]:
+    log_scale = 1 / math.log(10) if options.type == "whisper" else 1
+    samples = (options.sample_scale, options.dither, options.preemphasis)
+    mels = (options.mel_floor, log_scale * math.log(options.mel_floor), log_scale)
+    return np.array([*samples, *mels, options.least_energy], np.float32)
+
+
+def _spectrum_tables(options: FeatureOptions, shape: Shape) -> NDArray[np.float32]:
+    bins = options.fft_size // 2
+    window = np.pad(filters.window(options), (0, options.fft_size - options.window))
+    between_passes = np.outer(np.arange(shape.points), np.arange(shape.team)).ravel() / bins
+    unpacking = np.arange(bins // 2) / options.fft_size
+    twiddles = np.exp(-2j * np.pi * np.concatenate([between_passes, unpacking]))
+    return np.concatenate([window, twiddles.view(np.float64)]).astype(np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _sparse_bank(options: FeatureOptions, warp: float) -> list[tuple[int, NDArray[np.float32]]]:
+    """Each filter's first bin and weights, widened to whole quads within the spectrum."""
+    sparse = []
+    for weights in filters.mel_bank(options, warp).T:
+        live = np.flatnonzero(weights)
+        width = (live[-1] - live[0]) // 4 * 4 + 4
+        first = min(live[0], len(weights) - width)
+        sparse.append((first, weights[first : first + width].astype(np.float32)))
+    return sparse
+
+
+def _filters(options: FeatureOptions, warps: tuple[float, ...]) -> NDArray[np.int32]:
+    """A `struct Filter` for each filter of each bank."""
+    rows, first_quad = [], 0
+    for warp in warps:
+        for first_bin, weights in _sparse_bank(options, warp):
+            rows.append((first_bin, first_quad, len(weights) // 4, 0))
+            first_quad += len(weights) // 4
+    return np.array(rows, np.int32)
+
+
+def _filter_weights(options: FeatureOptions, warps: tuple[float, ...]) -> NDArray[np.float32]:
+    return np.concatenate([weights for warp in warps for _, weights in _sparse_bank(options, warp)])
+
+
+def _dct(options: FeatureOptions) -> NDArray[np.float32]:
+    rows = filters.cepstral_matrix(options).T
+    return np.pad(rows, ((0, 0), (0, -options.num_mel_bins % 4))).astype(np.float32, order="C")

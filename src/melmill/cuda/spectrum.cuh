@@ -1,0 +1,139 @@
+// One frame, from samples to power spectrum, by a team of threads within a warp.
+//
+// Neighbouring samples pair up as complex numbers, so the real FFT is a complex one of half the
+// size, POINTS x TEAM. Member t holds the pairs t, t + TEAM, t + 2 TEAM, ... and ends with the
+// bins of the same numbers.
+
+#include "dither.cuh"
+#include "fft.cuh"
+
+constexpr int BINS = POINTS * TEAM;
+constexpr int LANES = TEAM <= 8 ? 8 : TEAM <= 16 ? 16 : 32;  // of which TEAM have work
+constexpr int LIVE_POINTS = (WINDOW + 2 * TEAM - 1) / (2 * TEAM);  // the rest is zero padding
+constexpr int ROW = POINTS * (TEAM + 1) | 1;  // room to transpose; odd, against bank conflicts
+
+struct SpectrumTables {
+  float2 window[BINS];
+  Complex between_passes[POINTS][TEAM];  // exp(-2 pi i k t / BINS)
+  Complex unpacking[BINS / 2];           // exp(-pi i k / BINS)
+};
+
+// The shuffles need every lane, so spare lanes shadow the last member, and store nothing.
+struct Member {
+  int t;
+  bool active;
+
+  __device__ Member() : t(min(int(threadIdx.x % LANES), TEAM - 1)), active(threadIdx.x % LANES < TEAM) {}
+
+  __device__ __forceinline__ float from(int other, float value) const {
+    return __shfl_sync(WHOLE_WARP, value, other, LANES);
+  }
+
+  __device__ __forceinline__ float team_sum(float value) const {
+    if (!active) value = 0;
+#pragma unroll
+    for (int bit = LANES / 2; bit; bit /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, bit);
+    return value;
+  }
+
+  __device__ __forceinline__ Complex inside_window(int point, Complex pair) const {
+    if (2 * TEAM * (point + 1) <= WINDOW) return pair;
+    const int sample = 2 * (t + TEAM * point);
+    return {sample < WINDOW ? pair.x : 0.0f, sample + 1 < WINDOW ? pair.y : 0.0f};
+  }
+};
+
+__device__ __forceinline__ void load_frame(Member me, const float* samples, float dither,
+                                           uint64 frame_key, Complex* z) {
+#pragma unroll
+  for (int point = 0; point < LIVE_POINTS; ++point) {
+    const int n = me.t + TEAM * point;
+    Complex pair = HOP % 2 ? Complex{samples[2 * n], samples[2 * n + 1]}
+                           : reinterpret_cast<const Complex*>(samples)[n];
+    if constexpr (DITHER) pair = pair + dither * gaussian_pair(frame_key, n);
+    z[point] = me.inside_window(point, pair);
+  }
+}
+
+__device__ __forceinline__ void remove_dc(Member me, Complex* z) {
+  Complex sum = z[0];
+#pragma unroll
+  for (int point = 1; point < LIVE_POINTS; ++point) sum = sum + z[point];
+  const float mean = me.team_sum(sum.x + sum.y) / WINDOW;
+#pragma unroll
+  for (int point = 0; point < LIVE_POINTS; ++point)
+    z[point] = me.inside_window(point, z[point] - Complex{mean, mean});
+}
+
+__device__ __forceinline__ float frame_energy(Member me, const Complex* z) {
+  float sum = 0;
+#pragma unroll
+  for (int point = 0; point < LIVE_POINTS; ++point) sum += squared_norm(z[point]);
+  return me.team_sum(sum);
+}
+
+__device__ __forceinline__ void emphasize_and_window(Member me, float preemphasis,
+                                                     const float2* window, Complex* z) {
+#pragma unroll
+  for (int point = LIVE_POINTS - 1; point >= 0; --point) {
+    // The sample before a pair is with the member before; for member 0, a point earlier too.
+    const float offered = me.t == TEAM - 1 && point > 0 ? z[point > 0 ? point - 1 : 0].y : z[point].y;
+    float before = me.from((me.t + TEAM - 1) % TEAM, offered);
+    if (point == 0 && me.t == 0) before = z[0].x;
+    const float2 weight = window[me.t + TEAM * point];
+    z[point] = {weight.x * fmaf(-preemphasis, before, z[point].x),
+                weight.y * fmaf(-preemphasis, z[point].x, z[point].y)};
+  }
+}
+
+// Member t receives everyone's values number t, t + TEAM, ..., one part of the numbers at a time.
+template <float Complex::*PART>
+__device__ __forceinline__ void transpose(Member me, float* row, Complex* z) {
+#pragma unroll
+  for (int k = 0; k < POINTS; ++k)
+    if (me.active) row[k * (TEAM + 1) + me.t] = z[k].*PART;
+  __syncwarp();
+#pragma unroll
+  for (int i = 0; i < POINTS; ++i) z[i].*PART = row[(me.t + i / TEAM * TEAM) * (TEAM + 1) + i % TEAM];
+  __syncwarp();
+}
+
+__device__ __forceinline__ void complex_fft(Member me, const SpectrumTables& tables, float* row,
+                                            Complex* z) {
+  Complex partial[POINTS];
+  dft<POINTS>(z, partial);
+#pragma unroll
+  for (int k = 1; k < POINTS; ++k) partial[k] = partial[k] * tables.between_passes[k][me.t];
+  transpose<&Complex::x>(me, row, partial);
+  transpose<&Complex::y>(me, row, partial);
+
+  constexpr int SHARES = POINTS / TEAM;
+#pragma unroll
+  for (int share = 0; share < SHARES; ++share) {
+    Complex bins[TEAM];
+    dft<TEAM>(partial + share * TEAM, bins);
+#pragma unroll
+    for (int k = 0; k < TEAM; ++k) z[share + SHARES * k] = bins[k];
+  }
+}
+
+// Bins k and BINS - k of the complex transform give the same two bins of the real one.
+__device__ __forceinline__ void store_spectrum(Member me, const SpectrumTables& tables,
+                                               const Complex* z, float* row) {
+  const auto level = [](float power) { return USE_POWER ? power : sqrtf(power); };
+  const int partner = (TEAM - me.t) % TEAM;
+#pragma unroll
+  for (int point = 0; point < POINTS / 2; ++point) {
+    const Complex wrapped = z[(POINTS - point) % POINTS], opposite = z[POINTS - 1 - point];
+    const Complex mirror = conjugate({me.from(partner, me.t ? opposite.x : wrapped.x),
+                                      me.from(partner, me.t ? opposite.y : wrapped.y)});
+    const int k = me.t + TEAM * point;
+    const Complex even = z[point] + mirror;
+    const Complex odd = times_minus_i(z[point] - mirror) * tables.unpacking[k];
+    if (me.active) {
+      row[k] = level(0.25f * squared_norm(even + odd));
+      row[BINS - k] = level(0.25f * squared_norm(even - odd));
+    }
+  }
+  if (me.t == 0) row[BINS / 2] = level(squared_norm(z[POINTS / 2]));
+}

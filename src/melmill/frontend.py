@@ -1,0 +1,185 @@
+"""The arithmetic on ragged batches, and the one place that picks a backend for it."""
+
+import logging
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from melmill import portable, whisper
+from melmill.cuda import kernels
+from melmill.cuda.compiler import KernelUnavailable
+from melmill.cuda.runtime import Gpu, Launcher
+from melmill.errors import ConfigError
+from melmill.filters import Sinc
+from melmill.lengths import resampled_length
+from melmill.options import CmvnOptions, DeltaOptions, FeatureOptions, require
+from melmill.ragged import Excerpts, Ragged
+
+log = logging.getLogger(__name__)
+
+Stats = NDArray[np.float64] | torch.Tensor
+
+
+class Frontend:
+    """Takes batches on `device` and returns packed ones there. The kernels never wait for it.
+
+    An item's result depends on that item alone. Several threads may share a frontend.
+    """
+
+    def __init__(self, device: str | torch.device, launcher: Launcher | None = None) -> None:
+        """`launcher` runs the kernels somewhere other than on `device` itself."""
+        self.device = torch.device(device)
+        if self.device.type == "cuda":
+            require(torch.cuda.is_available(), "The device is cuda, but torch finds no GPU.")
+            launcher = launcher or Gpu(self.device)
+            self.device = launcher.device
+        self.launcher = launcher
+        self.backends: dict[str, str] = {}
+        """For each step that ran: "cuda-kernel", or "torch" if torch did any of its work."""
+        self._without_kernel: set[Hashable] = set()
+
+    def resample(
+        self, audio: Ragged, source: int, target: int, lengths: ArrayLike | None = None
+    ) -> Ragged:
+        """Float32 with a full scale of 1, in Lhotse's lengths unless others are given."""
+        sinc = Sinc.between(source, target)
+        if lengths is None:
+            lengths = resampled_length(audio.lengths, sinc.inputs, sinc.outputs)
+        return self.resample_excerpts(Excerpts.whole(audio, lengths), sinc)
+
+    def features(
+        self,
+        audio: Ragged,
+        options: FeatureOptions,
+        keys: ArrayLike | None = None,
+        warps: ArrayLike | None = None,
+    ) -> Ragged:
+        """`keys` seed each item's dither; `warps` override the VTLN factor for each item."""
+        excerpts = Excerpts.whole(audio, options.num_frames(audio.lengths))
+        frames = self.excerpt_features(excerpts, options, keys, warps)
+        return self._clamp_whisper(frames) if options.type == "whisper" else frames
+
+    def moments(self, features: Ragged) -> torch.Tensor:
+        """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
+        return self._run("moments", None, self._checked_features(features))
+
+    def normalize(
+        self,
+        features: Ragged,
+        cmvn: CmvnOptions,
+        global_stats: Stats | None = None,
+        priors: Stats | None = None,
+    ) -> Ragged:
+        """`priors` has a matrix for each item. In online mode it holds the speaker's earlier
+        totals, if any; in speaker and utterance mode, the statistics to apply."""
+        features = self._checked_features(features)
+        dim = features.data.shape[1]
+        cmvn.check_dim(dim)
+        if cmvn.mode == "none" or not cmvn.norm_means:
+            return features.compact()
+        if cmvn.mode == "utterance" and priors is None:
+            priors = self.moments(features)
+
+        overall = by_item = None
+        if cmvn.mode in ("online", "global"):
+            overall = self._statistics(global_stats, "global statistics", (2, dim + 1), True)
+        if cmvn.mode in ("speaker", "utterance") or (cmvn.mode == "online" and priors is not None):
+            applied = (features.lengths > 0) & (cmvn.mode != "online")
+            shape = (len(features), 2, dim + 1)
+            by_item = self._statistics(priors, "statistics for each item", shape, applied)
+        result = self._run("normalize", cmvn, features, cmvn, overall, by_item)
+        return Ragged.packed(result, features.lengths)
+
+    def deltas(self, features: Ragged, options: DeltaOptions) -> Ragged:
+        features = self._checked_features(features)
+        if options.order == 0:
+            return features.compact()
+        return Ragged.packed(self._run("deltas", options, features, options), features.lengths)
+
+    def resample_excerpts(self, excerpts: Excerpts, sinc: Sinc) -> Ragged:
+        result = self._run("resample", sinc, self._checked_audio(excerpts), sinc)
+        return Ragged.packed(result, excerpts.counts)
+
+    def excerpt_features(
+        self,
+        excerpts: Excerpts,
+        options: FeatureOptions,
+        keys: ArrayLike | None,
+        warps: ArrayLike | None,
+    ) -> Ragged:
+        """Whisper's frames come back as `whisper.clamp` takes them."""
+        items = len(excerpts.held)
+        keys = np.broadcast_to(np.asarray(0 if keys is None else keys, np.uint64), items)
+        warps = np.broadcast_to(
+            np.asarray(options.vtln_warp if warps is None else warps, float), items
+        )
+        result = self._run("features", options, self._checked_audio(excerpts), options, keys, warps)
+        if options.type == "whisper":
+            beyond = excerpts.firsts + excerpts.counts > excerpts.totals // options.hop
+            last_rows = (np.cumsum(excerpts.counts) - 1)[beyond & (excerpts.counts > 0)]
+            result.index_fill_(0, self._upload(last_rows), whisper.PADDING)
+        return Ragged.packed(result, excerpts.counts)
+
+    def _run(self, step: str, settings: Hashable, *arguments: Any) -> torch.Tensor:
+        if self.launcher is not None and (step, settings) not in self._without_kernel:
+            try:
+                result = getattr(kernels, step)(self.launcher, *arguments)
+            except KernelUnavailable as reason:
+                log.warning("torch computes the step '%s', more slowly. %s", step, reason)
+                self._without_kernel.add((step, settings))
+            else:
+                self.backends.setdefault(step, "cuda-kernel")
+                return result
+        self.backends[step] = "torch"
+        return getattr(portable, step)(*arguments)
+
+    def _clamp_whisper(self, frames: Ragged) -> Ragged:
+        owners = torch.repeat_interleave(self._upload(frames.lengths), output_size=len(frames.data))
+        maxima = frames.data.new_full((len(frames),), whisper.PADDING)
+        maxima.scatter_reduce_(0, owners, frames.data.amax(dim=1), "amax")
+        return Ragged.packed(whisper.clamp(frames.data, maxima[owners, None]), frames.lengths)
+
+    def _upload(self, array: NDArray[Any]) -> torch.Tensor:
+        if self.launcher is None:
+            return torch.tensor(array, device=self.device)
+        return self.launcher.upload(array)
+
+    def _statistics(
+        self, stats: Stats | None, what: str, shape: tuple[int, ...], must_count: ArrayLike
+    ) -> torch.Tensor:
+        if stats is None:
+            raise ConfigError(f"This CMVN mode needs {what}.")
+        require(
+            tuple(stats.shape) == shape,
+            f"The {what} have shape {tuple(stats.shape)}, but these features need {shape}.",
+        )
+        if isinstance(stats, torch.Tensor) and not stats.is_cpu:
+            return stats.to(self.device, torch.float64).contiguous()
+        values = np.ascontiguousarray(stats, np.float64)
+        empty = (values[..., 0, -1] < 1) & np.asarray(must_count)
+        require(not empty.any(), f"The {what} count no frames, so they have no mean.")
+        return self._upload(values)
+
+    def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
+        if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():
+            raise ValueError("Each item needs one output length, which must not be negative.")
+        held = self._checked(excerpts.held, 1, (torch.int16, torch.float32))
+        return Excerpts(held, excerpts.origins, excerpts.totals, excerpts.firsts, excerpts.counts)
+
+    def _checked_features(self, features: Ragged) -> Ragged:
+        return self._checked(features, 2, (torch.float32,))
+
+    def _checked(self, batch: Ragged, ndim: int, dtypes: tuple[torch.dtype, ...]) -> Ragged:
+        """A kernel would read whatever lies at the addresses that it is given."""
+        data, ends = batch.data, batch.starts + batch.lengths
+        if data.ndim != ndim or data.dtype not in dtypes or data.device.type != self.device.type:
+            raise ValueError(
+                f"Expected a {ndim}-D tensor of {' or '.join(map(str, dtypes))} on {self.device}, "
+                f"not a {data.ndim}-D tensor of {data.dtype} on {data.device}."
+            )
+        if ((batch.starts < 0) | (batch.lengths < 0) | (ends > len(data))).any():
+            raise ValueError(f"An item lies outside the batch's data, of length {len(data)}.")
+        return Ragged(data.detach().contiguous(), batch.starts, batch.lengths)
