@@ -76,7 +76,9 @@ class BitReader {
       const u32 words[] = {next_[0].x, next_[0].y, next_[0].z, next_[0].w,
                            next_[1].x, next_[1].y, next_[1].z, next_[1].w};
 #pragma unroll
-      for (int i = 0; i < 8; ++i) ring_[(filled_ % RING_WORDS + i) * stride_] = big_endian(words[i]);
+      for (int i = 0; i < 8; ++i) {
+        ring_[(filled_ % RING_WORDS + i) * stride_] = big_endian(words[i]);
+      }
       filled_ += 8;
       request();
     }
@@ -89,7 +91,7 @@ class BitReader {
   }
   __device__ void skip(int bits) { position_ += bits; }
 
-  // Numbers of 0 to 31 bits. `take` counts as one peek; the `read` functions top up themselves.
+  // Numbers of 0 to 31 bits. `take_signed` is one peek; the others top up for themselves.
   __device__ int take_signed(int bits) {
     const int value = bits ? int(peek()) >> (32 - bits) : 0;
     skip(bits);

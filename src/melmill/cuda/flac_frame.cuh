@@ -45,7 +45,9 @@ struct Output {
     } else {
       Packet<float> packet;
 #pragma unroll
-      for (int i = 0; i < GROUP; ++i) packet.items[i] = int(u32(values[i]) << (32 - bits)) * 0x1p-31f;
+      for (int i = 0; i < GROUP; ++i) {
+        packet.items[i] = int(u32(values[i]) << (32 - bits)) * 0x1p-31f;
+      }
       packet.store(floats + at, count);
     }
   }
@@ -55,7 +57,8 @@ struct Pair {
   u32 left, right;
 };
 
-// From the two subframes of a frame that codes the channels' difference.
+// From the two subframes of a frame that codes their difference, the side. The mid is their mean,
+// rounded down, so it lies half the side, rounded down, above the right channel.
 __device__ inline Pair unmix(Stereo stereo, u32 first, u32 second) {
   if (stereo == Stereo::LEFT_SIDE) return {first, first - second};
   const u32 right = stereo == Stereo::SIDE_RIGHT ? second : first - (int(second) >> 1);
