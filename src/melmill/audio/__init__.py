@@ -3,7 +3,7 @@
 from melmill.audio.decoder import AudioInfo
 from melmill.audio.estimate import estimate_seconds
 from melmill.audio.formats import AUDIO_SUFFIXES
-from melmill.audio.recording import Recording, open_audio, probe
+from melmill.audio.recording import Recording, flac_info, open_audio, probe
 from melmill.audio.source import audio_files
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Recording",
     "audio_files",
     "estimate_seconds",
+    "flac_info",
     "open_audio",
     "probe",
 ]

@@ -107,7 +107,7 @@ class FfmpegDecoder(Decoder):
         try:
             yield
         except (av.FFmpegError, ValueError) as error:
-            describe = truncated if self._source.exhausted() else damaged
+            describe = damaged if self._source.unread(1) else truncated
             self._raise_system_error(error)
             said = getattr(error, "strerror", error)
             raise describe(self._source.name, f"FFmpeg: {said}") from None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from melmill.audio.decoder import Unsupported, truncated
 from melmill.audio.source import Source
+from melmill.errors import Rejected
 
 _OGG_HEADER = 27
 _OGG_MAX_PAGE = _OGG_HEADER + 255 + 255 * 255
@@ -34,6 +35,20 @@ def stream_info(head: bytes) -> StreamInfo | None:
     return StreamInfo(
         packed >> 44, (packed >> 41 & 7) + 1, (packed >> 36 & 31) + 1, packed & (1 << 36) - 1
     )
+
+
+def check_flac_ends(source: Source) -> None:
+    """Call this once the declared samples are decoded: what is left should be tags at most."""
+    if not (rest := source.unread(1 << 16)):
+        return
+    offset, last = after_id3(source) + 4, False
+    while not last and len(block := source.read(offset, 4)) == 4:
+        offset, last = offset + 4 + int.from_bytes(block[1:]), block[0] >= 0x80
+    if source.read(offset, 3) in rest:  # sync code, block size and rate, as in the first frame
+        raise Rejected(
+            "unreadable",
+            f"{source.name} holds more audio than its header declares; encode it again",
+        )
 
 
 def check_sphere(source: Source) -> None:

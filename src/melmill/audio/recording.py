@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
 from melmill.audio.decoder import AudioInfo
+from melmill.audio.flac_stream import FlacStream
 from melmill.audio.formats import open_decoder
 from melmill.audio.limits import check_amplitude, check_layout, check_length
 from melmill.audio.source import Source
@@ -72,7 +74,9 @@ class Recording:
         while self._samples is None:
             self._forget()
             self._decode(BLOCK_VALUES)
-        portable = self._decoder.portable and _lhotse_uses_soundfile(self._source)
+        portable = self._decoder.portable and (
+            self._source.piped or _lhotse_uses_soundfile(self._source.name)
+        )
         return AudioInfo(self.rate, self.channels, self._samples, self._decoder.codec, portable)
 
     def close(self) -> None:
@@ -107,21 +111,31 @@ class Recording:
         while self._kept and self._kept[0][0] + len(self._kept[0][1]) <= start:
             self._kept_bytes -= self._kept.popleft()[1].nbytes
         behind = start < (self._kept[0][0] if self._kept else self._position)
-        seekable = self._decoder.seekable
-        far = start - self._position > SEEK_SAMPLES * self._decoder.compressed
-        if (behind and not seekable) or (self._fault and seekable and stop > self._position):
+        if not self._decoder.seekable:
+            if behind:
+                self._restart()
+            self._skip_to(start)
+            return
+        if not behind and start - self._position <= SEEK_SAMPLES * self._decoder.compressed:
+            with suppress(Rejected):  # damage before the span is no fault of the span
+                self._skip_to(start)
+            if not self._fault or stop <= self._position:
+                return
+        if self._fault and self._fault.reason == "truncated":
+            raise Rejected(self._fault.reason, self._fault.detail)
+        if self._fault:
             self._restart()
-            behind, far = False, start > 0
-        if seekable and (behind or far):
-            self._forget()
-            try:
-                self._decoder.seek(start)
-            except Rejected as fault:
-                self._fault, self._position = fault, 0
-                raise
-            self._position = start
-        while self._position < start and self._position != self._samples:
-            self._decode(start - self._position)
+        self._forget()
+        try:
+            self._decoder.seek(start)
+        except Rejected as fault:
+            self._fault = fault
+            raise
+        self._position = start
+
+    def _skip_to(self, sample: int) -> None:
+        while self._position < sample and self._position != self._samples:
+            self._decode(sample - self._position)
 
     def _decode(self, count: int) -> np.ndarray:
         if self._fault:
@@ -172,13 +186,17 @@ def probe(audio: str, piped: bool = False) -> AudioInfo:
         return recording.info()
 
 
-def _lhotse_uses_soundfile(source: Source) -> bool:
+def flac_info(path: str, stream: FlacStream) -> AudioInfo:
+    """What `Recording.info` would say of a FLAC file that was decoded elsewhere."""
+    portable = stream.bits in (8, 16, 24) and _lhotse_uses_soundfile(path)
+    return AudioInfo(stream.rate, stream.channels, stream.total, "flac", portable)
+
+
+def _lhotse_uses_soundfile(path: str) -> bool:
     """Lhotse, and soundfile too, treat some names specially whatever the file holds."""
-    name = source.name
-    if not name.isascii() and any("\ud800" <= letter <= "\udfff" for letter in name):
-        return False
-    return source.piped or not (
-        name.endswith((".m4a", ".m4b", ".mp4"))
-        or name.lower().endswith((".sph", ".raw"))
-        or ".tar/" in name
+    return not (
+        path.endswith((".m4a", ".m4b", ".mp4"))
+        or path.lower().endswith((".sph", ".raw"))
+        or ".tar/" in path
+        or (not path.isascii() and any("\ud800" <= letter <= "\udfff" for letter in path))
     )

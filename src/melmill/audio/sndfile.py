@@ -8,12 +8,14 @@ import numpy as np
 import soundfile
 
 from melmill.audio.decoder import Decoder, Unsupported, damaged, truncated
+from melmill.audio.headers import check_flac_ends
 from melmill.audio.source import Source
 from melmill.audio.wav import is_placeholder
 from melmill.errors import Rejected
 
 _SYSTEM_ERROR = 2
 _UNKNOWN_LENGTH = 1 << 62
+_SKIP_SAMPLES = 1 << 16
 _WIDE = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAC_2", "ALAC_3", "DWVW_2", "DWVW_N")
 _LOSSY = {"MPEG_LAYER_III": "mp3", "VORBIS": "vorbis", "OPUS": "opus"}
 _PLAIN = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
@@ -45,6 +47,7 @@ class SndfileDecoder(Decoder):
             self.samples = file.frames if counted is None else counted
             self.portable = True
             self.seekable = coding.startswith(_PLAIN)
+        self._seeks_work = True
         self._end_seen = container != "FLAC" or self.samples is None
         try:
             if counted is not None and file.frames < counted:
@@ -60,6 +63,16 @@ class SndfileDecoder(Decoder):
             count = min(count, self.samples - self._position)
             if self._position + count < self.samples:
                 self._check_end()
+        return self._read(count)
+
+    def seek(self, sample: int) -> None:
+        self._check_end()
+        self._go_to(sample)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self, count: int) -> np.ndarray:
         try:
             block = self._file.read(out=np.empty((count, self.channels), self.dtype))
         except soundfile.LibsndfileError as error:
@@ -68,30 +81,37 @@ class SndfileDecoder(Decoder):
         if len(block) < count:
             self._check_length()
             return block.copy()  # lets go of the unused part
+        if self._position == self.samples and self.codec == "flac":
+            check_flac_ends(self._source)
         return block
 
-    def seek(self, sample: int) -> None:
-        self._check_end()
-        try:
-            self._position = self._file.seek(sample)
-        except soundfile.LibsndfileError as error:
-            raise self._fault(error) from None
+    def _go_to(self, sample: int) -> None:
+        if self._seeks_work:
+            try:
+                self._position = self._file.seek(sample)
+                return
+            except soundfile.LibsndfileError as error:
+                _raise_system_error(self._source, error)
+                # Perhaps only the seek table is wrong. Decoding will tell.
+                self._seeks_work = False
+                self._rewind()
+        if sample < self._position:
+            self._rewind()
+        while self._position < sample:
+            self._read(min(sample - self._position, _SKIP_SAMPLES))
 
-    def close(self) -> None:
+    def _rewind(self) -> None:
         self._file.close()
+        self._file, self._position = _open(self._source), 0
 
     def _check_end(self) -> None:
         """Before serving part of a FLAC file, see that all of it is there."""
-        if self._end_seen or self.samples is None:
-            return
-        try:
-            self._file.seek(self.samples - 1)
-            self._end_seen = len(self._file.read(1, "int16")) == 1
-            self._file.seek(self._position)
-        except soundfile.LibsndfileError as error:
-            _raise_system_error(self._source, error)
-        if not self._end_seen:
-            raise truncated(self._source.name, f"it lacks the last of its {self.samples} samples")
+        if not self._end_seen and self.samples is not None:
+            position = self._position
+            self._go_to(self.samples - 1)
+            self._read(1)
+            self._go_to(position)
+            self._end_seen = True
 
     def _check_length(self) -> None:
         slack = _LOSSY_SLACK_SECONDS * self.rate if self._lossy else 0
@@ -106,7 +126,7 @@ class SndfileDecoder(Decoder):
                 raise truncated(self._source.name, f"{present} of {declared} bytes")
 
     def _fault(self, error: soundfile.LibsndfileError) -> Rejected:
-        describe = truncated if self._source.exhausted() else damaged
+        describe = damaged if self._source.unread(1) else truncated
         _raise_system_error(self._source, error)
         return describe(self._source.name, _wording(error))
 

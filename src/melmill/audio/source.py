@@ -58,9 +58,9 @@ class Source:
         os.lseek(self.fd, 0, os.SEEK_SET)
         return os.dup(self.fd)
 
-    def exhausted(self) -> bool:
-        """Whether a library has read up to the last byte."""
-        return os.lseek(self.fd, 0, os.SEEK_CUR) >= self.size
+    def unread(self, count: int) -> bytes:
+        """The next bytes that a library would read."""
+        return self.read(os.lseek(self.fd, 0, os.SEEK_CUR), count)
 
     def check_storage(self) -> None:
         """Raise `OSError` if the bytes cannot be read, which codecs report as a damaged file."""

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from melmill.corpus.columns import Columns, role_of
@@ -16,6 +16,7 @@ _DELIMITERS = "\t,;|"
 _TITLE_LINES = 50
 _MAX_HEADER = 1 << 16
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_OPEN_QUOTE = re.compile(r'"(?:[^"]|"")*+')
 _ESSENTIAL = ("audio", "id", "text", "start", "end", "channel")
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -44,9 +45,9 @@ def find_header(path: str) -> Header | None:
 def read_table(path: str, header: Header) -> Listing:
     lines = islice(read_lines(path), header.line, None)
     if header.delimiter in "\t|" and not header.quoted:
-        rows = _split_rows(lines, header)
+        rows = _split_rows(path, lines, header)
     else:
-        rows = _csv_rows(path, lines, header)
+        rows = _csv_rows(path, lines, header.delimiter, header.line + 1)
     where = f"{path} line {header.line}"
     names, width = header.names, len(header.names)
     try:
@@ -69,7 +70,8 @@ def read_table(path: str, header: Header) -> Listing:
 
 def _fit(cells: list[str], least: int, width: int) -> list[str]:
     """Editors drop empty cells from the end of a row, and spreadsheets add them."""
-    if len(cells) < least or any(cells[width:]):
+    ends_a_quotation = len(cells) < width and cells[0].count('"') % 2
+    if len(cells) < least or any(cells[width:]) or ends_a_quotation:
         raise Malformed(
             f"it has {len(cells)} field(s) where the header has {width}; put quotes round a field "
             "that holds the separator, and remove lines that are no utterances"
@@ -78,16 +80,14 @@ def _fit(cells: list[str], least: int, width: int) -> list[str]:
     return cells[:width] + [""] * (width - len(cells))
 
 
-def _csv_rows(path: str, lines: Iterator[str], header: Header) -> Rows:
+def _csv_rows(path: str, lines: Iterator[str], delimiter: str, first: int) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    reader = csv.reader(
-        lines, delimiter=header.delimiter, skipinitialspace=header.delimiter != "\t", strict=True
-    )
-    number = header.line + 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
+    number = first
     try:
         for cells in reader:
             yield number, cells
-            number = header.line + reader.line_num + 1
+            number = first + reader.line_num
     except csv.Error as error:
         raise CorpusError(
             f"{path} line {number}: its quotes do not pair up ({error}); "
@@ -95,20 +95,26 @@ def _csv_rows(path: str, lines: Iterator[str], header: Header) -> Rows:
         ) from None
 
 
-def _split_rows(lines: Iterator[str], header: Header) -> Rows:
+def _split_rows(path: str, lines: Iterator[str], header: Header) -> Rows:
     """One row a line. Quotes are text, as in Common Voice, unless a writer plainly added them."""
-    signs = ('"', header.delimiter) if "client_id" in header.names else ('"', header.delimiter, ",")
-    for number, line in enumerate(lines, header.line + 1):
+    common_voice = "client_id" in header.names
+    signs = '"' if common_voice else '",'  # spreadsheets quote a comma even between tabs
+    numbered = enumerate(lines, header.line + 1)
+    for number, line in numbered:
         cells = line.split(header.delimiter)
         if '"' in line:
-            if len(cells) > len(header.names):
-                cells = next(csv.reader([line], delimiter=header.delimiter))
+            surplus = len(cells) - len(header.names)
+            suspects = cells[-1:] if common_voice else cells
+            if surplus > 0 or (surplus < 0 and any(map(_OPEN_QUOTE.fullmatch, suspects))):
+                # The quotes guard a separator or a line break.
+                rest = chain([line], (following for _, following in numbered))
+                _, cells = next(_csv_rows(path, rest, header.delimiter, number))
             else:
                 cells = [_unquote(cell.strip(), signs) for cell in cells]
         yield number, cells
 
 
-def _unquote(cell: str, signs: tuple[str, ...]) -> str:
+def _unquote(cell: str, signs: str) -> str:
     quoted = _QUOTED.fullmatch(cell)
     if quoted and (not quoted[1] or any(sign in quoted[1] for sign in signs)):
         return quoted[1].replace('""', '"')
