@@ -1,0 +1,25 @@
+include: "workflow/rules/common.smk"
+include: "workflow/rules/extract.smk"
+include: "workflow/rules/normalize.smk"
+include: "workflow/rules/publish.smk"
+include: "workflow/rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        RUN.everything,
+
+
+rule plan:
+    """Only deal the corpus into shards, which every other target does first."""
+    input:
+        RUN.nothing_but_the_plan,
+
+
+onsuccess:
+    RUN.end()
+
+
+onerror:
+    RUN.end()

@@ -1,0 +1,53 @@
+# melmill's configuration, with every default. Only `corpus` has to be set.
+# Relative paths start at the working directory.
+
+# An audio folder, a Kaldi data directory, Lhotse cuts, NeMo JSONL, or a CSV or TSV table.
+# A bare path is the split `train`. Several splits look like this:
+#   corpus:
+#     train: {path: data/train, speeds: [0.9, 1.0, 1.1], min_duration: 1, max_duration: 20}
+#     dev: {recordings: recordings.jsonl.gz, supervisions: supervisions.jsonl.gz, per_supervision: true}
+#     noise: {path: data/noise, window: 10}
+corpus: null
+channel: 0 # of audio with several, unless the corpus names one
+allow_commands: false # run the shell commands in wav.scp and in Lhotse sources
+
+name: corpus # the manifests' prefix
+output: results
+
+device: auto # auto, cuda or cpu
+shard_hours: 100 # audio per job and per HDF5 file
+batch_minutes: null # audio computed at once; null suits it to the device. Changes no value.
+max_rejected: 0.05 # the share of a split's utterances above which the verdict is `fail`
+
+features:
+  preset: lhotse # lhotse or kaldi: that tool's defaults and sample scale
+  type: fbank # fbank, mfcc or whisper
+  sample_rate: 16000
+  # Any of Kaldi's options may follow, in Kaldi's units, or a whole file of them:
+  # num_mel_bins: 40
+  # frame_shift: 10
+  # conf: conf/mfcc.conf
+
+cmvn:
+  mode: online # online, global, speaker, utterance, sliding or none
+  stats_from: [train] # the splits whose statistics normalize all splits
+  stats: null # or a Kaldi statistics file to use instead
+  use_speakers: false # online mode: carry state through each speaker's utterances
+  # cmn_window: 600
+  # norm_vars: false
+  # conf: conf/online_cmvn.conf
+
+deltas: # appended to the normalized features
+  order: 0
+  window: 2
+
+storage:
+  dtype: float32 # or float16
+keep_raw: true # false stores only the normalized features
+
+validation:
+  samples: 8 # utterances per shard that are recomputed from the audio in float64
+
+shuffled: {} # more manifests, each a shuffled union: {train-all-shuf: [train-a, train-b]}
+shuffle_seed: 0
+export: [] # kaldi: data directories with feats.scp; lilcom: Lhotse's lilcom_chunky

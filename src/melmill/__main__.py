@@ -1,0 +1,5 @@
+import sys
+
+from melmill.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What runs inside Snakemake itself: the Snakefile's view of a run."""

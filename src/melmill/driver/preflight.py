@@ -1,0 +1,84 @@
+"""What happens once, before a run's first job: checks that spare a wasted night, and tidying."""
+
+import logging
+import os
+import shutil
+import time
+
+from melmill import devices
+from melmill.errors import ConfigError, MelmillError
+from melmill.files import remove_unfinished
+from melmill.layout import NORMALIZED, RAW, SHARD_RULES
+from melmill.plan import Plan
+
+_BYTES_PER_UTTERANCE = 2500  # listings, manifests, moments and HDF5's own records
+
+log = logging.getLogger(__name__)
+
+
+def local_gpu_jobs(device: str, limit: int | None) -> int:
+    """How many jobs may use this host's GPUs at once. 0 means the CPU."""
+    if device == "cpu":
+        return 0
+    if limit == 0:
+        if device == "cuda":
+            raise ConfigError("device is 'cuda', but --resources gpu=0 forbids it. Change one.")
+        return 0
+    found = len(devices.visible_gpus())
+    if not found:
+        if device == "cuda":
+            raise ConfigError(
+                "device is 'cuda', but no GPU is visible. Check the driver and "
+                "CUDA_VISIBLE_DEVICES, or set device: auto to compute on the CPU."
+            )
+        log.warning("No GPU is visible, so the CPU does the work.")
+        return 0
+    if limit and limit > found:
+        log.warning("gpu=%d on a host with %d: jobs will share a GPU.", limit, found)
+    return limit or found
+
+
+def bytes_needed(plan: Plan) -> int:
+    settings, options = plan.settings, plan.settings.features
+    value_bytes = 2 if settings.dtype == "float16" else 4
+    total = 0.0
+    for shard in plan.shards:
+        frames = shard.group.seconds * options.sample_rate / options.hop
+        for copy in (RAW, NORMALIZED)[: 1 + settings.normalizes]:
+            if not plan.is_done(SHARD_RULES[copy], shard.name(copy)):
+                total += _BYTES_PER_UTTERANCE * shard.group.utterances
+                total += frames * settings.dim(copy) * value_bytes * (copy in settings.copies)
+    return round(total)
+
+
+def check_disk(plan: Plan) -> None:
+    needed, free = bytes_needed(plan), shutil.disk_usage(plan.layout.root).free
+    if needed > free:
+        raise MelmillError(
+            f"The disk of {plan.layout.root} has {free / 1e9:.3g} GB free, and this run needs "
+            f"{needed / 1e9:.3g} GB. Make room (`melmill clean` removes superseded shards), choose "
+            "another output, or halve the need with storage.dtype: float16 or keep_raw: false."
+        )
+
+
+def remove_leftovers(plan: Plan) -> None:
+    for folder in plan.layout.folders():
+        remove_unfinished(folder)
+
+
+def withdraw_outdated(plan: Plan, previous: Plan) -> None:
+    """A manifest or report that describes another plan must not pass for this one's."""
+    for rule, name in previous.receipts.items():
+        if plan.receipts.get(rule) != name:
+            for path in reversed(previous.files(rule, name)):
+                if rule != "publish_stats":  # which the config may name as its `stats`
+                    path.unlink(missing_ok=True)
+
+
+def correct_future_times(plan: Plan) -> None:
+    """Snakemake fails a job whose input seems newer than its output."""
+    now = time.time()
+    for job in plan.jobs():
+        for path in plan.files(*job):
+            if path.exists() and path.stat().st_mtime > now:
+                os.utime(path)

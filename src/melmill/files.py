@@ -1,0 +1,90 @@
+"""Files that are either complete or absent, and the digests that name and check them."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import xxhash
+
+from melmill.locks import try_lock
+
+_UNFINISHED = ".melmill-tmp"
+_CHUNK_BYTES = 1 << 22
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[BinaryIO]:
+    """A new file under a temporary name, synced and renamed to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(8)}{_UNFINISHED}")
+    try:
+        with temporary.open("x+b") as file:
+            try_lock(file.fileno())  # tells remove_unfinished that the writer is alive
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_at(descriptor: int, content: memoryview, offset: int) -> None:
+    while content:
+        written = os.pwrite(descriptor, content, offset)
+        content, offset = content[written:], offset + written
+
+
+def read_range(descriptor: int, begin: int, end: int) -> Iterator[bytes]:
+    """The bytes from `begin` to `end`, or to the end of the file, in chunks."""
+    while begin < end and (chunk := os.pread(descriptor, min(end - begin, _CHUNK_BYTES), begin)):
+        begin += len(chunk)
+        yield chunk
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Delete the temporary files of writers that were killed."""
+    for path in folder.rglob(f".*{_UNFINISHED}"):
+        try:
+            with path.open("r+b") as file:
+                if try_lock(file.fileno()):
+                    path.unlink()
+        except FileNotFoundError:
+            continue  # its writer has just finished
+
+
+def checksum(path: Path | str) -> int:
+    state = xxhash.xxh3_64()
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO must not hang the job
+    try:
+        for chunk in read_range(descriptor, 0, os.fstat(descriptor).st_size):
+            state.update(chunk)
+    finally:
+        os.close(descriptor)
+    return state.intdigest()
+
+
+def digest(*parts: Any) -> str:
+    """A short name for values that JSON can hold."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(parts, sort_keys=True).encode())
+
+
+def text_bytes(text: str) -> bytes:
+    """UTF-8 that also carries the undecodable bytes of a file name."""
+    return text.encode("utf-8", "surrogatepass")

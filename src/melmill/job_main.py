@@ -1,0 +1,17 @@
+"""The script that the rules run, in an environment that need not have melmill installed."""
+
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).resolve().parents[1]))
+    # A job spreads its own work over its threads.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = "1"
+
+    from melmill.stages.runner import main
+
+    status = main()
+    sys.stderr.flush()
+    os._exit(status)  # the job's files are closed, and taking torch apart costs a second

@@ -1,0 +1,75 @@
+"""Where everything lies in an output folder. Any name may be a Snakemake wildcard."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+RAW, NORMALIZED = "raw", "normalized"
+SHARD_RULES = {RAW: "extract", NORMALIZED: "normalize"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    def manifest(self, copy: str, name: str, split: str) -> Path:
+        return self.root / copy / f"{name}_cuts_{split}.jsonl.gz"
+
+    def shard(self, copy: str, shard: str) -> Path:
+        return self.root / copy / "shards" / f"{shard}.h5"
+
+    def index(self, copy: str, shard: str) -> Path:
+        return self.root / copy / "shards" / f"{shard}.npz"
+
+    def cmvn(self, file: str) -> Path:
+        return self.root / "cmvn" / file
+
+    def report(self, file: str) -> Path:
+        return self.root / "report" / file
+
+    def log(self, rule: str, name: str = "all") -> Path:
+        return self.root / "logs" / rule / f"{name}.log"
+
+    def folders(self) -> list[Path]:
+        """All that melmill writes, apart from logs. The output may hold other things too."""
+        return [self.root / name for name in (RAW, NORMALIZED, "cmvn", "report", "export", "state")]
+
+    @property
+    def state(self) -> Path:
+        """What lets a later run pick up from this one."""
+        return self.root / "state"
+
+    @property
+    def plan(self) -> Path:
+        return self.state / "plan.json"
+
+    def listing(self, name: str, suffix: str = "jsonl") -> Path:
+        return self.state / "listings" / f"{name}.{suffix}"
+
+    def fingerprints(self, audio: str) -> Path:
+        return self.state / "fingerprints" / f"{audio}.npy"
+
+    def stats(self, name: str) -> Path:
+        return self.state / "stats" / f"{name}.stats"
+
+    def speaker_stats(self, shard: str) -> Path:
+        return self.state / "speakers" / f"{shard}.npy"
+
+    @property
+    def speakers_ready(self) -> Path:
+        """Orders normalization after the speakers' statistics, under a name that never changes."""
+        return self.state / "speakers" / "ready"
+
+    def receipt(self, rule: str, name: str) -> Path:
+        """A job's last output: it is done exactly when this exists."""
+        return self.state / "receipts" / rule / f"{name}.json"
+
+    @staticmethod
+    def of_receipt(receipt: Path) -> tuple["Layout", str, str]:
+        """The inverse of `receipt`."""
+        return Layout(receipt.parents[3]), receipt.parent.name, receipt.stem
+
+    def progress(self, rule: str, name: str) -> Path:
+        return self.state / "progress" / f"{rule}-{name}"
+
+    def lock(self, name: str) -> Path:
+        return self.state / "locks" / name

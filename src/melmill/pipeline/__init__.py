@@ -1,0 +1,1 @@
+"""From a listing to features in host memory: load, upload, compute, download."""

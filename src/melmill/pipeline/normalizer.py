@@ -1,0 +1,107 @@
+"""CMVN and then deltas, for batches and for utterances too long for one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melmill.frontend import Frontend
+from melmill.pipeline.lane import Lanes
+from melmill.ragged import Ragged
+from melmill.settings import Settings
+from melmill.stopwatch import Stopwatch
+from melmill.store.rows import CHUNK_FRAMES, Rows, chunks
+from melmill.store.shard import ShardReader
+
+Stats = NDArray[np.float64]
+
+
+def moments_of_long(rows: Rows, frontend: Frontend, lanes: Lanes) -> Stats:
+    total = np.zeros((2, rows[:1].shape[1] + 1))
+    for chunk in chunks(rows):
+        batch = lanes.upload([chunk.astype(np.float32, copy=False)])
+        total += frontend.moments(batch)[0].cpu().numpy()
+    return total
+
+
+class Normalizer:
+    def __init__(
+        self,
+        settings: Settings,
+        frontend: Frontend,
+        lanes: Lanes,
+        global_stats: Stats | None,
+        speaker_stats: Stats | None,
+    ) -> None:
+        """`speaker_stats` has a matrix for each row of the shard."""
+        self._settings, self._frontend, self._lanes = settings, frontend, lanes
+        self._global_stats, self._speaker_stats = global_stats, speaker_stats
+
+    def batch(self, features: Ragged, rows: Sequence[int]) -> Ragged:
+        if self._settings.cmvn.mode == "utterance":
+            return self._apply(features, self._frontend.moments(features))
+        return self._apply(features, self._priors(rows))
+
+    def long(self, raw: Rows, row: int) -> Rows:
+        """Normalizes each slice when it is asked for."""
+        priors = self._priors([row])
+        if self._settings.cmvn.mode == "utterance":
+            priors = moments_of_long(raw, self._frontend, self._lanes)[None]
+        return _Normalized(self, raw, priors)
+
+    def stored(
+        self, shard: ShardReader, rows: list[int], clock: Stopwatch
+    ) -> Iterator[list[tuple[int, Rows]]]:
+        """Normalize one long utterance of a raw shard, or several others."""
+        lanes = self._lanes
+        lanes.enter()
+
+        def compute(rows: list[int]) -> list[tuple[int, Rows]]:
+            frames = shard.index.placement["frames"][rows]
+            with clock("read"):
+                staged = lanes.staging((int(frames.sum()), shard.dim), shard.dtype)
+                values = np.split(staged.numpy(), np.cumsum(frames)[:-1])
+                for row, place in zip(rows, values, strict=True):
+                    shard[row].read_into(place)
+            with clock("compute"):
+                result = self.batch(Ragged.packed(lanes.send(staged).float(), frames), rows)
+                values = lanes.download_items(result, self._settings.dtype)
+                lanes.wait()
+            return list(zip(rows, values, strict=True))
+
+        if len(shard[rows[0]]) > CHUNK_FRAMES:
+            yield [(row, self.long(shard[row], row)) for row in rows]
+        else:
+            yield lanes.fitting(compute, rows)
+
+    def slice(self, raw: Rows, where: slice, priors: Stats | None) -> NDArray[Any]:
+        """Frames further off than the margin have no say, so they are left out."""
+        settings = self._settings
+        first, stop, _ = where.indices(len(raw))
+        lead = min(first, settings.reach)
+        self._lanes.enter()
+        wider = raw[first - lead : stop + settings.reach].astype(np.float32, copy=False)
+        result = self._apply(self._lanes.upload([wider]), priors)
+        (values,) = self._lanes.download_items(result, settings.dtype)
+        self._lanes.wait()
+        return values[lead : lead + stop - first]
+
+    def _priors(self, rows: Sequence[int]) -> Stats | None:
+        return None if self._speaker_stats is None else self._speaker_stats[list(rows)]
+
+    def _apply(self, features: Ragged, priors: Any) -> Ragged:
+        settings = self._settings
+        result = self._frontend.normalize(features, settings.cmvn, self._global_stats, priors)
+        return self._frontend.deltas(result, settings.deltas) if settings.deltas.order else result
+
+
+class _Normalized:
+    def __init__(self, normalizer: Normalizer, raw: Rows, priors: Stats | None) -> None:
+        self._normalizer, self._raw, self._priors = normalizer, raw, priors
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    def __getitem__(self, where: slice, /) -> NDArray[Any]:
+        return self._normalizer.slice(self._raw, where, self._priors)

@@ -1,0 +1,1 @@
+"""From a corpus and the previous plan to the next plan."""

@@ -1,0 +1,97 @@
+"""Applies a split's own settings to what its reader found: channel, windows, filters, speeds."""
+
+import math
+from collections.abc import Iterator
+
+from melmill.audio import audio_files, estimate_seconds, probe
+from melmill.corpus import one_per_supervision
+from melmill.errors import Rejected
+from melmill.records import Json, Utterance, with_speed
+from melmill.settings import Source
+from melmill.timeline import transformed_seconds
+
+_TYPICAL_SECONDS = 15.0
+"""Stands in for the length of a command's output where nothing hints at it."""
+
+
+def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float, str | None]]:
+    """Each utterance to come of one that is listed, its seconds, and the filter that drops it."""
+    for whole in one_per_supervision(listed) if source.per_supervision else [listed]:
+        if whole.channel is None:
+            whole = whole._replace(channel=source.channel)
+        exact = _exact_seconds(whole) if _needs_length(source) else None
+        pieces = [(whole, exact)]
+        if source.window and exact:
+            pieces = [(window, window.duration) for window in _windows(whole, exact, source.window)]
+        for piece, seconds in pieces:
+            dropped = None if seconds is None else _filter(seconds, source)
+            seconds = _estimated_seconds(piece) if seconds is None else seconds
+            for speed in source.speeds:
+                yield _at_speed(piece, speed), seconds / speed, dropped
+
+
+def _needs_length(source: Source) -> bool:
+    return bool(source.window or source.min_duration or source.max_duration)
+
+
+def _exact_seconds(utterance: Utterance) -> float | None:
+    """None for audio that cannot be read, which stays in to be rejected with its reason."""
+    if utterance.duration is not None:
+        return utterance.duration
+    try:
+        info = probe(utterance.audio, utterance.piped)
+    except Rejected:
+        return None
+    seconds = transformed_seconds(info.samples / info.rate, utterance) - utterance.start
+    return seconds if seconds > 0 else None
+
+
+def _estimated_seconds(utterance: Utterance) -> float:
+    if utterance.duration is not None:
+        return max(0.0, utterance.duration)
+    seconds = utterance.declared
+    if not seconds:
+        seconds = sum(map(estimate_seconds, audio_files(utterance.audio, utterance.piped)))
+        seconds = seconds or (_TYPICAL_SECONDS if utterance.piped else 0.0)
+    return max(0.0, seconds - utterance.start)
+
+
+def _filter(seconds: float, source: Source) -> str | None:
+    if source.min_duration and seconds < source.min_duration:
+        return "min_duration"
+    if source.max_duration and seconds > source.max_duration:
+        return "max_duration"
+    return None
+
+
+def _windows(whole: Utterance, seconds: float, window: float) -> Iterator[Utterance]:
+    """As Lhotse's cut_into_windows: the last one is shorter, and supervisions may overhang."""
+    for number in range(math.ceil(round(seconds / window, 8))):
+        offset = number * window
+        duration = round(min(window, seconds - offset), 8)
+        overlapping = (_within(s, whole, seconds, offset, duration) for s in whole.supervisions)
+        yield whole._replace(
+            id=f"{whole.id}-{number}",
+            recording_id=whole.recording_id or whole.id,
+            start=round(whole.start + offset, 8),
+            duration=duration,
+            supervisions=[supervision for supervision in overlapping if supervision is not None],
+        )
+
+
+def _within(
+    supervision: Json, whole: Utterance, seconds: float, offset: float, duration: float
+) -> Json | None:
+    if not (supervision.get("text") or "duration" in supervision):
+        return supervision  # it only names the speaker, which holds for any window
+    start = supervision.get("start", 0)
+    length = supervision.get("duration", seconds - start)
+    if start >= offset + duration or start + length <= offset:
+        return None
+    return {"id": whole.id} | supervision | {"start": round(start - offset, 8), "duration": length}
+
+
+def _at_speed(utterance: Utterance, speed: float) -> Utterance:
+    if speed == 1:
+        return utterance
+    return utterance._replace(id=with_speed(utterance.id, speed) or "", speed=speed)

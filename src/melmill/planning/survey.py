@@ -1,0 +1,151 @@
+"""Reads a split into a table of numbers in memory, and its text into a temporary file."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from melmill import filters
+from melmill.audio import audio_files
+from melmill.corpus import read_corpus
+from melmill.errors import ConfigError, CorpusError
+from melmill.files import text_bytes
+from melmill.fingerprint import signature
+from melmill.parallel import chunked, map_in_processes
+from melmill.planning.cutting import cut_up
+from melmill.records import Utterance
+from melmill.settings import Settings, Source
+from melmill.store import listing
+
+ROW = np.dtype(
+    [
+        ("id", "u8"),  # This and the next four are hashes.
+        ("recording", "u8"),
+        ("speaker", "u8"),  # 0: none
+        ("span", "u8"),  # all that decides the features, other than the audio and the options
+        ("line", "u8"),
+        ("signature", "u8"),
+        ("start", "f8"),
+        ("seconds", "f8"),
+        ("warp", "f8"),  # NaN: none
+        ("ordinal", "i8"),  # which of the reader's utterances it came of
+        ("offset", "i8"),  # of its line in the temporary file; its paths follow that
+        ("line_bytes", "i4"),
+        ("path_bytes", "i4"),
+    ]
+)
+_UTTERANCES_PER_TASK = 2000
+
+Filtered = dict[str, tuple[int, float]]
+
+
+class Survey:
+    def __init__(
+        self, settings: Settings, split: str, watch: Callable[[str], None], workers: int
+    ) -> None:
+        self._settings, self._split = settings, split
+        self._text = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the survey
+        self.filtered: Filtered = {}
+        tables, ordinal = [np.empty(0, ROW)], 0
+        tasks = chunked((u for u, _ in self._read(watch)), _UTTERANCES_PER_TASK)
+        tabulate = partial(_tabulate, settings.corpus[split])
+        for table, text, filtered, unused in map_in_processes(tabulate, tasks, workers):
+            table["ordinal"] += ordinal
+            table["offset"] += self._text.tell()
+            ordinal += _UTTERANCES_PER_TASK
+            tables.append(table)
+            self._text.write(text)
+            self._text.flush()
+            for path in unused:
+                watch(path)  # at another length, it might pass the filters
+            for reason, seconds in filtered.items():
+                count, total = self.filtered.get(reason, (0, 0.0))
+                self.filtered[reason] = count + len(seconds), total + sum(seconds)
+        self.table = np.concatenate(tables)
+        self._check()
+
+    def texts(self, rows: NDArray[Any]) -> Iterator[tuple[bytes, bytes]]:
+        """For each of `rows`, its line for a listing, and its files, each ended by a null."""
+        descriptor = self._text.fileno()
+        for offset, line, paths in rows[["offset", "line_bytes", "path_bytes"]].tolist():
+            text = os.pread(descriptor, line + paths, offset)
+            yield text[:line], text[line:]
+
+    def utterances(self, rows: NDArray[Any]) -> list[Utterance]:
+        return [listing.decode(0, line).utterance for line, _ in self.texts(rows)]
+
+    def _read(self, watch: Callable[[str], None]) -> Iterator[tuple[Utterance, str]]:
+        location = self._settings.corpus[self._split].location
+        return read_corpus(location, watch, self._settings.allow_commands)
+
+    def _place(self, row: NDArray[Any]) -> str:
+        """Found by reading again, which spares every sound corpus from remembering places."""
+        return next(islice(self._read(lambda _: None), int(row["ordinal"]), None))[1]
+
+    def _check(self) -> None:
+        if not len(self.table):
+            raise CorpusError(
+                f"Nothing is left of the split '{self._split}'. "
+                "Check its source, and its min_duration and max_duration (in seconds)."
+            )
+        order = np.argsort(self.table["id"], kind="stable")
+        for at in np.flatnonzero(np.diff(self.table["id"][order]) == 0):
+            rows = self.table[order[at : at + 2]]
+            one, other = self.utterances(rows)
+            if one.id == other.id:
+                raise CorpusError(
+                    f"The id '{one.id}' occurs twice in the split '{self._split}': in "
+                    f"{self._place(rows[0])} and in {self._place(rows[1])}. Rename or remove one."
+                )
+        warped = self.table[~np.isnan(self.table["warp"])]
+        for warp, at in zip(*np.unique(warped["warp"], return_index=True), strict=True):
+            try:
+                filters.check(self._settings.features, float(warp))
+            except ConfigError as error:
+                place = self._place(warped[at])
+                raise CorpusError(f"The VTLN factor {warp} of {place}: {error}") from None
+
+
+def _hash(text: str) -> int:
+    return xxh3_64_intdigest(text_bytes(text))
+
+
+def _tabulate(
+    source: Source, listed: list[Utterance]
+) -> tuple[NDArray[Any], bytearray, dict[str, list[float]], list[str]]:
+    rows, text, filtered, unused = [], bytearray(), defaultdict(list), set()
+    audio = None
+    for ordinal, whole in enumerate(listed):
+        if whole.audio != audio:
+            audio, files = whole.audio, audio_files(whole.audio, whole.piped)
+            recording, signed = _hash(audio), signature(files)
+            paths = b"".join(_file_name(file) + b"\0" for file in files)
+        for u, seconds, dropped in cut_up(whole, source):
+            if dropped:
+                filtered[dropped].append(seconds)
+                unused.update(files)
+                continue
+            line = listing.encode(seconds, u)
+            transforms = [(kind, float(value)) for kind, value in u.transforms]
+            command = u.piped and u.audio
+            span = u.id, command, u.channel, u.start, u.duration, transforms, u.speed, u.warp
+            speaker = 0 if u.speaker is None else _hash(u.speaker)
+            hashes = _hash(u.id), recording, speaker, _hash(ascii(span)), xxh3_64_intdigest(line)
+            place = ordinal, len(text), len(line), len(paths)
+            rows.append((*hashes, signed, u.start, seconds, u.warp or np.nan, *place))
+            text += line + paths
+    return np.array(rows, ROW), text, filtered, sorted(unused)
+
+
+def _file_name(path: str) -> bytes:
+    try:
+        return b"" if "\0" in path else os.fsencode(path)
+    except UnicodeEncodeError:
+        return b""  # no file has this name

@@ -1,0 +1,94 @@
+"""The checks behind the verdict: each has a threshold, a result, and what to do if it fails."""
+
+from collections.abc import Iterator
+
+from melmill.records import Json
+from melmill.settings import Settings
+
+_SEVERITY = ("pass", "warn", "fail")
+_EXAMPLES = 20
+_RUN_AGAIN = "Run `melmill verify` on the output, and then the workflow again."
+_READ_BACK = {
+    "checksums": ("every stored byte reads back as written", "Run the workflow again."),
+    "shapes": ("every matrix has exactly the frames of its samples", _RUN_AGAIN),
+    "finite": (
+        "every value is finite",
+        "With float16, values above 65504 overflow: store float32. Otherwise check the audio.",
+    ),
+    "reference": (
+        "a sample of each shard lies within tolerance of the float64 reference",
+        "If the audio changed during the run, or comes of a command that adds random noise (sox "
+        "without -R), put that right and run again. Otherwise try device: cpu and report a bug.",
+    ),
+}
+
+
+def judge(settings: Settings, splits: Json, validations: list[Json]) -> list[Json]:
+    return [*_read_back(validations), *_accounts(settings, splits)]
+
+
+def verdict(checks: list[Json]) -> str:
+    return max((check["status"] for check in checks), key=_SEVERITY.index)
+
+
+def check(
+    name: str, status: str, threshold: str, found: str, cure: str, examples: list[str]
+) -> Json:
+    return {
+        "name": name,
+        "status": status,
+        "threshold": threshold,
+        "found": found,
+        "cure": cure,
+        "examples": examples[:_EXAMPLES],
+    }
+
+
+def _read_back(validations: list[Json]) -> Iterator[Json]:
+    for name, (threshold, cure) in _READ_BACK.items():
+        checked, failed = (
+            sum(validation[key].get(name, 0) for validation in validations)
+            for key in ("checked", "failed")
+        )
+        examples = [line for v in validations for line in v["examples"].get(name, [])]
+        status = "fail" if failed else "pass"
+        yield check(name, status, threshold, f"{failed} of {checked} failed", cure, examples)
+
+
+def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
+    unbalanced = [
+        f"{name}: {split['input']} in, but {cuts} {copy} cuts, {split['rejected']} rejected "
+        f"and {split['filtered']} filtered"
+        for name, split in splits.items()
+        for copy, cuts in split["cuts"].items()
+        if split["input"] != cuts + split["rejected"] + split["filtered"]
+    ]
+    yield check(
+        "accounting",
+        "fail" if unbalanced else "pass",
+        "the input equals the cuts in the manifests, plus rejected, plus filtered",
+        f"{len(unbalanced)} manifests do not add up",
+        _RUN_AGAIN,
+        unbalanced,
+    )
+
+    shares = {n: s["rejected"] / (s["input"] - s["filtered"]) for n, s in splits.items()}
+    worst = max(shares.values())
+    yield check(
+        "rejected",
+        "fail" if worst > settings.max_rejected or worst == 1 else "warn" if worst else "pass",
+        f"at most {settings.max_rejected:.1%} of each split is rejected (max_rejected)",
+        f"{sum(split['rejected'] for split in splits.values())} rejected",
+        "See report/rejected.tsv, and mend or remove those files, or raise max_rejected.",
+        [f"{name}: {share:.1%} rejected" for name, share in shares.items() if share],
+    )
+
+    if settings.dtype == "float16" and settings.features.sample_scale > 1 and settings.keep_raw:
+        yield check(
+            "float16_mixing",
+            "warn",
+            "raw features can be mixed with noise",
+            "float16 at this sample scale overflows when Lhotse mixes features",
+            "If you train with CutMix, store float32 or use the preset lhotse.",
+            [],
+        )

@@ -1,0 +1,72 @@
+"""What the jobs that compute features have in common: a device, and a record of it."""
+
+import logging
+from importlib.metadata import version
+
+import numpy as np
+import torch
+
+from melmill import devices
+from melmill.errors import MelmillError
+from melmill.frontend import Frontend
+from melmill.pipeline.extractor import Extractor
+from melmill.pipeline.lane import Lanes
+from melmill.pipeline.normalizer import Normalizer
+from melmill.records import Json
+from melmill.stages.job import Job
+from melmill.store.statistics import global_stats, speaker_stats
+from melmill.version import ALGORITHM_VERSION, __version__
+
+log = logging.getLogger(__name__)
+
+
+class Compute:
+    def __init__(self, job: Job) -> None:
+        self._job, settings = job, job.settings
+        torch.set_num_threads(1)  # the job's threads each take a batch instead
+        with job.clock("start"):
+            device = _device(job)
+        minutes = settings.batch_minutes
+        values = max(1, round(minutes * 60 * settings.features.sample_rate)) if minutes else None
+        self.frontend = Frontend(device)
+        self.lanes = Lanes(device, job.threads, values)
+        job.notes["device"] = torch.cuda.get_device_name(device) if self.lanes.on_gpu else "cpu"
+        job.notes["backends"] = self.frontend.backends
+        log.info("Computing on %s with %d threads.", job.notes["device"], job.threads)
+
+    def normalizer(self) -> Normalizer:
+        plan = self._job.plan
+        stats = global_stats(plan), speaker_stats(plan, self._job.shard)
+        return Normalizer(plan.settings, self.frontend, self.lanes, *stats)
+
+    def extractor(self, normalizes: bool) -> Extractor:
+        job = self._job
+        normalizer = self.normalizer() if normalizes else None
+        extractor = Extractor(
+            job.settings, self.frontend, self.lanes, normalizer, job.layout.state, job.clock
+        )
+        job.notes["decoded"] = extractor.decoded
+        return extractor
+
+    def provenance(self) -> Json:
+        """What a shard's bytes can depend on, beside its audio and the options."""
+        libraries = {"melmill": __version__, "torch": torch.__version__, "numpy": np.__version__}
+        libraries |= {name: version(name) for name in ("h5py", "soundfile")}
+        device = self.lanes.device.type
+        return {"device": device, "algorithm": ALGORITHM_VERSION, "versions": libraries}
+
+
+def _device(job: Job) -> torch.device:
+    wanted = job.settings.device
+    if wanted != "cpu" and job.gpu and torch.cuda.is_available():
+        index, _held_until_exit = devices.lease(devices.visible_gpus())
+        torch.cuda.set_device(index)
+        return torch.device("cuda", index)
+    if wanted == "cuda":
+        raise MelmillError(
+            f"device is 'cuda', but torch {torch.__version__} finds no GPU for this job. "
+            "Check the driver, CUDA_VISIBLE_DEVICES and the build of torch, or set device: auto."
+        )
+    if wanted == "auto" and job.gpu:
+        log.warning("torch %s finds no GPU for this job, so it uses the CPU.", torch.__version__)
+    return torch.device("cpu")

@@ -1,0 +1,121 @@
+"""A shard's audio to raw features and their moments."""
+
+import tempfile
+from contextlib import ExitStack
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
+
+from melmill.files import atomic
+from melmill.fingerprint import SEEN
+from melmill.layout import NORMALIZED, RAW
+from melmill.pipeline.extractor import Extracted, Outcome
+from melmill.pipeline.loader import Origin
+from melmill.records import Json
+from melmill.stages.compute import Compute
+from melmill.stages.job import Job
+from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
+from melmill.store.index import AUDIO, Index
+from melmill.store.listing import read_listing
+from melmill.timeline import transformed_seconds
+
+_DECLARED_PRECISION = 0.002
+"""Seconds. Manifests often round a duration to the millisecond."""
+
+
+def run(job: Job) -> None:
+    shard, settings, layout = job.shard, job.settings, job.layout
+    compute = Compute(job)
+    at_once = settings.normalizes_at_once
+    extractor = compute.extractor(normalizes=at_once)
+    spot_checks = set(shard.spot_checks()[: settings.validation_samples].tolist())
+
+    with tempfile.TemporaryFile(dir=layout.state) as scratch:
+        ledger = _Ledger(shard.group.utterances, settings.features.dim, scratch)
+        with ExitStack() as stack:
+            raw = stack.enter_context(create_shard(job, RAW, layout.shard(RAW, shard.raw)))
+            if at_once:
+                path = ahead_of_time(layout.shard(NORMALIZED, shard.name(NORMALIZED)))
+                normalized = stack.enter_context(create_shard(job, NORMALIZED, path))
+            batches = extractor.run(read_listing(layout.listing(shard.group.listing)), job.threads)
+            stack.callback(batches.close)
+            for outcomes in job.clock.timed("wait", batches):
+                kept = []
+                for done in ledger.record(outcomes):
+                    if settings.keep_raw or done.entry.row in spot_checks:
+                        kept.append((done.entry.row, done.raw))
+                    else:
+                        raw.note(done.entry.row, done.raw)
+                raw.add(kept)
+                if at_once:
+                    normalized.add([pair for outcome in outcomes for pair in _normalized(outcome)])
+                job.report_progress(outcomes[-1].entry.row)
+
+        provenance = compute.provenance()
+        if at_once:
+            path = ahead_of_time(layout.index(NORMALIZED, shard.name(NORMALIZED)))
+            save_normalized_index(normalized, provenance, path)
+        seen = ledger.close()
+        fingerprint = xxh3_64_hexdigest(seen["fingerprint"].tobytes())
+        about = {"rejected": ledger.rejected, "provenance": provenance, "audio": fingerprint}
+        index = Index(raw.about | about, raw.placement, ledger.total, ledger.audio)
+        index.save(layout.index(RAW, shard.raw), ledger.moments())
+    job.notes["hours"] = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
+
+    # An older record stays: shards made with other options rest on the audio that it describes.
+    if not layout.fingerprints(shard.group.audio).exists():
+        with atomic(layout.fingerprints(shard.group.audio)) as file:
+            np.save(file, seen)
+
+
+def _normalized(outcome: Outcome) -> list[tuple[int, Any]]:
+    return [(outcome.entry.row, outcome.normalized)] if isinstance(outcome, Extracted) else []
+
+
+class _Ledger:
+    """What the index says of each utterance, gathered in the order of the rows."""
+
+    def __init__(self, rows: int, dim: int, scratch: BinaryIO) -> None:
+        self.audio = np.zeros(rows, AUDIO)
+        self.total = np.zeros((2, dim + 1))
+        self.rejected: list[Json] = []
+        self._origins: list[tuple[Origin, float | None]] = []
+        self._scratch = scratch
+
+    def record(self, outcomes: list[Outcome]) -> list[Extracted]:
+        """Returns those that have features."""
+        for outcome in outcomes:
+            row, seconds, utterance = outcome.entry
+            declared = utterance.declared
+            if declared:
+                declared /= transformed_seconds(1, utterance)
+            self._origins.append((outcome.origin, declared))
+            if isinstance(outcome, Extracted):
+                self.audio["samples"][row] = outcome.length
+                self.audio["clamped"][row] = outcome.clamped
+                self.total += outcome.moments
+                self._scratch.write(outcome.moments.tobytes())
+            else:
+                why = {"reason": outcome.why.reason, "detail": outcome.why.detail}
+                self.rejected.append({"row": row, "id": utterance.id, "seconds": seconds} | why)
+                self._scratch.write(bytes(self.total.nbytes))
+        return [outcome for outcome in outcomes if isinstance(outcome, Extracted)]
+
+    def close(self) -> NDArray[Any]:
+        """Fill in what is known of the recordings only now. Returns their fingerprints."""
+        seen = np.array([(o.signature, o.fingerprint) for o, _ in self._origins], SEEN)
+        self.audio["fingerprint"] = seen["fingerprint"]
+        columns = ["source_rate", "source_channels", "source_samples", "codec", "portable"]
+        sources = self.audio[[*columns, "misdeclared"]]
+        for row, (origin, declared) in enumerate(self._origins):
+            if info := origin.info:
+                error = abs(declared - info.samples / info.rate) if declared else 0
+                sources[row] = *info, error > _DECLARED_PRECISION
+        return seen
+
+    def moments(self) -> NDArray[np.float64]:
+        self._scratch.flush()
+        shape = len(self.audio), *self.total.shape
+        return np.memmap(self._scratch, np.float64, "r", shape=shape)

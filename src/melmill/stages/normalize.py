@@ -1,0 +1,98 @@
+"""A shard's raw features to normalized ones."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from melmill.errors import MelmillError
+from melmill.layout import NORMALIZED, RAW
+from melmill.parallel import chain_in_threads
+from melmill.stages.job import Job
+from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
+from melmill.store.index import Index
+from melmill.store.listing import read_listing
+from melmill.store.rows import CHUNK_FRAMES, Rows
+from melmill.store.shard import ShardReader, checksum_of
+
+if TYPE_CHECKING:
+    from melmill.stages.compute import Compute
+
+Batch = list[tuple[int, Rows]]
+
+
+def run(job: Job) -> None:
+    files = job.layout.shard(NORMALIZED, job.name), job.layout.index(NORMALIZED, job.name)
+    if all(ahead_of_time(file).exists() for file in files):
+        for file in files:
+            ahead_of_time(file).replace(file)
+        return
+
+    with job.clock("start"):
+        from melmill.stages.compute import Compute  # torch, which renaming does without
+    compute = Compute(job)
+    raw = Index.load(job.layout.index(RAW, job.shard.raw))
+    source = _from_stored if job.settings.keep_raw else _from_audio
+    with (
+        create_shard(job, NORMALIZED, files[0]) as writer,
+        closing(source(job, compute, raw)) as batches,
+    ):
+        for batch in job.clock.timed("wait", batches):
+            writer.add(batch)
+            job.report_progress(batch[-1][0])
+    save_normalized_index(writer, compute.provenance(), files[1])
+    options = job.settings.features
+    job.notes["hours"] = int(raw.audio["samples"].sum()) / options.sample_rate / 3600
+
+
+def _from_stored(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:
+    def tasks() -> Iterator[list[int]]:
+        task: list[int] = []
+        total = 0
+        most = compute.lanes.batch_values // max(shard.dim, job.settings.features.hop)
+        for row in shard.stored_rows():
+            frames = len(shard[row])
+            weight = most + 1 if frames > CHUNK_FRAMES else frames  # a long one goes alone
+            if task and total + weight > most:
+                yield task
+                task, total = [], 0
+            task.append(row)
+            total += weight
+        if task:
+            yield task
+
+    # Not closed here: the writer may still be taking a long utterance from it.
+    shard = ShardReader(job.layout.shard(RAW, job.shard.raw), raw)
+    normalize = partial(compute.normalizer().stored, shard, clock=job.clock)
+    return chain_in_threads(normalize, tasks(), job.threads, depth=1)
+
+
+def _from_audio(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:
+    """Computing the raw features again is cheaper than storing them."""
+    from melmill.pipeline.extractor import Extracted
+
+    comparable = raw.about["provenance"] == compute.provenance()
+    rows = set(np.flatnonzero(raw.placement["frames"]).tolist())
+    entries = read_listing(job.layout.listing(job.shard.group.listing), rows)
+    with closing(compute.extractor(normalizes=True).run(entries, job.threads)) as batches:
+        for outcomes in batches:
+            batch: Batch = []
+            for outcome in outcomes:
+                row, _, utterance = outcome.entry
+                frames, _, checksum = raw.placement[row].item()
+                if (
+                    not isinstance(outcome, Extracted)
+                    or outcome.normalized is None
+                    or outcome.origin.fingerprint != raw.audio["fingerprint"][row]
+                    or len(outcome.raw) != frames
+                    or (comparable and checksum_of(outcome.raw) != checksum)
+                ):
+                    raise MelmillError(
+                        f"The audio of '{utterance.id}' ({utterance.audio}) is not what it was "
+                        "when its statistics were gathered. Run the workflow again; if a command "
+                        "gives other samples each time, set keep_raw: true."
+                    )
+                batch.append((row, outcome.normalized))
+            yield batch

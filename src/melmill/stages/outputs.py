@@ -1,0 +1,32 @@
+"""Opens a job's shard for writing, and puts its index beside it."""
+
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from melmill.layout import NORMALIZED
+from melmill.records import Json
+from melmill.stages.job import Job
+from melmill.store.index import AUDIO, Index
+from melmill.store.shard import ShardWriter
+
+
+def create_shard(job: Job, copy: str, path: Path) -> AbstractContextManager[ShardWriter]:
+    settings = job.settings
+    options = {"features": asdict(settings.features)}
+    if copy == NORMALIZED:
+        options |= {"cmvn": asdict(settings.cmvn), "deltas": asdict(settings.deltas)}
+    rows, dim = job.shard.group.utterances, settings.dim(copy)
+    return ShardWriter.create(path, rows, dim, settings.dtype, options, job.clock)
+
+
+def save_normalized_index(writer: ShardWriter, provenance: Json, path: Path) -> None:
+    about = writer.about | {"provenance": provenance}
+    Index(about, writer.placement, np.empty((2, 0)), np.empty(0, AUDIO)).save(path)
+
+
+def ahead_of_time(path: Path) -> Path:
+    """Where extraction leaves a normalized file that it could make in passing."""
+    return path.with_name(f"{path.name}.ready")

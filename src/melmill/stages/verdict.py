@@ -1,0 +1,34 @@
+"""Fails the run if the report does. It is a rule apart, as Snakemake deletes a failed job's files."""
+
+import logging
+
+from melmill.errors import MelmillError
+from melmill.files import read_json
+from melmill.layout import SHARD_RULES
+from melmill.stages.job import Job
+
+log = logging.getLogger(__name__)
+
+
+def run(job: Job) -> None:
+    report = read_json(job.layout.report("report.json"))
+    lines = [f"Verdict: {report['verdict']}. See {job.layout.report('index.html')}"]
+    for check in report["checks"]:
+        if check["status"] != "pass":
+            lines.append(f"  {check['status']}: {check['name']}: {check['found']}. {check['cure']}")
+            lines += [f"    {example}" for example in check["examples"][:3]]
+    if report["verdict"] == "fail":
+        _reopen_failed(job)
+        raise MelmillError("\n".join(lines))
+    log.warning("\n".join(lines))
+
+
+def _reopen_failed(job: Job) -> None:
+    """So that the next run checks those shards again, and makes the damaged ones anew."""
+    for shard in job.plan.shards:
+        receipt = job.layout.receipt("validate", shard.validation)
+        validation = read_json(receipt)
+        for copy in validation["damaged"]:
+            job.layout.receipt(SHARD_RULES[copy], shard.name(copy)).unlink()
+        if validation["failed"]:
+            receipt.unlink()

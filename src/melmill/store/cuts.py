@@ -1,0 +1,103 @@
+"""Lhotse's MonoCut for a stored utterance, built as plain JSON."""
+
+from melmill import lengths
+from melmill.audio import AudioInfo
+from melmill.layout import RAW
+from melmill.options import FeatureOptions
+from melmill.records import Json, Utterance, with_speed
+from melmill.timeline import MAX_OVERSHOOT, Timeline, at_speed
+
+_LHOTSE_TYPES = {"fbank": "kaldi-fbank", "mfcc": "kaldi-mfcc", "whisper": "whisper-fbank"}
+
+
+def feature_type(options: FeatureOptions, copy: str) -> str:
+    """Lhotse mixes features by their type, so those that it would mix wrongly get one of ours."""
+    if copy != RAW:
+        return f"melmill-normalized-{options.type}"
+    return _LHOTSE_TYPES[options.type] if options.use_log_fbank else "melmill-linear-fbank"
+
+
+def cut(
+    utterance: Utterance, info: AudioInfo, samples: int, options: FeatureOptions, stored: Json
+) -> Json:
+    """`stored` has the `type`, `num_frames`, `num_features` and `storage_*` of its features."""
+    rate, hop = options.sample_rate, options.hop
+    if lengths.frame_count(samples, options.window, hop, False) != stored["num_frames"]:
+        samples = stored["num_frames"] * hop  # Lhotse cannot describe snipped edges otherwise
+    timeline = Timeline(utterance, info.rate, rate)
+    recording_id = with_speed(utterance.recording_id, utterance.speed)
+    index = utterance.channel or 0
+    channel = index if utterance.channel_id is None else utterance.channel_id
+    span = {"start": timeline.start, "duration": samples / rate}
+    place = {"recording_id": recording_id or utterance.id, "channel": channel}
+
+    result = {"id": utterance.id, **span, "channel": channel}
+    result["supervisions"] = [
+        _supervision(given, utterance, span["duration"], rate) | place
+        for given in utterance.supervisions
+    ]
+    result["features"] = stored | {
+        "frame_shift": hop / rate,
+        "sampling_rate": rate,
+        **span,
+        "recording_id": place["recording_id"],
+        "channels": channel,
+    }
+    if info.portable and channel >= index:
+        channels = list(range(channel - index, channel - index + info.channels))
+        recording = _recording(utterance, info, timeline, channels)
+        result["recording"] = {"id": place["recording_id"]} | recording
+    if utterance.custom:
+        result["custom"] = utterance.custom
+    result["type"] = "MonoCut"
+    return result
+
+
+def _supervision(given: Json, utterance: Utterance, cut_duration: float, rate: int) -> Json:
+    speed = utterance.speed
+    start, duration = at_speed(given.get("start", 0), speed, rate), given.get("duration")
+    if duration is not None:
+        duration = at_speed(duration, speed, rate)
+    # A small excess comes of clamping or snipping. A large one is how the corpus was cut.
+    if duration is None or 0 < start + duration - cut_duration <= 2 * MAX_OVERSHOOT:
+        start = min(start, cut_duration - 1 / rate)
+        duration = round(cut_duration - start, 8)
+    name = with_speed(given.get("id"), speed) or utterance.id
+    result = given | {"id": name, "start": start, "duration": duration}
+    if speed != 1 and given.get("alignment"):
+        result["alignment"] = {
+            kind: [_aligned_at_speed(item, speed, rate) for item in items]
+            for kind, items in given["alignment"].items()
+        }
+    return result
+
+
+def _aligned_at_speed(item: list[float] | Json, speed: float, rate: int) -> list[float] | Json:
+    if isinstance(item, dict):
+        return item | {key: at_speed(item[key], speed, rate) for key in ("start", "duration")}
+    symbol, start, duration, *score = item
+    return [symbol, at_speed(start, speed, rate), at_speed(duration, speed, rate), *score]
+
+
+def _recording(
+    utterance: Utterance, info: AudioInfo, timeline: Timeline, channels: list[int]
+) -> Json:
+    samples = timeline.recording_length(info.samples)
+    kind = "command" if utterance.piped else "file"
+    recording = {
+        "sources": [{"type": kind, "channels": channels, "source": utterance.audio}],
+        "sampling_rate": timeline.rate,
+        "num_samples": samples,
+        "duration": samples / timeline.rate,
+        "channel_ids": channels,
+    }
+    if timeline.transforms:
+        recording["transforms"] = [_transform(*transform) for transform in timeline.transforms]
+    return recording
+
+
+def _transform(kind: str, value: float, rate_before: int) -> Json:
+    if kind == "resample":
+        rates = {"source_sampling_rate": rate_before, "target_sampling_rate": int(value)}
+        return {"name": "Resample", "kwargs": rates}
+    return {"name": kind.capitalize(), "kwargs": {"factor": value}}

@@ -1,0 +1,80 @@
+"""The file beside each shard that says what it holds, where, and how it was made."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melmill.errors import MelmillError
+from melmill.files import atomic
+from melmill.plan import check_format
+from melmill.records import Json
+from melmill.version import FORMAT_VERSION
+
+PLACEMENT = np.dtype([("frames", "<i8"), ("offset", "<i8"), ("checksum", "<u8")])
+"""Where an utterance lies in the HDF5 file. Without frames it was rejected; without an offset it
+was not stored."""
+
+AUDIO = np.dtype(
+    [
+        ("samples", "<i8"),  # at the features' rate
+        ("source_rate", "<i4"),
+        ("source_channels", "<i4"),
+        ("source_samples", "<i8"),  # of the whole recording
+        ("codec", "S24"),
+        ("portable", "?"),  # Lhotse can load the recording
+        ("clamped", "?"),  # the segment passed the end of its recording
+        ("misdeclared", "?"),  # the corpus gave the recording another duration
+        ("fingerprint", "<u8"),
+    ]
+)
+
+
+class DamagedError(MelmillError):
+    """A stored file that is not as it was written."""
+
+
+@dataclass(frozen=True)
+class Index:
+    about: Json
+    """`dim`, `dtype`, `size`, `structure_checksum`, `provenance` and, if raw, `rejected`."""
+    placement: NDArray[Any]
+    moments: NDArray[np.float64]
+    """The CMVN statistics of the whole shard."""
+    audio: NDArray[Any]
+    """Only a raw shard's index fills this in."""
+
+    def save(self, path: Path, utterance_moments: NDArray[np.float64] | None = None) -> None:
+        about = json.dumps({"format_version": FORMAT_VERSION} | self.about, sort_keys=True)
+        arrays: dict[str, Any] = {
+            "about": np.frombuffer(about.encode(), np.uint8),
+            "placement": self.placement,
+            "moments": self.moments,
+            "audio": self.audio,
+        }
+        if utterance_moments is not None:
+            arrays["utterance_moments"] = utterance_moments
+        with atomic(path) as file:
+            np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        about, *arrays = read_arrays(path, "about", "placement", "moments", "audio")
+        index = cls(json.loads(about.tobytes()), *arrays)
+        check_format(index.about["format_version"], path)
+        return index
+
+
+def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
+    """Some members of an index, without the cost of the others."""
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            return [archive[name] for name in names]
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
+        raise DamagedError(
+            f"{path} is damaged ({error}). Run `melmill verify` on the output, then the workflow."
+        ) from None

@@ -1,0 +1,60 @@
+"""Reads a shard back, and says how it differs from what was written."""
+
+import os
+from collections.abc import Iterator
+
+import h5py
+import numpy as np
+import xxhash
+
+from melmill.parallel import chain_in_threads, chunked
+from melmill.store.rows import chunks
+from melmill.store.shard import ShardReader, structure_checksum
+
+_ROWS_PER_TASK = 256
+
+Fault = tuple[str, int | None, str]
+"""The check that failed, the row if it concerns one, and what was found."""
+
+
+def faults(shard: ShardReader, threads: int) -> Iterator[Fault]:
+    about = shard.index.about
+    size = os.fstat(shard.file.fileno()).st_size
+    if size != about["size"]:
+        yield "checksums", None, f"has {size} bytes, but was written with {about['size']}"
+        return
+    frame_bytes = shard.dim * shard.dtype.itemsize
+    found = structure_checksum(shard.file, shard.index.placement, frame_bytes)
+    if found != about["structure_checksum"]:
+        yield "checksums", None, "has a damaged HDF5 structure"
+        return
+    tasks = chunked(shard.stored_rows(), _ROWS_PER_TASK)
+    with h5py.File(shard.path, "r", locking=False) as hdf5:
+
+        def check(rows: list[int]) -> list[list[Fault]]:
+            return [[*_shape_faults(shard, hdf5, rows), *_value_faults(shard, rows)]]
+
+        for found_faults in chain_in_threads(check, tasks, threads, depth=1):
+            yield from found_faults
+
+
+def _shape_faults(shard: ShardReader, hdf5: h5py.File, rows: list[int]) -> Iterator[Fault]:
+    """Lhotse goes by HDF5's own records, which have to agree with the index."""
+    for row in rows:
+        frames, offset, _ = shard.index.placement[row].item()
+        dataset = h5py.h5d.open(hdf5.id, b"%d" % row)
+        found, expected = (dataset.shape, dataset.get_offset()), ((frames, shard.dim), offset)
+        if found != expected:
+            yield "shapes", row, f"has shape and offset {found}, not {expected}"
+
+
+def _value_faults(shard: ShardReader, rows: list[int]) -> Iterator[Fault]:
+    for row in rows:
+        state, finite = xxhash.xxh3_64(), True
+        for chunk in chunks(shard[row]):
+            state.update(chunk.data)
+            finite &= bool(np.isfinite(chunk).all())
+        if state.intdigest() != shard.index.placement["checksum"][row]:
+            yield "checksums", row, "differs from what was written"
+        elif not finite:
+            yield "finite", row, "holds values that are not finite"

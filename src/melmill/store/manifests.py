@@ -1,0 +1,55 @@
+"""Gzipped JSON lines. Gzip members may follow one another, so parts are compressed apart."""
+
+import gzip
+import json
+import random
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from melmill.files import atomic
+from melmill.records import Json
+
+_LEVEL = 4  # twice as fast as gzip's usual 6, and a tenth larger
+_PILE_LINES = 200_000
+
+_encode = json.JSONEncoder(check_circular=False).encode
+
+
+def compress(records: Iterable[Json]) -> bytes:
+    return _compress("".join(f"{_encode(record)}\n" for record in records).encode())
+
+
+def write_parts(path: Path, parts: Iterable[bytes]) -> None:
+    with atomic(path) as file:
+        file.writelines(parts)
+
+
+def read_lines(path: Path) -> Iterator[bytes]:
+    with gzip.open(path) as file:
+        yield from file
+
+
+def write_shuffled(path: Path, sources: Sequence[Path], lines: int, seed: int) -> None:
+    """A uniform shuffle of about `lines` lines: they go to random piles, and each is shuffled."""
+    generator = random.Random(seed)
+    count = 1 + lines // _PILE_LINES
+    with ExitStack() as stack:
+        piles = [stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for _ in range(count)]
+        for source in sources:
+            for line in read_lines(source):
+                generator.choice(piles).write(line)
+        write_parts(path, (_shuffled(pile, generator) for pile in piles))
+
+
+def _shuffled(pile: BinaryIO, generator: random.Random) -> bytes:
+    pile.seek(0)
+    lines = pile.readlines()
+    generator.shuffle(lines)
+    return _compress(b"".join(lines))
+
+
+def _compress(text: bytes) -> bytes:
+    return gzip.compress(text, _LEVEL, mtime=0)

@@ -1,0 +1,128 @@
+"""Two ways to run melmill on a config: `snakemake`, as users do, and `mill`, many times quicker."""
+
+import gzip
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import h5py
+import yaml
+
+from melmill.driver.run import Run
+from melmill.layout import Layout
+from melmill.plan import Plan
+from melmill.stages.runner import run_job
+
+ROOT = Path(__file__).parents[1]
+
+
+class Output:
+    """What a run left behind."""
+
+    def __init__(self, root, ran=()):
+        self.root, self.ran = Path(root), list(ran)
+
+    @property
+    def plan(self):
+        return Plan.load(Layout(self.root))
+
+    @property
+    def report(self):
+        return json.loads((self.root / "report" / "report.json").read_text())
+
+    def manifest(self, copy="raw", split="train"):
+        return self.plan.layout.manifest(copy, self.plan.settings.name, split)
+
+    def cuts(self, copy="raw", split="train"):
+        """By id, as plain JSON."""
+        with gzip.open(self.manifest(copy, split)) as lines:
+            return {cut["id"]: cut for cut in map(json.loads, lines)}
+
+    def features(self, copy="raw", split="train"):
+        """By id, read the way Lhotse reads them."""
+        found = {}
+        for name, cut in self.cuts(copy, split).items():
+            with h5py.File(cut["features"]["storage_path"]) as shard:
+                found[name] = shard[cut["features"]["storage_key"]][:]
+        return found
+
+    def digests(self):
+        """Of the shards, manifests and statistics, leaving out where the output lies."""
+        found = {}
+        for folder in ("raw", "normalized", "cmvn"):
+            for path in filter(Path.is_file, (self.root / folder).rglob("*")):
+                content = path.read_bytes()
+                if path.suffix == ".gz":
+                    here = json.dumps(str(self.root.resolve()))[1:-1]
+                    content = gzip.decompress(content).replace(here.encode(), b"")
+                found[str(path.relative_to(self.root))] = hashlib.sha256(content).hexdigest()
+        return found
+
+
+def mill(output, threads=1, gpu=False, **config):
+    """The real planner and stages, in this process. `ran` lists the rule of each job it took."""
+    limits = {"_cores": SimpleNamespace(value=1), "gpu": SimpleNamespace(value=int(gpu))}
+    workflow = SimpleNamespace(
+        is_main_process=True,
+        dryrun=False,
+        local_exec=True,
+        executor_plugin="in this process",
+        global_resources=limits,
+        register_resource=lambda *_: None,
+    )
+    run = Run(_plain({"output": output} | config), workflow)
+    ran = []
+    try:
+        run.everything(None)
+        order = ["extract", "stats", "speaker_stats", "normalize", "validate"]
+        jobs = sorted(run.plan.jobs(), key=lambda job: [*order, job[0]].index(job[0]))
+        for rule, name in jobs:
+            if not run.plan.is_done(rule, name):
+                run.layout.receipt(rule, name).unlink(missing_ok=True)
+                run_job(run.layout, rule, name, threads, gpu)
+                ran.append(rule)
+    finally:
+        run.end()
+    return Output(output, ran)
+
+
+def snakemake_command(folder, config, *flags):
+    """To be run in `folder`, where this writes the config."""
+    (folder / "config.yaml").write_text(yaml.safe_dump(_plain(config), sort_keys=False))
+    cores = [] if "--cores" in flags else ["--cores", "2"]
+    snakefile = ["--snakefile", str(ROOT / "Snakefile")]
+    return [
+        sys.executable,
+        "-m",
+        "snakemake",
+        *flags,
+        *snakefile,
+        *cores,
+        "--configfile=config.yaml",
+    ]
+
+
+def snakemake(folder, config, *flags, succeeds=True, env=None):
+    """`ran` lists the rule of each job that ran, or would in a dry run; `said` is all it printed."""
+    done = subprocess.run(
+        snakemake_command(folder, config, *flags),
+        cwd=folder,
+        env=os.environ | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert (done.returncode == 0) == succeeds, done.stdout
+    heads = (line.removeprefix("local") for line in done.stdout.splitlines())
+    ran = [head[5:-1] for head in heads if head.startswith("rule ") and head != "rule all:"]
+    output = Output(folder / config.get("output", "results"), sorted(ran))
+    output.said = done.stdout
+    return output
+
+
+def _plain(config):
+    return json.loads(json.dumps(config, default=str))

@@ -1,0 +1,38 @@
+rule extract:
+    """Decode and resample a shard; store its raw features and their moments."""
+    input:
+        RUN.inputs("extract"),
+    output:
+        RUN.outputs("extract"),
+        receipt=RUN.receipt("extract"),
+    log:
+        RUN.log("extract"),
+    conda:
+        ENVIRONMENT
+    threads: RUN.threads("extract")
+    resources:
+        gpu=RUN.gpus,
+        mem_mb=RUN.memory_mb("extract"),
+        runtime=RUN.minutes,
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --threads {threads} --gpus {resources.gpu} --log {log:q}"
+
+
+rule stats:
+    """Add the shards' moments up to the global statistics."""
+    input:
+        RUN.inputs("stats"),
+    output:
+        RUN.outputs("stats"),
+        receipt=RUN.receipt("stats"),
+    log:
+        RUN.log("stats"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --log {log:q}"

@@ -1,0 +1,40 @@
+if RUN.has("speaker_stats"):
+
+    rule speaker_stats:
+        """Give each utterance the statistics of its speaker."""
+        input:
+            RUN.inputs("speaker_stats"),
+        output:
+            str(RUN.layout.speakers_ready),
+            receipt=RUN.receipt("speaker_stats"),
+        log:
+            RUN.log("speaker_stats"),
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            job=RUN.command,
+        shell:
+            "{params.job:q} --log {log:q}"
+
+
+rule normalize:
+    """Apply CMVN and deltas to a shard."""
+    input:
+        RUN.inputs("normalize"),
+    output:
+        RUN.outputs("normalize"),
+        receipt=RUN.receipt("normalize"),
+    log:
+        RUN.log("normalize"),
+    conda:
+        ENVIRONMENT
+    threads: RUN.threads("normalize")
+    resources:
+        gpu=RUN.gpus,
+        mem_mb=RUN.memory_mb("normalize"),
+        runtime=RUN.minutes,
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --threads {threads} --gpus {resources.gpu} --log {log:q}"

@@ -1,0 +1,39 @@
+rule publish_stats:
+    """Write the global statistics for each toolkit."""
+    input:
+        RUN.inputs("publish_stats"),
+    output:
+        RUN.outputs("publish_stats"),
+        receipt=RUN.receipt("publish_stats"),
+    log:
+        RUN.log("publish_stats"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --log {log:q}"
+
+
+for copy in RUN.settings.copies:
+
+    rule:
+        """Write Lhotse manifests."""
+        name:
+            f"publish_{copy}"
+        input:
+            RUN.inputs(f"publish_{copy}"),
+        output:
+            RUN.outputs(f"publish_{copy}"),
+            receipt=RUN.receipt(f"publish_{copy}"),
+        log:
+            RUN.log(f"publish_{copy}"),
+        localrule: True
+        conda:
+            ENVIRONMENT
+        threads: RUN.local_threads
+        params:
+            job=RUN.command,
+        shell:
+            "{params.job:q} --threads {threads} --log {log:q}"

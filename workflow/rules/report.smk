@@ -1,0 +1,53 @@
+rule validate:
+    """Read a shard back, and recompute a sample of it in float64."""
+    input:
+        RUN.inputs("validate"),
+    output:
+        receipt=RUN.receipt("validate"),
+    log:
+        RUN.log("validate"),
+    conda:
+        ENVIRONMENT
+    threads: RUN.threads("validate")
+    resources:
+        mem_mb=RUN.memory_mb("validate"),
+        runtime=RUN.minutes,
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --threads {threads} --log {log:q}"
+
+
+rule report:
+    """Account for every utterance, and give the verdict."""
+    input:
+        RUN.inputs("report"),
+    output:
+        RUN.outputs("report"),
+        receipt=RUN.receipt("report"),
+    log:
+        RUN.log("report"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --log {log:q}"
+
+
+rule verdict:
+    """Fail the run if the verdict is `fail`."""
+    input:
+        RUN.inputs("verdict"),
+    output:
+        receipt=RUN.receipt("verdict"),
+    log:
+        RUN.log("verdict"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=RUN.command,
+    shell:
+        "{params.job:q} --log {log:q}"
