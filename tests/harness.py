@@ -107,7 +107,7 @@ def snakemake_command(folder, config, *flags):
 
 
 def snakemake(folder, config, *flags, succeeds=True, env=None):
-    """`ran` lists the rule of each job that ran, or would in a dry run; `said` is all it printed."""
+    """`ran` lists the rule of each job, in a dry run too; `said` is all that it printed."""
     done = subprocess.run(
         snakemake_command(folder, config, *flags),
         cwd=folder,

@@ -92,7 +92,7 @@ def _source(split: str, source: Json, channel: int) -> Source:
         (source.get("min_duration") or 0) <= (source.get("max_duration") or float("inf")),
         f"corpus.{split}: min_duration is above max_duration, which leaves nothing.",
     )
-    rest = {"channel": channel} | {k: v for k, v in source.items() if k not in _LOCATION_KEYS}
+    rest: Json = {"channel": channel} | {k: v for k, v in source.items() if k not in _LOCATION_KEYS}
     return Source(location, speeds=[float(s) for s in rest.pop("speeds", [1])], **rest)
 
 

@@ -9,10 +9,9 @@ from melmill import version
 from melmill.files import digest
 from melmill.layout import NORMALIZED, Layout
 from melmill.plan import Group, Inventory, Plan, Shard
+from melmill.report import REPORT_FILES
 from melmill.settings import Settings
 from melmill.store import cmvn_files, kaldi_matrix
-
-REPORT_FILES = ("report.json", "rejected.tsv", "index.html")
 
 
 def make_plan(

@@ -1,4 +1,4 @@
-"""Fails the run if the report does. It is a rule apart, as Snakemake deletes a failed job's files."""
+"""Fails the run if the report does. A rule apart, as Snakemake deletes a failed job's files."""
 
 import logging
 
