@@ -15,11 +15,13 @@ from melmill.cuda import flac
 from melmill.dither import dither_key
 from melmill.errors import Rejected
 from melmill.frontend import Frontend
+from melmill.levels import Levels
 from melmill.parallel import chain_in_threads
 from melmill.pipeline import loader
 from melmill.pipeline.lane import Lanes
 from melmill.pipeline.loader import Clip, Flac, LongClip, Origin, Refusal
 from melmill.pipeline.long_audio import stream_to_disk
+from melmill.pipeline.meter import Meter
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
 from melmill.ragged import Ragged
 from melmill.settings import Settings
@@ -33,6 +35,7 @@ class Extracted(NamedTuple):
     origin: Origin
     length: int
     clamped: bool
+    levels: Levels
     moments: NDArray[np.float64]
     raw: Rows
     normalized: Rows | None
@@ -54,6 +57,7 @@ class Extractor:
         self._settings, self._options = settings, settings.features
         self._frontend, self._lanes, self._normalizer = frontend, lanes, normalizer
         self._scratch, self._clock = scratch, clock
+        self._meter = Meter(frontend.launcher)
         self.decoded: Counter[str] = Counter()
         """Utterances by decoder: `gpu`, `cpu`, and `cpu_after_gpu` where the GPU had doubts."""
         self._counting = threading.Lock()
@@ -151,6 +155,7 @@ class Extractor:
     def _features(self, clips: list[Clip], audio: Ragged) -> list[Extracted]:
         """For clips that take the same resampling steps. The values arrive after `wait`."""
         frontend, lanes, dtype = self._frontend, self._lanes, self._settings.dtype
+        levels = lanes.download(self._meter.measure(audio))
         sizes = np.array([c.timeline.step_lengths(c.decoded, c.length) for c in clips], np.int64)
         for (source, target), lengths in zip(clips[0].timeline.steps, sizes.T, strict=True):
             audio = frontend.resample(audio, source, target, lengths)
@@ -172,21 +177,22 @@ class Extractor:
             normalized = lanes.download_items(result, dtype)
         return [
             Extracted(clip.entry, clip.origin, clip.length, clip.clamped, *computed)
-            for clip, *computed in zip(clips, moments, raw, normalized, strict=True)
+            for clip, *computed in zip(clips, levels, moments, raw, normalized, strict=True)
         ]
 
     def _stream(self, clip: LongClip) -> Outcome:
+        key = self._key(clip.entry)
         with self._clock("stream"):
             try:
-                raw, length, clamped = stream_to_disk(
-                    clip, self._key(clip.entry), self._settings, self._frontend, self._scratch
+                raw, length, clamped, levels = stream_to_disk(
+                    clip, key, self._settings, self._frontend, self._meter, self._scratch
                 )
             except Rejected as why:
                 return Refusal(clip.entry, clip.origin, why.with_traceback(None))
             moments = moments_of_long(raw, self._frontend, self._lanes)
         self._count("cpu", 1)
         normalized = self._normalizer.long(raw, clip.entry.row) if self._normalizer else None
-        return Extracted(clip.entry, clip.origin, length, clamped, moments, raw, normalized)
+        return Extracted(clip.entry, clip.origin, length, clamped, levels, moments, raw, normalized)
 
     def _key(self, entry: Entry) -> int:
         return dither_key(self._options.seed, entry.utterance.id)

@@ -12,16 +12,19 @@ from numpy.typing import NDArray
 
 from melmill import whisper
 from melmill.frontend import Frontend
+from melmill.levels import NOTHING, Levels, combine
 from melmill.pipeline.loader import LongClip, checked_length
+from melmill.pipeline.meter import Meter
+from melmill.ragged import Ragged
 from melmill.settings import Settings
 from melmill.store.rows import FileRows, Rows
 from melmill.streaming import FeatureStream, ResampleStream
 
 
 def stream_to_disk(
-    clip: LongClip, key: int, settings: Settings, frontend: Frontend, scratch: Path
-) -> tuple[Rows, int, bool]:
-    """The features, the length in samples, and whether that was clamped.
+    clip: LongClip, key: int, settings: Settings, frontend: Frontend, meter: Meter, scratch: Path
+) -> tuple[Rows, int, bool, Levels]:
+    """The features, the length in samples, whether that was clamped, and the source's levels.
 
     They cannot go straight to the shard, where a dataset needs its size before its values.
     """
@@ -35,15 +38,18 @@ def stream_to_disk(
             samples = resampler.push(samples)
         spool.append(framer.push(samples))
 
-    decoded = 0
+    decoded, levels = 0, NOTHING
     for block in _in_pieces(clip.blocks):
+        samples = torch.from_numpy(block).to(frontend.device).contiguous()
+        measured = meter.measure(Ragged.packed(samples, [len(samples)]), decoded)
         decoded += len(block)
-        feed(torch.from_numpy(block), resamplers)
+        feed(samples, resamplers)
+        levels = combine(levels, measured[0].cpu().numpy())
     length, clamped = checked_length(timeline, decoded, options)
     for at, size in enumerate(timeline.step_lengths(decoded, length)):
         feed(resamplers[at].finish(size), resamplers[at + 1 :])
     spool.append(framer.finish())
-    return spool, length, clamped
+    return spool, length, clamped, levels
 
 
 def _in_pieces(blocks: Iterator[NDArray[Any]], size: int = 1 << 22) -> Iterator[NDArray[Any]]:

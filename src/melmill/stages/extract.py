@@ -11,6 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from melmill.files import atomic
 from melmill.fingerprint import SEEN
 from melmill.layout import NORMALIZED, RAW
+from melmill.levels import LEVELS
 from melmill.pipeline.extractor import Extracted, Outcome
 from melmill.pipeline.loader import Origin
 from melmill.records import Json
@@ -101,7 +102,10 @@ class _Ledger:
                 why = {"reason": outcome.why.reason, "detail": outcome.why.detail}
                 self.rejected.append({"row": row, "id": utterance.id, "seconds": seconds} | why)
                 self._scratch.write(bytes(self.total.nbytes))
-        return [outcome for outcome in outcomes if isinstance(outcome, Extracted)]
+        done = [outcome for outcome in outcomes if isinstance(outcome, Extracted)]
+        levels = np.array([outcome.levels for outcome in done], np.int64).reshape(-1).view(LEVELS)
+        self.audio["levels"][[outcome.entry.row for outcome in done]] = levels
+        return done
 
     def close(self) -> NDArray[Any]:
         """Fill in what is known of the recordings only now. Returns their fingerprints."""

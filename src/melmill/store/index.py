@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from melmill.errors import MelmillError
 from melmill.files import atomic
+from melmill.levels import LEVELS
 from melmill.plan import check_format
 from melmill.records import Json
 from melmill.version import FORMAT_VERSION
@@ -30,6 +31,7 @@ AUDIO = np.dtype(
         ("clamped", "?"),  # the segment passed the end of its recording
         ("misdeclared", "?"),  # the corpus gave the recording another duration
         ("fingerprint", "<u8"),
+        ("levels", LEVELS),  # of the utterance's samples before resampling
     ]
 )
 
