@@ -14,6 +14,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/snakemake --lint
 	$(BIN)/snakefmt --check Snakefile workflow
 
@@ -21,7 +22,7 @@ lint: .venv/installed
 kaldi: .kaldi
 
 .kaldi:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.kaldi --channel conda-forge 'kaldi=5.5.1172=cpu*'
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.kaldi" --channel conda-forge 'kaldi=5.5.1172=cpu*'
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
