@@ -25,7 +25,7 @@ def noise(key: int, frames: NDArray[np.int64], window: int) -> NDArray[np.float6
     """Standard normal noise, a row of `window` samples for each frame number."""
     frame_keys = _splitmix(np.array([key], np.uint64), frames)
     bits = _splitmix(frame_keys[:, None], np.arange((window + 1) // 2))
-    radius = np.sqrt(-2 * np.log(_uniform(bits >> 32)))
+    radius = np.sqrt(-2 * np.log(_uniform(bits >> np.uint64(32))))
     angle = 2 * np.pi * _uniform(bits)
     pairs = np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
     return pairs.reshape(len(frames), 2 * bits.shape[1])[:, :window]

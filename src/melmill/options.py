@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -55,6 +56,12 @@ def unknown_key(key: str, known: list[str], where: str) -> ConfigError:
     close = get_close_matches(str(key), known, n=1)
     cure = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."
     return ConfigError(f"Unknown key '{key}' in {where}. {cure}")
+
+
+@cache
+def _truncated_samples(milliseconds: float, rate: int) -> int:
+    # Kaldi holds the duration in float32 and multiplies in this order.
+    return int(rate * 0.001 * float(np.float32(milliseconds)))
 
 
 def _changed(options: Any) -> list[str]:
@@ -120,12 +127,12 @@ class FeatureOptions:
     @property
     def window(self) -> int:
         """Samples in a frame."""
-        return self._truncated_samples(self.frame_length)
+        return _truncated_samples(self.frame_length, self.sample_rate)
 
     @property
     def hop(self) -> int:
         """Samples between frames."""
-        return self._truncated_samples(self.frame_shift)
+        return _truncated_samples(self.frame_shift, self.sample_rate)
 
     @property
     def fft_size(self) -> int:
@@ -176,10 +183,6 @@ class FeatureOptions:
 
     def num_frames(self, samples: Any) -> Any:
         return lengths.frame_count(samples, self.window, self.hop, self.snip_edges)
-
-    def _truncated_samples(self, milliseconds: float) -> int:
-        # Kaldi holds the duration in float32 and multiplies in this order.
-        return int(self.sample_rate * 0.001 * float(np.float32(milliseconds)))
 
     def _check_type(self) -> None:
         require(

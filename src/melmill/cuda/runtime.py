@@ -59,7 +59,7 @@ class Gpu(Launcher):
         index = torch.device(device).index
         self.device = torch.device("cuda", torch.cuda.current_device() if index is None else index)
         properties = torch.cuda.get_device_properties(self.device)
-        self.max_shared_bytes = properties.shared_memory_per_block_optin
+        self.max_shared_bytes = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         if blocks == 0:

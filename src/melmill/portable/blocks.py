@@ -52,13 +52,3 @@ def signals(excerpts: Excerpts, outputs: torch.Tensor) -> Iterator[tuple[int, Si
     for index, fields in enumerate(zip(excerpts.held, *bounds, places, strict=True)):
         if excerpts.counts[index]:
             yield index, Signal(*fields)
-
-
-def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """A float32 matrix product that TF32, bfloat16 and autocast cannot reach.
-
-    Their switches belong to the whole process, so they are avoided rather than turned off.
-    """
-    if left.is_cpu and torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee"):  # type: ignore[attr-defined]
-        return torch.mm(left, right, out=left.new_empty(len(left), right.shape[1]))
-    return torch.mm(left.double(), right.double()).float()

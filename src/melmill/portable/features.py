@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from melmill import filters
 from melmill.options import FeatureOptions
 from melmill.portable import dither
-from melmill.portable.blocks import Signal, product, signals
+from melmill.portable.blocks import Signal, signals
+from melmill.portable.sparse import SparseMatrix
 from melmill.ragged import Excerpts
 
 CPU_BLOCK_FRAMES = 128
@@ -39,12 +40,13 @@ class _Extractor:
     vectorized part of a loop, and where that ends depends on the number of threads."""
 
     def __init__(self, options: FeatureOptions, warp: float, device: torch.device) -> None:
-        on_device = partial(torch.tensor, dtype=torch.float32, device=device)
         self.options = options
         self.size = CPU_BLOCK_FRAMES if device.type == "cpu" else GPU_BLOCK_FRAMES
-        self.window = on_device(filters.window(options))
-        self.bank = on_device(filters.mel_bank(options, warp))
-        self.dct = on_device(filters.cepstral_matrix(options)) if options.type == "mfcc" else None
+        self.window = torch.tensor(filters.window(options), dtype=torch.float32, device=device)
+        self.bank = SparseMatrix.from_dense(filters.mel_bank(options, warp).T, device)
+        self.dct = None
+        if options.type == "mfcc":
+            self.dct = SparseMatrix.from_dense(filters.cepstral_matrix(options).T, device)
 
     def block(self, signal: Signal, key: int, padded: torch.Tensor, first: int) -> torch.Tensor:
         options = self.options
@@ -90,12 +92,13 @@ class _Extractor:
     def _from_spectrum(self, spectrum: torch.Tensor) -> torch.Tensor:
         options = self.options
         torch.view_as_real(spectrum).square_()
-        power = (spectrum.real + spectrum.imag)[:, :-1]
-        values = product(power if options.use_power else power.sqrt_(), self.bank)
+        power = self.window.new_empty(spectrum.T.shape)  # a row for each bin
+        torch.add(spectrum.real.T, spectrum.imag.T, out=power)
+        values = self.bank @ (power if options.use_power else power.sqrt_())
         if options.use_log_fbank:
             values.clamp_(min=options.mel_floor)
             values = values.log10_() if options.type == "whisper" else values.log_()
-        return values if self.dct is None else product(values, self.dct)
+        return (values if self.dct is None else self.dct @ values).T
 
 
 _extractor = lru_cache(maxsize=64)(_Extractor)

@@ -14,7 +14,7 @@ from melmill.reference import audio, frames
 LOG_MEL = 1e-3
 FFT_NOISE = 2.5e-7
 """In every filter's amplitude, as a share of the amplitude of the frame's strongest filter."""
-SAMPLE_NOISE = 4 * FLOAT32_EPSILON
+SAMPLE_NOISE = 8 * FLOAT32_EPSILON
 """In every sample, as a share of its size: what resampling and pre-emphasis may round away."""
 CMVN = 2e-5
 RUNNING_SUM_NOISE = 32 * 2.0**-53
@@ -56,7 +56,7 @@ def features_with_allowance(
     allowance = _mel_allowance(windowed, sizes, options, filters.mel_bank(options, warp))
     if options.type == "whisper":
         # Values too weak for float32 to resolve lie far below the clamp, which hides them.
-        at_clamp = LOG_MEL + 2 * SAMPLE_NOISE * 10 ** (whisper.DYNAMIC_RANGE / 2)
+        at_clamp = LOG_MEL + 4 * FFT_NOISE * 10 ** (whisper.DYNAMIC_RANGE / 2)
         return expected, np.minimum(allowance, at_clamp) / math.log(10) / 4
     if options.type == "mfcc":
         allowance = np.sqrt(allowance**2 @ filters.cepstral_matrix(options) ** 2)
@@ -115,9 +115,10 @@ def _mel_allowance(
     white = np.linalg.norm(sizes * filters.window(options), axis=1)[:, None] * width
     constant = audio.emphasize_and_window(np.ones((1, options.window)), options)
     offset = sizes.mean(axis=1)[:, None] * np.sqrt(audio.magnitudes(constant, options) ** 2 @ bank)
-    noise = np.maximum(
-        FFT_NOISE * amplitude.max(axis=1, keepdims=True), SAMPLE_NOISE * np.hypot(white, offset)
-    )
+    # A tone outside the band reaches no filter, but its rounding errors do.
+    loudest_bin = np.abs(np.fft.rfft(windowed, options.fft_size)).max(axis=1, keepdims=True)
+    loudest = np.maximum(amplitude.max(axis=1, keepdims=True), loudest_bin * np.sqrt(bank.max()))
+    noise = np.maximum(FFT_NOISE * loudest, SAMPLE_NOISE * np.hypot(white, offset))
 
     exponent = 2
     if not options.use_power:

@@ -1,0 +1,154 @@
+"""Times the kernels beside their peers, on real speech that is already on the device.
+
+    python -m benchmarks.kernels FOLDER_OF_RECORDINGS
+
+Without a GPU, only the row for one CPU core is printed.
+"""
+
+import argparse
+import platform
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import lhotse
+import numpy as np
+import torch
+import torchaudio
+from numpy.typing import NDArray
+
+from benchmarks import speech
+from melmill.frontend import Frontend
+from melmill.options import CmvnOptions, FeatureOptions
+from melmill.ragged import Ragged
+
+PEER_BATCH_SIZES = (16, 64, 256, 1024)
+CPU_HOURS = 0.1
+REPEATS = 9
+
+
+class Timing(NamedTuple):
+    """In milliseconds for an hour of audio."""
+
+    median: float
+    least: float
+    most: float
+
+    def __str__(self) -> str:
+        digits = 0 if self.median > 100 else 3
+        return f"{self.median:,.{digits}f} ({self.least:,.{digits}f} to {self.most:,.{digits}f})"
+
+
+def measure(work: Callable[[], object], hours: float, on_gpu: bool = True) -> Timing:
+    """Wall time from an idle device to an idle device, so the host's share counts too."""
+    times = []
+    for _ in range(2 + REPEATS):
+        start = time.perf_counter()
+        work()
+        if on_gpu:
+            torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) * 1000 / hours)
+    warm = times[2:]
+    return Timing(float(np.median(warm)), min(warm), max(warm))
+
+
+def best_padded(layer: torch.nn.Module, audio: Ragged, hours: float) -> tuple[int, Timing]:
+    """The peer's best batch size. Sorting, padding and conversion to float are not timed."""
+    items = sorted((item / 32768 if item.dtype == torch.int16 else item for item in audio), key=len)
+
+    def run(batches: list[torch.Tensor]) -> None:
+        for batch in batches:
+            layer(batch)
+
+    timings = {}
+    for size in PEER_BATCH_SIZES:
+        groups = (items[first : first + size] for first in range(0, len(items), size))
+        batches = [torch.nn.utils.rnn.pad_sequence(group, batch_first=True) for group in groups]
+        try:
+            timings[size] = measure(partial(run, batches), hours)
+        except torch.OutOfMemoryError:
+            break
+    return min(timings.items(), key=lambda pair: pair[1])
+
+
+def on_device(samples: NDArray[np.int16], hours: float, rate: int) -> Ragged:
+    utterances = speech.utterances(samples, hours, rate)
+    data = torch.from_numpy(np.concatenate(utterances)).cuda()
+    return Ragged.packed(data, [len(utterance) for utterance in utterances])
+
+
+def row(step: str, ours: Timing, peer: str, theirs: Timing, target: float) -> str:
+    ratio = theirs.median / ours.median
+    verdict = "" if ratio >= target else ", missed"
+    return f"| {step} | {ours} | {peer} | {theirs} | {ratio:.3g}x | {target:g}x{verdict} |"
+
+
+def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
+    frontend, audio = Frontend("cuda"), on_device(speech.load(folder), hours, 16000)
+    for step, type, peer in (
+        ("fbank, 80 bins", "fbank", lhotse.Fbank),
+        ("MFCC", "mfcc", lhotse.Mfcc),
+    ):
+        ours = measure(
+            partial(frontend.features, audio, FeatureOptions.from_preset(type=type)), hours
+        )
+        size, theirs = best_padded(peer().extractor.cuda(), audio, hours)
+        yield row(step, ours, f"Lhotse's layer, batches of {size}", theirs, 12)
+
+    features = frontend.features(audio, FeatureOptions())
+    stats, copy = frontend.moments(features).sum(dim=0), torch.empty_like(features.data)
+    theirs = measure(partial(copy.copy_, features.data), hours)
+    for step, cmvn in (
+        ("online CMVN", CmvnOptions()),
+        ("with variance", CmvnOptions(norm_vars=True)),
+    ):
+        ours = measure(partial(frontend.normalize, features, cmvn, stats), hours)
+        yield row(step, ours, "a copy on the device", theirs, 0.25)
+
+    for rate, target in ((48000, 4), (44100, 10)):
+        audio = on_device(speech.load(folder, rate), hours, rate)
+        size, theirs = best_padded(torchaudio.transforms.Resample(rate, 16000).cuda(), audio, hours)
+        floats = Ragged.packed(audio.data / 32768, audio.lengths)
+        for kind, batch in (("int16", audio), ("float32", floats)):
+            ours = measure(partial(frontend.resample, batch, rate, 16000), hours)
+            step = f"resample {rate / 1000:g} kHz, {kind}"
+            yield row(step, ours, f"torchaudio, batches of {size}", theirs, target)
+    if set(frontend.backends.values()) != {"cuda-kernel"}:
+        raise SystemExit(f"Not every step ran as a kernel: {frontend.backends}")
+
+
+def cpu_row(folder: Path) -> str:
+    torch.set_num_threads(1)
+    utterances = speech.utterances(speech.load(folder), CPU_HOURS)
+    signals = [torch.from_numpy(utterance / np.float32(32768)) for utterance in utterances]
+    hours = sum(map(len, signals)) / 16000 / 3600
+    extract = partial(lhotse.Fbank().extract, sampling_rate=16000)
+    ours = measure(
+        partial(Frontend("cpu").features, Ragged.join(signals), FeatureOptions()), hours, False
+    )
+    theirs = measure(lambda: list(map(extract, signals)), hours, False)
+    return row("fbank, one CPU core", ours, "Lhotse's `Fbank`", theirs, 2.5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="real recordings, as FLAC or WAV")
+    parser.add_argument("--hours", type=float, default=10, help="audio on the GPU (default: 10)")
+    arguments = parser.parse_args()
+
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    print(f"{gpu}, {platform.machine()}, torch {torch.__version__}, Lhotse {lhotse.__version__}")
+    print(f"Milliseconds for an hour of audio: median (range) of {REPEATS} runs\n")
+    print("| Step | melmill | Peer | Peer's time | Speed against peer | Target |")
+    print("|---|---|---|---|---|---|")
+    with torch.inference_mode():
+        if torch.cuda.is_available():
+            for line in gpu_rows(arguments.folder, arguments.hours):
+                print(line, flush=True)
+        print(cpu_row(arguments.folder))
+
+
+if __name__ == "__main__":
+    main()
