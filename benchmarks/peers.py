@@ -1,0 +1,101 @@
+"""Lhotse and Kaldi from files to stored features, each split by hand over all cores.
+
+Every function returns seconds. Lhotse's start-up and its manifests' making are left out.
+"""
+
+import multiprocessing
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+KALDI_FBANK = ["--num-mel-bins=80", "--dither=0", "--snip-edges=false", "--high-freq=-400"]
+LHOTSE_BATCH_SECONDS = 600
+
+
+def audio_in(corpus: Path) -> list[Path]:
+    return sorted(path for path in corpus.rglob("*") if path.is_file())
+
+
+def lhotse(corpus: Path, output: Path, device: str, processes: int) -> tuple[float, float]:
+    """Extraction, and then the global statistics."""
+    import lhotse  # noqa: F401 - once, for all the processes
+
+    output.mkdir()
+    context, files = multiprocessing.get_context("fork"), audio_in(corpus)
+    barrier = context.Barrier(processes + 1, timeout=600)
+    workers = [
+        context.Process(
+            target=_lhotse_part, args=(files[part::processes], output / str(part), device, barrier)
+        )
+        for part in range(processes)
+    ]
+    for worker in workers:
+        worker.start()
+    marks = []
+    for _ in range(3):
+        barrier.wait()
+        marks.append(time.perf_counter())
+    for worker in workers:
+        worker.join()
+    return marks[1] - marks[0], marks[2] - marks[1]
+
+
+def _lhotse_part(files: list[Path], output: Path, device: str, barrier) -> None:
+    import torch
+    from lhotse import CutSet, Fbank, FbankConfig, NumpyHdf5Writer, Recording
+
+    try:
+        torch.set_num_threads(1)
+        cuts = CutSet(Recording.from_file(file).resample(16000).to_cut() for file in files)
+        cuts = CutSet(list(cuts)).sort_by_duration()
+        fbank = Fbank(FbankConfig(device=device))
+        fbank.extract_batch([cuts[0].load_audio()], 16000)
+        barrier.wait()
+        if device == "cpu":
+            cuts = cuts.compute_and_store_features(
+                fbank, output, storage_type=NumpyHdf5Writer, progress_bar=False
+            )
+        else:
+            cuts = cuts.compute_and_store_features_batch(
+                fbank,
+                output,
+                batch_duration=LHOTSE_BATCH_SECONDS,
+                num_workers=0,
+                storage_type=NumpyHdf5Writer,
+            )
+        barrier.wait()
+        cuts.compute_global_feature_stats()
+        barrier.wait()
+    except BaseException:
+        barrier.abort()
+        raise
+
+
+def kaldi_fbank(corpus: Path, output: Path, device: str, processes: int) -> float:
+    output.mkdir()
+    files = audio_in(corpus)
+    program = "compute-fbank-feats" + "-cuda" * (device == "cuda")
+    commands = []
+    for part in range(processes):
+        listing = output / f"{part}.wav.scp"
+        listing.write_text("".join(f"{file.stem} {file}\n" for file in files[part::processes]))
+        commands.append([program, *KALDI_FBANK, f"scp:{listing}", f"ark:{output}/{part}.ark"])
+    return _together(commands)
+
+
+def kaldi_cmvn(output: Path) -> float:
+    """The statistics and online CMVN of what `kaldi_fbank` stored. Merging is left out."""
+    archives = sorted(output.glob("*.ark"))
+    stats = [["compute-cmvn-stats", f"ark:{ark}", f"{ark}.stats"] for ark in archives]
+    apply = [["apply-cmvn-online", f"{a}.stats", f"ark:{a}", f"ark:{a}.cmvn"] for a in archives]
+    return _together(stats) + _together(apply)
+
+
+def _together(commands: list[list[str]]) -> float:
+    start = time.perf_counter()
+    running = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
+    for command, process in zip(commands, running, strict=True):
+        if process.wait():
+            raise SystemExit(f"This failed: {shlex.join(command)}")
+    return time.perf_counter() - start

@@ -1,0 +1,169 @@
+"""From files to files: melmill beside Lhotse and Kaldi, in one run.
+
+python -m benchmarks.workflow FOLDER_OF_RECORDINGS --ram /dev/shm --disk /var/tmp
+
+It needs a GPU, Kaldi's CPU and CUDA programs on the PATH, and 75 GB in --ram at full scale.
+"""
+
+import argparse
+import json
+import math
+import os
+import shutil
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from benchmarks import corpora, ours, peers
+
+SECTIONS = ("workflow", "peers", "resample", "disk", "cpu", "lossy")
+UNTIL_EXTRACT = ("--until", "extract")
+TARGETS = [  # what is compared, our figure, the rivals' figures (the best counts), the least ratio
+    ("extract", "melmill extract", "lhotse cpu|lhotse cuda|kaldi cpu|kaldi cuda", 4),
+    ("extract from 48 kHz", "melmill 48 kHz", "lhotse cpu 48 kHz|lhotse cuda 48 kHz", 5),
+    ("workflow, to Lhotse", "melmill workflow", "lhotse with statistics", 2),
+    ("workflow, to Kaldi", "melmill workflow", "kaldi with CMVN", 1),
+    ("extract to disk", "melmill to disk", "disk alone", 0.8),
+    ("no GPU, FLAC", "melmill cpu flac", "lhotse cpu", 1.8),
+    ("no GPU, WAV", "melmill cpu wav", "kaldi cpu", 1.5),
+]
+BYTES_PER_HOUR = 3600 * 100 * 80 * 4
+
+
+class Benchmark:
+    def __init__(self, arguments, ram: Path, disk: Path) -> None:
+        self.recordings, self.scale = arguments.recordings, arguments.scale
+        self.cores, self.jobs = arguments.cores, arguments.jobs
+        self.ram, self.disk_folder, self.output = ram, disk, ram / "output"
+        self.speeds: dict[str, float] = {}
+        self._encoded = cache(self._encode)
+
+    def workflow(self) -> None:
+        timing = self.melmill(self.corpus("flac", 300), 300, self.jobs)
+        self.record("melmill extract", timing.hours, timing.extract)
+        self.record("melmill workflow", timing.hours, timing.wall)
+
+    def peers(self) -> None:
+        hours, flac, wav = 50 * self.scale, self.corpus("flac", 50), self.corpus("wav", 50)
+        routes = []
+        for device in ("cpu", "cuda"):
+            routes.append(peers.lhotse(flac, self.fresh(), device, self.cores))
+            self.record(f"lhotse {device}", hours, routes[-1][0])
+        self.record("lhotse with statistics", hours, sum(map(min, zip(*routes, strict=True))))
+        on_gpu = peers.kaldi_fbank(wav, self.fresh(), "cuda", 4)
+        on_cpu = peers.kaldi_fbank(wav, self.fresh(), "cpu", self.cores)
+        self.record("kaldi cuda", hours, on_gpu)
+        self.record("kaldi cpu", hours, on_cpu)
+        self.record("kaldi with CMVN", hours, min(on_cpu, on_gpu) + peers.kaldi_cmvn(self.output))
+
+    def resample(self) -> None:
+        self.extract("melmill 48 kHz", self.corpus("flac", 200, 48000), 200, self.jobs)
+        for device in ("cpu", "cuda"):
+            seconds, _ = peers.lhotse(
+                self.corpus("flac", 15, 48000), self.fresh(), device, self.cores
+            )
+            self.record(f"lhotse {device} 48 kHz", 15 * self.scale, seconds)
+
+    def disk(self) -> None:
+        hours = 100 * self.scale
+        best = min(self._write_synced(hours * BYTES_PER_HOUR, files) for files in (1, self.jobs))
+        self.record("disk alone", hours, best)
+        output = self.disk_folder / "output"
+        self.extract("melmill to disk", self.corpus("flac", 100), 100, self.jobs, output)
+
+    def cpu(self) -> None:
+        for kind in ("flac", "wav"):
+            self.extract(f"melmill cpu {kind}", self.corpus(kind, 50), 50, 0)
+
+    def lossy(self) -> None:
+        for kind in ("mp3", "opus"):
+            self.extract(f"melmill {kind}", self.corpus(kind, 30), 30, self.jobs)
+
+    def extract(self, name: str, corpus: Path, hours: float, gpus: int, output=None) -> None:
+        timing = self.melmill(corpus, hours, gpus, *UNTIL_EXTRACT, output=output)
+        self.record(name, timing.hours, timing.extract)
+
+    def melmill(self, corpus: Path, hours: float, gpus: int, *flags: str, output=None):
+        shard_hours = 1.02 * hours * self.scale / (gpus or self.cores)
+        output = output or self.fresh()
+        timing = ours.run(corpus, output, self.cores, gpus, *flags, shard_hours=shard_hours)
+        print(f"{timing.timeline}\n    {timing.wall:.1f} s; largest job {timing.memory_mb} MB")
+        return timing
+
+    def corpus(self, kind: str, hours: float, rate: int = 16000) -> Path:
+        folder = self.ram / f"{kind}-{rate}-{hours}"
+        if not folder.exists():
+            corpora.link(self._encoded(kind, rate), folder, hours * self.scale)
+        return folder
+
+    def fresh(self) -> Path:
+        shutil.rmtree(self.output, ignore_errors=True)
+        return self.output
+
+    def record(self, name: str, hours: float, seconds: float) -> None:
+        self.speeds[name] = hours * 3600 / seconds
+        print(
+            f"{name:26} {self.speeds[name]:10,.0f}x  ({hours:.0f} h in {seconds:.1f} s)", flush=True
+        )
+
+    def compare(self) -> None:
+        for what, name, rivals, least in TARGETS:
+            if all(key in self.speeds for key in (name, *rivals.split("|"))):
+                ratio = self.speeds[name] / max(self.speeds[key] for key in rivals.split("|"))
+                print(f"{what:26} {ratio:6.2f}x  (target {least}x)")
+
+    def _encode(self, kind: str, rate: int) -> list[tuple]:
+        hours = (5 if kind in ("flac", "wav") else 0.5) * self.scale
+        return corpora.encode(self.recordings, self.ram / f"{kind}-{rate}", kind, rate, hours)
+
+    def _write_synced(self, size: float, files: int) -> float:
+        block = os.urandom(1 << 24)
+
+        def write(number: int) -> None:
+            with (self.disk_folder / f"probe-{number}").open("wb", buffering=0) as file:
+                for _ in range(math.ceil(size / files / len(block))):
+                    file.write(block)
+                    # As melmill does, so that the disk starts before the sync.
+                    os.posix_fadvise(
+                        file.fileno(), file.tell() - len(block), len(block), os.POSIX_FADV_DONTNEED
+                    )
+                os.fsync(file.fileno())
+
+        start = time.perf_counter()
+        with ThreadPoolExecutor(files) as pool:
+            list(pool.map(write, range(files)))
+        seconds = time.perf_counter() - start
+        for probe in self.disk_folder.glob("probe-*"):
+            probe.unlink()
+        return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", type=Path)
+    parser.add_argument("--ram", type=Path, default=Path("/dev/shm"))
+    parser.add_argument("--disk", type=Path, default=Path("/var/tmp"))
+    parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--jobs", type=int, default=8, help="melmill jobs that share the GPU")
+    parser.add_argument("--scale", type=float, default=1, help="of every corpus")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--json", type=Path, help="where to save the speeds")
+    arguments = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(dir=arguments.ram) as ram,
+        tempfile.TemporaryDirectory(dir=arguments.disk) as disk,
+    ):
+        benchmark = Benchmark(arguments, Path(ram), Path(disk))
+        # A first run compiles the kernels, which every later one finds on disk.
+        ours.run(benchmark.corpus("flac", 1), benchmark.fresh(), arguments.cores, 1)
+        for section in arguments.only:
+            getattr(benchmark, section)()
+            if arguments.json:
+                arguments.json.write_text(json.dumps(benchmark.speeds, indent=2))
+        benchmark.compare()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""Nothing about how the work is divided may show in what is stored."""
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from melmill.frontend import Frontend
+from melmill.pipeline import loader, normalizer
+from melmill.reference.tolerance import log_mel_allowance
+from melmill.stages import normalize
+from melmill.store import rows
+from tests.harness import mill
+
+
+def assert_same_features(one, other, copy):
+    one, other = one.features(copy), other.features(copy)
+    assert one.keys() == other.keys()
+    for name, values in one.items():
+        np.testing.assert_array_equal(values, other[name], err_msg=name)
+
+
+@pytest.fixture
+def config(demo, gpu):
+    source = {"path": demo / "audio" / "train", "speeds": [0.9, 1.0]}
+    return {"corpus": source, "features": {"preset": "kaldi"}, "gpu": gpu}  # which dithers
+
+
+def test_threads_and_batches_change_no_byte(tmp_path, config):
+    usual = mill(tmp_path / "usual", **config)
+    divided = mill(tmp_path / "divided", threads=3, batch_minutes=0.01, **config)
+    assert usual.digests() == divided.digests()
+
+
+def test_shards_change_no_feature(tmp_path, config):
+    one, many = (
+        mill(tmp_path / "one", **config),
+        mill(tmp_path / "many", shard_hours=1e-9, **config),
+    )
+    assert (len(one.plan.shards), len(many.plan.shards)) == (1, 7)
+    assert_same_features(one, many, "raw")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_one_pass_two_passes_and_no_raw_copy_agree(tmp_path, config, dtype):
+    config |= {"storage": {"dtype": dtype}, "validation": {"samples": 2}, "deltas": {"order": 1}}
+    usual = mill(tmp_path / "usual", **config)
+    frozen = {"stats": usual.root / "cmvn" / "global_cmvn.stats"}
+    for name, options in {
+        "frozen": {"cmvn": frozen},
+        "lean": {"keep_raw": False},
+        "both": {"cmvn": frozen, "keep_raw": False},
+    }.items():
+        other = mill(tmp_path / name, **config, **options)
+        assert_same_features(usual, other, "normalized")
+        assert other.manifest("raw").exists() == (name == "frozen")
+        assert not list(other.root.rglob("*.ready"))
+    (kept,), (whole,) = (list((o.root / "raw").rglob("*.h5")) for o in (other, usual))
+    assert kept.stat().st_size < whole.stat().st_size / 2
+
+
+def test_frozen_statistics_need_no_second_pass(tmp_path, config, monkeypatch):
+    stats = mill(tmp_path / "first", **config).root / "cmvn" / "global_cmvn.stats"
+    monkeypatch.delattr(normalizer.Normalizer, "stored")
+    assert mill(tmp_path / "second", cmvn={"stats": stats}, **config).report["verdict"] != "fail"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": {"dither": 1e-4}, "cmvn": {"cmn_window": 50}, "deltas": {"order": 2}},
+        {"features": {"type": "whisper"}, "cmvn": {"mode": "utterance", "norm_vars": True}},
+        {"cmvn": {"mode": "sliding", "center": True, "cmn_window": 40}, "keep_raw": False},
+    ],
+    ids=["online", "whisper", "sliding"],
+)
+def test_a_long_recording_has_the_values_of_one_piece(tmp_path, config, monkeypatch, options):
+    config |= {"features": {}} | options
+    whole = mill(tmp_path / "whole", **config)
+    for module in (rows, loader, normalizer, normalize):
+        monkeypatch.setattr(module, "CHUNK_FRAMES", 130)
+    streamed = mill(tmp_path / "streamed", **config)
+    if "keep_raw" not in options:
+        assert_same_features(whole, streamed, "raw")
+    expected = whole.features("normalized")
+    for name, values in streamed.features("normalized").items():
+        np.testing.assert_allclose(values, expected[name], rtol=2.0**-22, atol=1e-6, err_msg=name)
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, config, monkeypatch, caplog):
+    usual = mill(tmp_path / "usual", **config)
+    failures = []
+
+    def cramped(method):
+        def attempt(self, batch, *arguments):
+            if len(batch) > 2:
+                failures.append(method.__name__)
+                raise torch.OutOfMemoryError
+            return method(self, batch, *arguments)
+
+        return attempt
+
+    for name in ("features", "normalize"):
+        monkeypatch.setattr(Frontend, name, cramped(getattr(Frontend, name)))
+    assert mill(tmp_path / "cramped", **config).digests() == usual.digests()
+    assert set(failures) == {"features", "normalize"}
+
+
+@pytest.mark.gpu
+def test_the_kernels_do_the_work_and_agree_with_the_cpu(tmp_path, test_audio):
+    on_gpu = mill(tmp_path / "gpu", corpus=test_audio / "speech", gpu=True, threads=4)
+    on_cpu = mill(tmp_path / "cpu", corpus=test_audio / "speech")
+    computed = on_gpu.report["computed"]
+    steps = ("resample", "features", "moments", "normalize")
+    assert {step: computed["backends"][step] for step in steps} == dict.fromkeys(
+        steps, ["cuda-kernel"]
+    )
+    assert computed["decoded"]["gpu"] > 50
+
+    cuts = [o.cuts() for o in (on_gpu, on_cpu)]
+    for cut in (cut for by_id in cuts for cut in by_id.values()):
+        del cut["features"]["storage_path"]
+    assert cuts[0] == cuts[1]
+    expected = on_cpu.features()
+    for name, values in on_gpu.features().items():
+        assert (np.abs(values - expected[name]) <= 2 * log_mel_allowance(expected[name])).all(), (
+            name
+        )
+
+
+@pytest.mark.gpu
+def test_flac_that_the_gpu_doubts_goes_to_the_cpu(tmp_path, demo):
+    corpus, source = tmp_path / "corpus", demo / "audio" / "train" / "austen-0870.flac"
+    corpus.mkdir()
+    shutil.copy(source, corpus / "sound.flac")
+    content = bytearray(source.read_bytes())
+    (corpus / "tagged.flac").write_bytes(content + b"TAG" + bytes(125))
+    content[len(content) // 2] ^= 1
+    (corpus / "flipped.flac").write_bytes(content)
+    soundfile.write(corpus / "plain.wav", *soundfile.read(source, dtype="int16"))
+    output = mill(tmp_path / "out", corpus=corpus, gpu=True, max_rejected=0.5)
+    features = output.features()
+    assert features.keys() == {"sound", "tagged", "plain"}
+    for name in ("sound", "tagged"):
+        np.testing.assert_array_equal(features[name], features["plain"])
+    assert output.report["computed"]["decoded"] == {"gpu": 1, "cpu": 2, "cpu_after_gpu": 2}

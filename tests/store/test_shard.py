@@ -1,0 +1,74 @@
+import h5py
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from melmill.parallel import chunked
+from melmill.stopwatch import Stopwatch
+from melmill.store import integrity
+from melmill.store.index import AUDIO, DamagedError, Index
+from melmill.store.shard import ShardReader, ShardWriter
+
+
+def write(path, matrices, batch=3):
+    with ShardWriter.create(path, len(matrices), 5, "float32", {}, Stopwatch()) as writer:
+        for utterances in chunked(((r, m) for r, m in enumerate(matrices) if len(m)), batch):
+            writer.add(utterances)
+    return Index(writer.about, writer.placement, np.zeros((2, 6)), np.zeros(0, AUDIO))
+
+
+def matrices_of(frames):
+    generator = np.random.default_rng(0)
+    return [generator.normal(size=(count, 5)).astype(np.float32) for count in frames]
+
+
+def faults(path, index):
+    with ShardReader(path, index) as shard:
+        return list(integrity.faults(shard, threads=2))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)
+@given(st.lists(st.integers(0, 300), max_size=80), st.integers(1, 9))
+def test_hdf5_reads_what_was_written_at_offsets_whatever_the_batches(tmp_path, frames, batch):
+    matrices = matrices_of(frames)
+    index = write(tmp_path / "a.h5", matrices, batch)
+    write(tmp_path / "b.h5", matrices, 1000)
+    assert (tmp_path / "a.h5").read_bytes() == (tmp_path / "b.h5").read_bytes()
+    with h5py.File(tmp_path / "a.h5") as hdf5, ShardReader(tmp_path / "a.h5", index) as shard:
+        assert sorted(map(int, hdf5)) == shard.stored_rows() == list(np.flatnonzero(frames))
+        for row in shard.stored_rows():
+            np.testing.assert_array_equal(hdf5[str(row)], matrices[row])
+            np.testing.assert_array_equal(shard[row][1:200], matrices[row][1:200])
+    assert faults(tmp_path / "a.h5", index) == []
+
+
+def test_a_flipped_bit_is_found_wherever_it_lies(tmp_path):
+    path = tmp_path / "shard.h5"
+    index = write(path, matrices_of([40, 0, 200, 1]))
+    content = path.read_bytes()
+    for at in [*range(0, len(content), 37), len(content) - 1]:
+        path.write_bytes(content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :])
+        assert [check for check, _, _ in faults(path, index)] == ["checksums"], at
+    path.write_bytes(content[:-1])
+    assert "bytes" in faults(path, index)[0][2]
+
+
+def test_values_that_are_not_finite_are_found(tmp_path):
+    matrices = matrices_of([3, 3])
+    matrices[1][2, 4] = np.inf
+    index = write(tmp_path / "shard.h5", matrices)
+    assert [fault[:2] for fault in faults(tmp_path / "shard.h5", index)] == [("finite", 1)]
+
+
+def test_a_failed_write_leaves_nothing(tmp_path):
+    with pytest.raises(AttributeError):
+        write(tmp_path / "shard.h5", [*matrices_of([3]), [[0] * 5]])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_index_says_what_to_do(tmp_path):
+    write(tmp_path / "shard.h5", matrices_of([3])).save(tmp_path / "shard.npz")
+    (tmp_path / "shard.npz").write_bytes((tmp_path / "shard.npz").read_bytes()[:300])
+    with pytest.raises(DamagedError, match="melmill verify"):
+        Index.load(tmp_path / "shard.npz")

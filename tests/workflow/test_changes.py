@@ -1,0 +1,178 @@
+"""One output lives through a series of changes, and Snakemake redoes exactly what each touches."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import soundfile
+
+from melmill import version
+from melmill.store import kaldi_matrix
+from tests.harness import Output, mill, snakemake
+
+FINISH = ["report", "verdict"]
+MANIFESTS = ["publish_normalized", "publish_raw"]
+
+
+def melmill(*arguments):
+    command = [sys.executable, "-m", "melmill", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def times(output, *patterns):
+    return {p: p.stat().st_mtime_ns for pattern in patterns for p in output.root.rglob(pattern)}
+
+
+def stats(output):
+    return kaldi_matrix.parse((output.root / "cmvn" / "global_cmvn.stats").read_bytes())
+
+
+def scramble_times(*folders):
+    generator = random.Random(0)
+    for path in (path for folder in folders for path in folder.rglob("*")):
+        os.utime(path, (time.time() + generator.uniform(-1e6, 1e6),) * 2)
+
+
+def test_no_change_runs_no_job_and_a_dry_run_writes_nothing(tmp_path, config):
+    planned = snakemake(tmp_path, config, "--dry-run")
+    assert not planned.root.exists()
+    done = snakemake(tmp_path, config, "--resources", "gpu=2")
+    assert done.ran == planned.ran
+    assert done.ran.count("extract") == 2
+    assert done.report["verdict"] == "pass"
+    assert done.digests() == mill(tmp_path / "in process", **config).digests()
+    assert snakemake(tmp_path, config).ran == []
+
+    shutil.rmtree(tmp_path / ".snakemake")
+    scramble_times(done.root, config["corpus"])
+    assert snakemake(tmp_path, config).ran == []
+
+
+def test_a_transcript_or_a_move_rewrites_manifests_only(tmp_path, config, finished):
+    (config["corpus"] / "cards-001.txt").write_text("the ten of clubs")
+    before = times(finished, "*.h5", "*.stats")
+    edited = snakemake(tmp_path, config)
+    assert edited.ran == MANIFESTS + FINISH
+    assert edited.cuts()["cards-001"]["supervisions"][0]["text"] == "the ten of clubs"
+    assert times(edited, "*.h5", "*.stats") == before
+
+    finished.root.rename(tmp_path / "new home")
+    corpus = shutil.move(config["corpus"], tmp_path / "moved corpus")
+    moved = snakemake(tmp_path, config | {"output": "new home", "corpus": corpus})
+    assert moved.ran == MANIFESTS + FINISH
+    assert len(moved.features("normalized")) == 7
+
+
+def test_growth_adds_a_shard_and_leaves_the_old_ones(tmp_path, config, finished, demo):
+    frozen = {"cmvn": {"stats": finished.root / "cmvn" / "global_cmvn.stats"}}
+    assert snakemake(tmp_path, config | frozen, "--dry-run").ran == []
+    before = times(finished, "*.h5")
+    shutil.copy(demo / "audio/dev/austen-0930.flac", config["corpus"] / "austen-0885.flac")
+    grown = snakemake(tmp_path, config | frozen)
+    assert grown.ran == ["extract", "normalize", *MANIFESTS, "report", "validate", "verdict"]
+    assert before.items() < times(grown, "*.h5").items()
+
+    thawed, fresh = mill(finished.root, **config), mill(tmp_path / "fresh", **config)
+    assert "extract" not in thawed.ran
+    expected = fresh.features()
+    assert thawed.features().keys() == expected.keys()
+    for name, values in thawed.features().items():
+        np.testing.assert_array_equal(values, expected[name])
+    np.testing.assert_allclose(stats(thawed), stats(fresh), rtol=1e-13)
+
+
+def test_altered_or_removed_audio_redoes_its_shard(tmp_path, config, finished):
+    path = config["corpus"] / "austen-0880.wav"
+    status, (samples, rate) = path.stat(), soundfile.read(path, dtype="int16")
+    with path.open("r+b") as file:  # the same size and the same time, but muted in the middle
+        file.seek(status.st_size // 4 * 2)
+        file.write(bytes(2000))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    altered = snakemake(tmp_path, config)
+    assert (altered.ran.count("extract"), altered.ran.count("stats")) == (1, 1)
+    np.testing.assert_array_equal(stats(altered), stats(mill(tmp_path / "fresh", **config)))
+    assert mill(finished.root, **config).ran == []
+
+    path.unlink()
+    frames = stats(altered)[0, -1] - (len(samples) * 100 / rate + 0.5) // 1
+    shutil.rmtree(tmp_path / ".snakemake")
+    assert snakemake(tmp_path, config, "--dry-run").ran.count("extract") == 1
+    removed = mill(finished.root, **config)
+    assert removed.ran.count("extract") == 1
+    assert stats(removed)[0, -1] == frames == removed.report["splits"]["train"]["frames"]
+
+
+def test_cmvn_options_leave_raw_features_alone(tmp_path, config, finished):
+    original, before = finished.digests(), times(finished, "raw/**/*")
+    changed = snakemake(tmp_path, config | {"cmvn": {"norm_vars": True}})
+    assert set(changed.ran) == {"normalize", "publish_normalized", "validate", *FINISH}
+    assert times(changed, "raw/**/*") == before
+
+    assert not mill(finished.root, **config, cmvn={"mode": "none"}).manifest("normalized").exists()
+    assert mill(finished.root, **config).ran == ["publish_normalized", *FINISH]
+
+    listed = melmill("clean", "--dry-run", finished.root).stdout
+    assert listed.count(".h5") == 2
+    assert finished.digests() != original
+    assert melmill("clean", finished.root).stdout.count(".h5") == 2
+    assert finished.digests() == original
+    assert mill(finished.root, **config).ran == []
+
+
+def test_a_new_algorithm_version_recomputes(tmp_path, config, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(version, "ALGORITHM_VERSION", version.ALGORITHM_VERSION - 1)
+        mill(tmp_path / "results", **config)
+    assert snakemake(tmp_path, config, "--dry-run").ran.count("extract") == 2
+
+
+def test_verify_names_damage_and_the_next_run_mends_it(tmp_path, config, finished):
+    original, plan = finished.digests(), finished.plan
+    assert melmill("verify", finished.root).returncode == 0
+    flipped = plan.layout.shard("raw", plan.shards[0].raw)
+    content = bytearray(flipped.read_bytes())
+    content[len(content) // 2] ^= 1
+    flipped.write_bytes(content)
+    lost = plan.layout.shard("normalized", plan.shards[1].normalized)
+    lost.unlink()
+
+    for _ in range(2):
+        verified = melmill("verify", finished.root)
+        assert verified.returncode == 1
+        assert [line.split(".h5")[0] for line in verified.stdout.splitlines()] == [
+            str(path.with_suffix("")) for path in (flipped, lost)
+        ]
+    scramble_times(finished.root)
+    mended = snakemake(tmp_path, config)
+    assert (mended.ran.count("extract"), mended.ran.count("stats")) == (1, 0)
+    assert mended.digests() == original
+    assert melmill("verify", finished.root).returncode == 0
+
+
+def test_a_failing_verdict_fails_every_run_and_keeps_its_report(tmp_path, config):
+    (config["corpus"] / "broken.wav").write_text("no audio")
+    mill(tmp_path / "results", **config, max_rejected=0.2)
+    for expected in (FINISH, ["verdict"]):
+        failed = snakemake(tmp_path, config, succeeds=False)
+        assert failed.ran == expected
+        assert "rejected.tsv" in failed.said
+        assert Output(failed.root).report["verdict"] == "fail"
+
+
+def test_a_typo_is_refused_by_name_before_any_job(tmp_path, config):
+    refused = snakemake(tmp_path, config | {"features": {"num_mel_bin": 40}}, succeeds=False)
+    assert "'num_mel_bin'" in refused.said
+    assert "'num_mel_bins'" in refused.said
+    assert not refused.root.exists()
+
+
+def test_a_newer_format_is_refused_and_left_alone(finished):
+    path = finished.plan.layout.plan
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    for command in ("verify", "clean"):
+        assert "Upgrade melmill" in melmill(command, finished.root).stderr
