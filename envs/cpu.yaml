@@ -1,5 +1,25 @@
+# The workflow and its jobs, with a small CPU-only torch. The bounds are those of pyproject.toml.
+name: melmill-cpu
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python==3.11.*
+  - av>=14
+  - h5py>=3.12
+  - jinja2>=3.1
+  - jsonschema>=4.18
+  - numpy>=2
+  - pandas>=2.2
+  - pygments
+  - pysoundfile>=0.13
+  - python-xxhash>=3.4
+  - pytorch-cpu>=2.10
+  - pyyaml>=6
+  - torchaudio>=2.10
+  - pip
+  - pip:
+      - lhotse>=1.33
+      - lilcom>=1.8
+      - snakemake>=9.27,<10
+      - snakemake-executor-plugin-slurm>=2.8

@@ -1,5 +1,26 @@
+# The workflow and its jobs, for hosts with or without a GPU. The bounds are those of pyproject.toml.
+name: melmill-cuda
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python==3.11.*
+  - av>=14
+  - h5py>=3.12
+  - jinja2>=3.1
+  - jsonschema>=4.18
+  - numpy>=2
+  - pandas>=2.2
+  - pygments
+  - pysoundfile>=0.13
+  - python-xxhash>=3.4
+  - pyyaml>=6
+  - pip
+  - pip:
+      - lhotse>=1.33
+      - lilcom>=1.8
+      - snakemake>=9.27,<10
+      - snakemake-executor-plugin-slurm>=2.8
+      # These wheels bring NVRTC, and install on a login node that has no driver.
+      - torch>=2.10
+      - torchaudio>=2.10

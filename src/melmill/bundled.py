@@ -6,5 +6,7 @@ PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parents[1]
 
 SNAKEFILE = ROOT / "Snakefile"
+DEFAULT_PROFILE = ROOT / "profiles" / "default"
+SLURM_PROFILE = ROOT / "workflow" / "profiles" / "slurm"
 DEFAULT_CONFIG = ROOT / "config" / "config.yaml"
 CONFIG_SCHEMA = ROOT / "workflow" / "schemas" / "config.schema.yaml"

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -47,22 +48,36 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(flags: list[str]) -> None:
-    """Becomes Snakemake, so that signals reach it. The bundled profiles go by their names."""
-    for at, flag in enumerate(flags[:-1]):
-        if flag == "--profile" and not Path(flags[at + 1]).exists():
-            profile = bundled.ROOT / "workflow" / "profiles" / Path(flags[at + 1]).name
-            flags[at + 1] = str(profile) if profile.is_dir() else flags[at + 1]
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(bundled.SNAKEFILE)]
-    os.execv(sys.executable, [*command, *flags])
+    """Becomes Snakemake, so that signals reach it."""
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *snakemake_flags(flags)])
+
+
+def snakemake_flags(flags: list[str]) -> list[str]:
+    """The user's flags come last, and so overrule ours."""
+    found = ["--snakefile", str(bundled.SNAKEFILE)]
+    # Snakemake would prefer any `default` or `profiles/default` in the working directory.
+    found += ["--workflow-profile", str(bundled.DEFAULT_PROFILE)]
+    for flag in flags:
+        if flag.startswith("--profile="):
+            found += ["--profile", _profile(flag.removeprefix("--profile="))]
+        else:
+            found.append(_profile(flag) if found[-1] == "--profile" else flag)
+    return found
+
+
+def _profile(name: str) -> str:
+    """The bundled SLURM profile answers to its names, unless a profile of the user's lies there."""
+    is_ours = name.rstrip("/") in ("slurm", "workflow/profiles/slurm")
+    is_theirs = any(any(Path(name).glob(f"{stem}*.yaml")) for stem in ("config", "profile"))
+    return str(bundled.SLURM_PROFILE) if is_ours and not is_theirs else name
 
 
 def _init(options: argparse.Namespace) -> int:
     if options.file.exists():
         raise MelmillError(f"{options.file} exists already. Name another file, or remove it.")
     options.file.write_text(bundled.DEFAULT_CONFIG.read_text())
-    print(
-        f"Set `corpus` in {options.file}, then: melmill run --cores 8 --configfile {options.file}"
-    )
+    file = shlex.quote(str(options.file))
+    print(f"Set `corpus` in {file}, then: melmill run --cores 8 --configfile {file}")
     return 0
 
 

@@ -1,14 +1,19 @@
 """The script that the rules run, in an environment that need not have melmill installed."""
 
+import importlib
 import os
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    sys.path.append(str(Path(__file__).resolve().parents[1]))
     # A job spreads its own work over its threads.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+
+    # This copy of melmill, but not the packages beside it, which may be another environment's.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    importlib.import_module("melmill")
+    del sys.path[0]
 
     from melmill.stages.runner import main
 

@@ -5,12 +5,12 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-# A checkout works without being installed.
-sys.path.append(str(Path(str(workflow.current_basedir)).parents[1] / "src"))
+# A checkout runs its own code, whether or not some melmill is installed.
+sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent.parent / "src"))
 
 from melmill.driver.run import Run
 
-RUN = Run(config, workflow)
+RUN = Run.of(config, workflow)
 ENVIRONMENT = "../../envs/cpu.yaml" if RUN.settings.device == "cpu" else "../../envs/cuda.yaml"
 
 

@@ -4,7 +4,8 @@ import math
 
 from melmill.plan import Plan
 
-_CLUSTER_THREADS = 8
+_MOST_CLUSTER_THREADS = 8
+_SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
 _BASE_MEMORY_MB = {"extract": 8000, "normalize": 8000}
 _USUAL_MEMORY_MB = 2000
 _KILOBYTES_PER_UTTERANCE = 4
@@ -12,10 +13,13 @@ _START_MINUTES = 10
 _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file system
 
 
-def threads(cores: int | None, share: float, gpu_jobs: int) -> int:
-    """The cores in proportion to a shard's `share` of the work that is left."""
-    if cores is None:
-        return _CLUSTER_THREADS
+def cluster_threads(plan: Plan, name: str) -> int:
+    wanted = math.ceil(plan.shard(name).group.seconds / _SECONDS_PER_THREAD)
+    return max(1, min(wanted, _MOST_CLUSTER_THREADS))
+
+
+def threads(cores: int, share: float, gpu_jobs: int) -> int:
+    """This host's cores in proportion to a shard's `share` of the work that is left."""
     return max(1, math.floor(cores * min(share, 1)), cores // gpu_jobs if gpu_jobs else 0)
 
 

@@ -1,5 +1,6 @@
 """The object that the Snakefile asks for every path, input and resource."""
 
+import atexit
 import logging
 import os
 import sys
@@ -8,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
@@ -16,6 +17,7 @@ from snakemake.io import ancient
 from melmill import bundled
 from melmill.config import load_settings
 from melmill.driver import dependencies, preflight, resources
+from melmill.driver.executor import Executor, cluster_has_gpus
 from melmill.driver.progress import Progress
 from melmill.errors import ConfigError, MelmillError
 from melmill.layout import Layout
@@ -35,20 +37,34 @@ class Run:
     The output is first touched when Snakemake, about to execute, asks for a job's inputs.
     """
 
+    _of_workflows: ClassVar[list["Run"]] = []
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], workflow: Any) -> "Run":
+        """Each `use rule` reads a module's Snakefile anew, and all of them must share one run."""
+        with _shown_plainly():
+            settings = load_settings(config)
+            Executor(workflow).refuse_prefix(settings.output)
+        for run in cls._of_workflows:
+            if run._executor.workflow is workflow and run.settings == settings:
+                return run
+        cls._of_workflows.append(run := cls(config, workflow))
+        atexit.register(run.end)  # Snakemake calls no `onsuccess` of a module
+        return run
+
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
-        self._workflow, self._begun = workflow, False
-        self._ending = ExitStack()
+        self._executor, self._ending = Executor(workflow), ExitStack()
+        self._begun = self._executor.in_job
         _log_to_terminal()
         with _shown_plainly():
             self.settings = load_settings(config)
             self.layout = Layout(Path(self.settings.output))
-            if not workflow.is_main_process:  # a cluster job reads the Snakefile again
-                self.plan, self._begun = Plan.load(self.layout), True
-                return
             self._previous = Plan.load(self.layout) if self.layout.plan.exists() else None
+            if self._executor.in_job and self._previous:
+                self.plan = self._previous
+                return
             inventory = self._previous.inventory if self._previous else None
-            workers = min(len(os.sched_getaffinity(0)), self._limit("_cores") or 1)
-            self._stock = Stocktaking(self.settings, self.layout, inventory, workers)
+            self._stock = Stocktaking(self.settings, self.layout, inventory, self._executor.cores)
             check_speakers(self.settings, self._stock.inventory)
             self.plan = make_plan(self.settings, self.layout, self._stock.inventory, self._previous)
 
@@ -82,32 +98,27 @@ class Run:
 
     def command(self, wildcards: object, output: Any) -> list[str]:
         """As a function of `output`, it is none of the parameters whose change reruns a job."""
-        methods = {method.name for method in self._workflow.deployment_settings.deployment_method}
-        python = "python" if "CONDA" in methods else sys.executable
+        python = "python" if self._executor.uses_conda else sys.executable
         return [python, "-P", str(bundled.PACKAGE / "job_main.py"), output.receipt]
 
     def gpus(self, wildcards: object) -> int:
-        if self._is_local:
-            return min(1, self._local_gpu_jobs)
-        return int(self.plan.settings.device != "cpu" and self._limit("gpu") != 0)
+        return min(1, self._local_gpu_jobs) if self._executor.is_local else self._cluster_gpus
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         def count(wildcards: Any) -> int:
-            if not self._workflow.is_main_process:
-                return self._limit("_cores") or 1
-            if not self._is_local:
-                return resources.threads(None, 0, 0)
+            if not self._executor.is_local:
+                asked = resources.cluster_threads(self.plan, wildcards.shard)
+                return self._executor.allocated_cores or asked
             seconds = self.plan.shard(wildcards.shard).group.seconds
             share = seconds / self._seconds_left[rule] if self._seconds_left[rule] else 1
             gpu_jobs = 0 if rule == "validate" else self._local_gpu_jobs
-            return resources.threads(self._limit("_cores") or 1, share, gpu_jobs)
+            return resources.threads(self._executor.limit("_cores") or 1, share, gpu_jobs)
 
         return count
 
     def local_threads(self, wildcards: object) -> int:
         """For rules that stay on this host, and spread their shards over processes."""
-        cores = self._limit("_cores") if self._is_local else len(os.sched_getaffinity(0))
-        return max(1, min((cores or 1) // 2, len(self.plan.shards), 8))
+        return max(1, min(self._executor.cores // 2, len(self.plan.shards), 8))
 
     def memory_mb(self, rule: str) -> Callable[[Any, int], int]:
         return lambda wildcards, attempt: resources.memory_mb(
@@ -131,7 +142,7 @@ class Run:
                 )
             self._describe()
             gpus = self.gpus(None)
-            if self._workflow.executor_plugin is not None and not self._workflow.dryrun:
+            if self._executor.executes:
                 self._take_over(gpus)
         self._begun = True
 
@@ -140,8 +151,8 @@ class Run:
         preflight.remove_leftovers(self.plan)
         self._ending.callback(preflight.remove_leftovers, self.plan)
         preflight.check_disk(self.plan)
-        if self._is_local and gpus:
-            self._workflow.register_resource("gpu", self._local_gpu_jobs)
+        if self._executor.is_local and gpus:
+            self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)
         self._stock.save()
         if self._previous:
             preflight.withdraw_outdated(self.plan, self._previous)
@@ -165,18 +176,19 @@ class Run:
         if self._previous and self._previous.settings.shard_hours != self.settings.shard_hours:
             log.warning("The new shard_hours holds for new shards. Existing ones stay as they are.")
 
-    @property
-    def _is_local(self) -> bool:
-        """A dry run hides its executor, but one for a cluster has had to set --jobs."""
-        if not self._workflow.is_main_process:
-            return False
-        if self._workflow.dryrun:
-            return self._workflow.resource_settings.nodes is None
-        return self._workflow.local_exec
+    @cached_property
+    def _cluster_gpus(self) -> int:
+        device = self.plan.settings.device
+        if device == "cpu" or self._executor.limit("gpu") == 0:
+            return preflight.local_gpu_jobs(device, 0)  # none, or a refusal of device: cuda
+        if device == "auto" and not self._executor.in_job and not cluster_has_gpus():
+            log.warning("SLURM lists no GPU on this cluster, so its CPUs do the work.")
+            return 0
+        return 1
 
     @cached_property
     def _local_gpu_jobs(self) -> int:
-        return preflight.local_gpu_jobs(self.settings.device, self._limit("gpu"))
+        return preflight.local_gpu_jobs(self.settings.device, self._executor.limit("gpu"))
 
     @cached_property
     def _seconds_left(self) -> dict[str, float]:
@@ -185,10 +197,6 @@ class Run:
             if rule in left and not self.plan.is_done(rule, name):
                 left[rule] += self.plan.shard(name).group.seconds
         return left
-
-    def _limit(self, resource: str) -> int | None:
-        limit = self._workflow.global_resources.get(resource)
-        return None if limit is None else limit.value
 
 
 @contextmanager
