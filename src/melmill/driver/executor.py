@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,14 @@ class Executor:
             raise ConfigError(
                 "melmill takes no module prefix and no default storage. "
                 "Remove that, and set `output` in its config to a folder on a file system."
+            )
+
+    def refuse_unreachable_python(self) -> None:
+        """Snakemake writes Python's path into a job's script unquoted, so each job would fail."""
+        if not self.is_local and " " in sys.executable:
+            raise ConfigError(
+                f"Snakemake cannot start cluster jobs with '{sys.executable}'. "
+                "Install melmill in an environment whose path has no spaces."
             )
 
 

@@ -140,6 +140,7 @@ class Run:
                 raise ConfigError(
                     "No corpus is set. Add --config corpus=PATH, or --configfile with one."
                 )
+            self._executor.refuse_unreachable_python()
             self._describe()
             gpus = self.gpus(None)
             if self._executor.executes:
