@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -14,14 +15,19 @@ log = logging.getLogger(__name__)
 
 
 @cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+@cache
 def visible_gpus() -> list[str]:
     """The UUIDs of the devices that CUDA_VISIBLE_DEVICES leaves, in CUDA's order."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return []
+    driver = _driver()
     count = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+    if not driver or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         return []
     uuids = []
     for ordinal in range(count.value):
@@ -47,3 +53,23 @@ def lease(gpus: list[str], folder: Path | None = None) -> tuple[int, int]:
                 return index, descriptor
             os.close(descriptor)
     raise AssertionError("itertools.count has no end")
+
+
+@cache
+def claim() -> Future[int | None]:
+    """The index of a GPU that this process holds from now on, or None if there is none.
+
+    It is opened in the background, so that this can pass while torch is imported.
+    """
+
+    def open_gpu() -> int | None:
+        driver, gpus = _driver(), visible_gpus()
+        if not (driver and gpus):
+            return None
+        index, _held_until_exit = lease(gpus)
+        device, context = ctypes.c_int(), ctypes.c_void_p()
+        driver.cuDeviceGet(ctypes.byref(device), index)
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)  # torch reports a failure
+        return index
+
+    return ThreadPoolExecutor(1).submit(open_gpu)

@@ -3,8 +3,10 @@
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +16,7 @@ from melmill.locks import try_lock
 
 _UNFINISHED = ".melmill-tmp"
 _CHUNK_BYTES = 1 << 22
+_BUFFERS_PER_CALL = 1024
 
 
 @contextmanager
@@ -45,10 +48,16 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def write_at(descriptor: int, content: memoryview, offset: int) -> None:
-    while content:
-        written = os.pwrite(descriptor, content, offset)
-        content, offset = content[written:], offset + written
+def write_at(descriptor: int, buffers: Sequence[memoryview], offset: int) -> None:
+    """Write buffers of bytes end to end, in as few calls as the system allows."""
+    rest = deque(buffers)
+    while rest:
+        written = os.pwritev(descriptor, list(islice(rest, _BUFFERS_PER_CALL)), offset)
+        offset += written
+        while rest and written >= len(rest[0]):
+            written -= len(rest.popleft())
+        if written:
+            rest[0] = rest[0][written:]
 
 
 def read_range(descriptor: int, begin: int, end: int) -> Iterator[bytes]:

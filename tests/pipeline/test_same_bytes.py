@@ -10,8 +10,7 @@ import torch
 from melmill.frontend import Frontend
 from melmill.pipeline import loader, normalizer
 from melmill.reference.tolerance import log_mel_allowance
-from melmill.stages import normalize
-from melmill.store import rows
+from melmill.store import rows, shard
 from tests.harness import mill
 
 
@@ -79,7 +78,7 @@ def test_frozen_statistics_need_no_second_pass(tmp_path, config, monkeypatch):
 def test_a_long_recording_has_the_values_of_one_piece(tmp_path, config, monkeypatch, options):
     config |= {"features": {}} | options
     whole = mill(tmp_path / "whole", **config)
-    for module in (rows, loader, normalizer, normalize):
+    for module in (rows, loader, normalizer, shard):
         monkeypatch.setattr(module, "CHUNK_FRAMES", 130)
     streamed = mill(tmp_path / "streamed", **config)
     if "keep_raw" not in options:
@@ -95,7 +94,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, config, monkeypatch
 
     def cramped(method):
         def attempt(self, batch, *arguments):
-            if len(batch) > 2:
+            if len(batch) > 1:
                 failures.append(method.__name__)
                 raise torch.OutOfMemoryError
             return method(self, batch, *arguments)
@@ -113,10 +112,8 @@ def test_the_kernels_do_the_work_and_agree_with_the_cpu(tmp_path, test_audio):
     on_gpu = mill(tmp_path / "gpu", corpus=test_audio / "speech", gpu=True, threads=4)
     on_cpu = mill(tmp_path / "cpu", corpus=test_audio / "speech")
     computed = on_gpu.report["computed"]
-    steps = ("resample", "features", "moments", "normalize")
-    assert {step: computed["backends"][step] for step in steps} == dict.fromkeys(
-        steps, ["cuda-kernel"]
-    )
+    for step in ("resample", "features", "moments", "normalize"):
+        assert computed["backends"][step] == ["cuda-kernel"]
     assert computed["decoded"]["gpu"] > 50
 
     cuts = [o.cuts() for o in (on_gpu, on_cpu)]

@@ -62,7 +62,7 @@ def test_values_that_are_not_finite_are_found(tmp_path):
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):
-    with pytest.raises(AttributeError):
+    with pytest.raises((AttributeError, TypeError)):
         write(tmp_path / "shard.h5", [*matrices_of([3]), [[0] * 5]])
     assert not list(tmp_path.iterdir())
 

@@ -61,9 +61,7 @@ class Normalizer:
             frames = shard.index.placement["frames"][rows]
             with clock("read"):
                 staged = lanes.staging((int(frames.sum()), shard.dim), shard.dtype)
-                values = np.split(staged.numpy(), np.cumsum(frames)[:-1])
-                for row, place in zip(rows, values, strict=True):
-                    shard[row].read_into(place)
+                shard.read_into(staged.numpy(), rows)
             with clock("compute"):
                 result = self.batch(Ragged.packed(lanes.send(staged).float(), frames), rows)
                 values = lanes.download_items(result, self._settings.dtype)

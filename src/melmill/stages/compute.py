@@ -6,7 +6,6 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
-from melmill import devices
 from melmill.errors import MelmillError
 from melmill.frontend import Frontend
 from melmill.pipeline.extractor import Extractor
@@ -58,8 +57,8 @@ class Compute:
 
 def _device(job: Job) -> torch.device:
     wanted = job.settings.device
-    if wanted != "cpu" and job.gpu and torch.cuda.is_available():
-        index, _held_until_exit = devices.lease(devices.visible_gpus())
+    claim = job.claim_gpu()
+    if claim and (index := claim.result()) is not None and torch.cuda.is_available():
         torch.cuda.set_device(index)
         return torch.device("cuda", index)
     if wanted == "cuda":

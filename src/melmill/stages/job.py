@@ -1,9 +1,11 @@
 """One job of a run: what it is given, and the receipt that it leaves."""
 
 import time
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from melmill import devices
 from melmill.layout import Layout
 from melmill.plan import Plan, Shard
 from melmill.records import Json
@@ -39,6 +41,9 @@ class Job:
     @property
     def shard(self) -> Shard:
         return self.plan.shard(self.name)
+
+    def claim_gpu(self) -> Future[int | None] | None:
+        return devices.claim() if self.gpu and self.settings.device != "cpu" else None
 
     def report_progress(self, row: int) -> None:
         """Leave the share of the shard that is done where the run's main process looks for it."""

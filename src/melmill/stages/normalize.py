@@ -1,6 +1,6 @@
 """A shard's raw features to normalized ones."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from melmill.stages.job import Job
 from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
 from melmill.store.index import Index
 from melmill.store.listing import read_listing
-from melmill.store.rows import CHUNK_FRAMES, Rows
+from melmill.store.rows import Rows
 from melmill.store.shard import ShardReader, checksum_of
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def run(job: Job) -> None:
             ahead_of_time(file).replace(file)
         return
 
+    job.claim_gpu()
     with job.clock("start"):
         from melmill.stages.compute import Compute  # torch, which renaming does without
     compute = Compute(job)
@@ -48,25 +49,11 @@ def run(job: Job) -> None:
 
 
 def _from_stored(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:
-    def tasks() -> Iterator[list[int]]:
-        task: list[int] = []
-        total = 0
-        most = compute.lanes.batch_values // max(shard.dim, job.settings.features.hop)
-        for row in shard.stored_rows():
-            frames = len(shard[row])
-            weight = most + 1 if frames > CHUNK_FRAMES else frames  # a long one goes alone
-            if task and total + weight > most:
-                yield task
-                task, total = [], 0
-            task.append(row)
-            total += weight
-        if task:
-            yield task
-
     # Not closed here: the writer may still be taking a long utterance from it.
     shard = ShardReader(job.layout.shard(RAW, job.shard.raw), raw)
     normalize = partial(compute.normalizer().stored, shard, clock=job.clock)
-    return chain_in_threads(normalize, tasks(), job.threads, depth=1)
+    frames = compute.lanes.batch_values // max(shard.dim, job.settings.features.hop)
+    return chain_in_threads(normalize, shard.batches(frames), job.threads, depth=1)
 
 
 def _from_audio(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:

@@ -58,6 +58,8 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
                 raise MelmillError(f"A newer run has replaced the job {rule} {name}.")
             for outdated in receipt.parent.glob("*.json"):
                 outdated.unlink()
+        if rule == "extract":
+            job.claim_gpu()
         with job.clock("start"):
             stage = importlib.import_module(f"melmill.stages.{_STAGE_OF_RULE.get(rule, rule)}")
         try:

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 
 import h5py
 import numpy as np
 import xxhash
 
 from melmill.parallel import chain_in_threads, chunked
-from melmill.store.rows import chunks
+from melmill.store.rows import Rows, chunks
 from melmill.store.shard import ShardReader, structure_checksum
 
-_ROWS_PER_TASK = 256
+_FRAMES_PER_READ = 4096  # so that the checks find the values in the cache
+_READS_PER_TASK = 64
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
@@ -28,11 +30,12 @@ def faults(shard: ShardReader, threads: int) -> Iterator[Fault]:
     if found != about["structure_checksum"]:
         yield "checksums", None, "has a damaged HDF5 structure"
         return
-    tasks = chunked(shard.stored_rows(), _ROWS_PER_TASK)
+    tasks = chunked(shard.batches(_FRAMES_PER_READ), _READS_PER_TASK)
     with h5py.File(shard.path, "r", locking=False) as hdf5:
 
-        def check(rows: list[int]) -> list[list[Fault]]:
-            return [[*_shape_faults(shard, hdf5, rows), *_value_faults(shard, rows)]]
+        def check(batches: list[list[int]]) -> list[list[Fault]]:
+            shapes = _shape_faults(shard, hdf5, [row for rows in batches for row in rows])
+            return [[*shapes, *_value_faults(shard, batches)]]
 
         for found_faults in chain_in_threads(check, tasks, threads, depth=1):
             yield from found_faults
@@ -48,13 +51,20 @@ def _shape_faults(shard: ShardReader, hdf5: h5py.File, rows: list[int]) -> Itera
             yield "shapes", row, f"has shape and offset {found}, not {expected}"
 
 
-def _value_faults(shard: ShardReader, rows: list[int]) -> Iterator[Fault]:
-    for row in rows:
-        state, finite = xxhash.xxh3_64(), True
-        for chunk in chunks(shard[row]):
-            state.update(chunk.data)
-            finite &= bool(np.isfinite(chunk).all())
-        if state.intdigest() != shard.index.placement["checksum"][row]:
-            yield "checksums", row, "differs from what was written"
-        elif not finite:
-            yield "finite", row, "holds values that are not finite"
+def _value_faults(shard: ShardReader, batches: list[list[int]]) -> Iterator[Fault]:
+    placement, buffer = shard.index.placement, np.empty((_FRAMES_PER_READ, shard.dim), shard.dtype)
+    for rows in batches:
+        ends = np.cumsum(placement["frames"][rows]).tolist()
+        matrices: list[Rows] = [shard[rows[0]]]
+        if ends[-1] <= len(buffer):
+            shard.read_into(buffer, rows)
+            matrices = [buffer[begin:end] for begin, end in pairwise([0, *ends])]
+        for row, matrix in zip(rows, matrices, strict=True):
+            state, finite = xxhash.xxh3_64(), True
+            for chunk in chunks(matrix):
+                state.update(chunk.data)
+                finite &= bool(np.isfinite(chunk).all())
+            if state.intdigest() != placement["checksum"][row]:
+                yield "checksums", row, "differs from what was written"
+            elif not finite:
+                yield "finite", row, "holds values that are not finite"

@@ -20,8 +20,13 @@ from melmill.files import atomic, read_range, write_at
 from melmill.records import Json
 from melmill.stopwatch import Stopwatch
 from melmill.store.index import PLACEMENT, Index
-from melmill.store.rows import FileRows, Rows, chunks
+from melmill.store.rows import CHUNK_FRAMES, FileRows, Rows, chunks
 from melmill.version import FORMAT_VERSION
+
+
+def _block_size(rows: int) -> int:
+    """HDF5 keeps its records in blocks of this size. Between them the values lie end to end."""
+    return min(2048 + 400 * rows, 1 << 19)
 
 
 def checksum_of(rows: Rows) -> int:
@@ -43,6 +48,13 @@ def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int
     return state.intdigest()
 
 
+def _runs(placement: NDArray[Any], rows: list[int], frame_bytes: int) -> list[list[int]]:
+    """`rows`, split wherever the next one does not follow at once in the file."""
+    offsets, frames = placement["offset"][rows], placement["frames"][rows]
+    breaks = np.flatnonzero(offsets[1:] != (offsets + frames * frame_bytes)[:-1]) + 1
+    return [run.tolist() for run in np.split(np.array(rows), breaks) if len(run)]
+
+
 class ShardWriter:
     """Takes utterances in the order of their rows. The bytes do not depend on the batches."""
 
@@ -50,21 +62,28 @@ class ShardWriter:
         self.placement = np.zeros(rows, PLACEMENT)
         self.about: Json = {"dim": dim, "dtype": dtype}
         self._file, self._dim, self._dtype, self._clock = file, dim, np.dtype(dtype), clock
-        self._hdf5 = h5py.File(file.name, "w", locking=False, track_order=False)
+        self._hdf5 = h5py.File(
+            file.name, "w", locking=False, track_order=False, meta_block_size=_block_size(rows)
+        )
         self._type = h5py.h5t.py_create(self._dtype)
         self._creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         self._creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         self._creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
         self._creation.set_obj_track_times(False)
-        self._thread = ThreadPoolExecutor(1)
-        self._writing: Future[None] | None = None
+        self._threads = ThreadPoolExecutor(2)
+        self._pending: list[Future[None]] = []
 
     def add(self, utterances: Sequence[tuple[int, Rows]]) -> None:
         """Returns while the values are still being written, so leave them as they are."""
+        rows = [row for row, _ in utterances]
         with self._clock("allot"):
-            offsets = [self._allot(row, len(values)) for row, values in utterances]
+            self.placement["frames"][rows] = [len(values) for _, values in utterances]
+            self.placement["offset"][rows] = [self._allot(r, len(v)) for r, v in utterances]
         self._wait()
-        self._writing = self._thread.submit(self._write, utterances, offsets)
+        held = {row: values for row, values in utterances if isinstance(values, np.ndarray)}
+        submit = self._threads.submit
+        self._pending = [submit(self._write, held), submit(self._checksum, held)]
+        self._pending += [submit(self._write_long, *u) for u in utterances if u[0] not in held]
 
     def note(self, row: int, values: Rows) -> None:
         """Record an utterance's length and checksum without storing it."""
@@ -75,24 +94,34 @@ class ShardWriter:
         name = b"%d" % row
         return h5py.h5d.create(self._hdf5.id, name, self._type, space, self._creation).get_offset()
 
-    def _write(self, utterances: Sequence[tuple[int, Rows]], offsets: list[int]) -> None:
-        descriptor, end = self._file.fileno(), 0
+    def _write(self, held: dict[int, NDArray[Any]]) -> None:
+        for run in _runs(self.placement, list(held), self._dim * self._dtype.itemsize):
+            self._put([held[row] for row in run], int(self.placement["offset"][run[0]]))
+
+    def _checksum(self, held: dict[int, NDArray[Any]]) -> None:
+        with self._clock("checksum"):
+            sums = [xxhash.xxh3_64_intdigest(values.data) for values in held.values()]
+        self.placement["checksum"][list(held)] = sums
+
+    def _write_long(self, row: int, values: Rows) -> None:
+        state, offset = xxhash.xxh3_64(), int(self.placement["offset"][row])
+        for chunk in chunks(values):
+            state.update(chunk.data)
+            self._put([chunk], offset)
+            offset += chunk.nbytes
+        self.placement["checksum"][row] = state.intdigest()
+
+    def _put(self, matrices: list[NDArray[Any]], offset: int) -> None:
+        descriptor, size = self._file.fileno(), sum(matrix.nbytes for matrix in matrices)
         with self._clock("write"):
-            for (row, values), offset in zip(utterances, offsets, strict=True):
-                state, end = xxhash.xxh3_64(), offset
-                for chunk in chunks(values):
-                    content = chunk.data.cast("B")
-                    state.update(content)
-                    write_at(descriptor, content, end)
-                    end += len(content)
-                self.placement[row] = len(values), offset, state.intdigest()
-            if offsets and end > offsets[0] and hasattr(os, "posix_fadvise"):
+            write_at(descriptor, [m.reshape(-1).view(np.uint8).data for m in matrices], offset)
+            if hasattr(os, "posix_fadvise"):
                 # Starts the disk on these pages now, rather than at the final sync.
-                os.posix_fadvise(descriptor, offsets[0], end - offsets[0], os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
 
     def _wait(self) -> None:
-        if self._writing:
-            self._writing.result()
+        for pending in self._pending:
+            pending.result()
 
     @classmethod
     @contextmanager
@@ -102,7 +131,7 @@ class ShardWriter:
         """Once the block has ended, `placement` and `about` are complete and `path` exists."""
         with atomic(path) as file:
             writer = cls(file, rows, dim, dtype, clock)
-            with writer._hdf5 as hdf5, writer._thread:
+            with writer._hdf5 as hdf5, writer._threads:
                 hdf5.attrs["melmill_format_version"] = FORMAT_VERSION
                 hdf5.attrs["melmill_options"] = np.bytes_(json.dumps(options, sort_keys=True))
                 yield writer
@@ -132,6 +161,28 @@ class ShardReader:
 
     def stored_rows(self) -> list[int]:
         return np.flatnonzero(self.index.placement["offset"]).tolist()
+
+    def batches(self, most_frames: int) -> Iterator[list[int]]:
+        """The stored rows in order. One that is longer than a batch or a chunk comes alone."""
+        batch: list[int] = []
+        frames, total = self.index.placement["frames"].tolist(), 0
+        for row in self.stored_rows():
+            weight = most_frames + 1 if frames[row] > CHUNK_FRAMES else frames[row]
+            if batch and total + weight > most_frames:
+                yield batch
+                batch, total = [], 0
+            batch.append(row)
+            total += weight
+        if batch:
+            yield batch
+
+    def read_into(self, values: NDArray[Any], rows: list[int]) -> None:
+        """Fill `values` with the frames of `rows`, end to end."""
+        placement, done = self.index.placement, 0
+        for run in _runs(placement, rows, self.dim * self.dtype.itemsize):
+            frames = int(placement["frames"][run].sum())
+            self[run[0]].read_into(values[done : done + frames])
+            done += frames
 
     def __enter__(self) -> Self:
         return self

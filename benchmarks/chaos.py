@@ -1,0 +1,117 @@
+"""Kills the workflow at random, and checks that it always resumes to the same bytes.
+
+python -m benchmarks.chaos --kills 50 --seed 0
+"""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.harness import ROOT, Output, snakemake, snakemake_command
+
+CONFIG = {
+    "corpus": {split: ROOT / "demo" / "audio" / split for split in ("train", "dev")},
+    "shard_hours": 0.004,
+    "features": {"preset": "kaldi"},  # which dithers
+}
+VICTIMS = ("worker", "snakemake", "both")
+STAGES = ("start", "extract", "stats", "normalize", "publish", "validate", "report", "verdict")
+
+
+def workers(run: psutil.Process) -> dict[psutil.Process, str]:
+    found = {}
+    for child in run.children(recursive=True):
+        with suppress(psutil.Error):
+            words = child.cmdline()
+            if words[1:2] == ["-P"]:
+                found[child] = Path(words[3]).parent.name
+    return found
+
+
+def disturb(folder: Path, stage: str, victim: str, delay: float) -> str | None:
+    """Kill during `stage`, or the first moment after. Returns what was hit, None if it finished."""
+    command = snakemake_command(folder, CONFIG)
+    run = psutil.Popen(command, cwd=folder, stderr=subprocess.PIPE, start_new_session=True)
+    later, due = STAGES[STAGES.index(stage) :], None
+    while run.poll() is None:
+        running = workers(run)
+        reached = stage == "start" or any(rule.startswith(later) for rule in running.values())
+        due = due or (time.monotonic() + delay if reached else None)
+        if due and time.monotonic() >= due and (running or victim != "worker"):
+            with suppress(psutil.Error, ProcessLookupError):
+                if victim == "both":
+                    os.killpg(run.pid, signal.SIGKILL)
+                else:
+                    (run if victim == "snakemake" else next(iter(running))).kill()
+                run.wait()
+                return next(iter(running.values()), "between jobs")
+        time.sleep(0.01)
+    if run.returncode:
+        raise SystemExit(f"An undisturbed run failed:\n{run.stderr.read().decode()[-3000:]}")
+    return None
+
+
+def finished_shards(output: Output) -> dict[Path, str]:
+    receipts = (output.root / "state" / "receipts").glob("*/*.json")
+    found = {}
+    for path in receipts:
+        with suppress(FileNotFoundError):
+            if path.parent.name in ("extract", "normalize"):
+                found[path] = path.read_text()
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    rng, hits, victims, outputs, redone = random.Random(arguments.seed), Counter(), Counter(), 0, 0
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        output = snakemake(folder, CONFIG)
+        expected = output.digests()
+        while hits.total() < arguments.kills:
+            shutil.rmtree(output.root)
+            before = {}
+            for stage in STAGES:
+                victim = rng.choice(VICTIMS)
+                longest = 3 if stage in ("start", "extract", "normalize") else 0.3
+                hit = disturb(folder, stage, victim, rng.uniform(0, longest))
+                if hit is None:
+                    break
+                hits[hit] += 1
+                victims[victim] += 1
+                before = finished_shards(output) | before
+                if rng.random() < 0.3:
+                    shutil.rmtree(folder / ".snakemake", ignore_errors=True)
+                if rng.random() < 0.3:
+                    for path in output.root.rglob("*"):
+                        with suppress(FileNotFoundError):
+                            os.utime(path, (time.time() + rng.uniform(-1e6, 1e6),) * 2)
+            if snakemake(folder, CONFIG).digests() != expected:
+                raise SystemExit(f"Output {outputs} differs from the undisturbed one.")
+            if leftovers := list(output.root.rglob("*.melmill-tmp")):
+                raise SystemExit(f"Temporary files remain: {leftovers}")
+            outputs += 1
+            redone += len(before.items() - finished_shards(output).items())
+            print(
+                f"{hits.total()} kills, {outputs} outputs identical, {redone} finished shards redone",
+                flush=True,
+            )
+    print(f"Victims: {dict(victims)}\nDuring: {dict(hits)}")
+
+
+if __name__ == "__main__":
+    main()
