@@ -24,7 +24,7 @@ from melmill.frontend import Frontend
 from melmill.options import CmvnOptions, FeatureOptions
 from melmill.ragged import Ragged
 
-PEER_BATCH_SIZES = (16, 64, 256, 1024)
+PEER_BATCH_SIZES = (16, 32, 64, 128, 256, 512)
 CPU_HOURS = 0.1
 REPEATS = 9
 

@@ -1,7 +1,8 @@
 """What the kernels must do besides giving the right values, which tests/frontend checks.
 
 On a GPU, also run `compute-sanitizer --tool TOOL python -m tests.cuda.test_kernels` for memcheck,
-racecheck, initcheck and synccheck, with PYTORCH_NO_CUDA_MEMORY_CACHING=1.
+racecheck, initcheck and synccheck, with PYTORCH_NO_CUDA_MEMORY_CACHING=1. Give memcheck
+`--report-api-errors no`: cuda-bindings asks the driver for functions that it may not have yet.
 """
 
 import numpy as np

@@ -38,10 +38,10 @@ def test_lengths_from_no_sample_up(frontend, speech, options):
         window,
         window + hop,
         32 * hop + hop // 2,
-        128 * hop + window,
+        512 * hop + window,
     )
     lengths = [0, 1, 2, *(edge + by for edge in edges for by in (-1, 0, 1))]
-    signals = [speech[9000 : 9000 + n] for n in lengths]
+    signals = [np.resize(speech[9000:], n) for n in lengths]
     keys = np.arange(len(signals), dtype=np.uint64) * np.uint64(2**64 // len(signals))
     results = arrays(frontend.features(batch(frontend, signals), options, keys))
     for signal, key, result in zip(signals, keys.tolist(), results, strict=True):
@@ -90,6 +90,13 @@ def test_digital_silence_is_exactly_the_floor(frontend):
     signals = [np.zeros(800, np.int16), np.full(800, -1234, np.int16)]
     result = frontend.features(batch(frontend, signals), preset(sample_scale=32768))
     assert set(result.data.flatten().tolist()) == {float(np.float32(np.log(2.0**-23)))}
+
+
+def test_a_nan_reaches_its_own_frames_only(frontend, speech):
+    signal = speech[:8000] / np.float32(32768)
+    signal[4000] = np.nan
+    result = arrays(frontend.features(batch(frontend, [signal]), preset()))[0]
+    assert np.flatnonzero(np.isnan(result).any(axis=1)).tolist() == [24, 25]
 
 
 def test_each_item_has_its_own_warp(frontend, speech):

@@ -11,6 +11,7 @@ constexpr int MEL_QUADS = (FILTERS + 3) / 4;
 constexpr int MEL_ROW = (CEPSTRA ? 4 * MEL_QUADS : DIM) | 1;
 constexpr int CEPSTRUM_ROW = DIM | 1;
 constexpr int FIRST_MEL_COLUMN = !CEPSTRA && ENERGY_COLUMN == 0;
+constexpr int COLUMNS_AT_ONCE = THREADS / FRAMES;
 
 struct Shared {
   union {
@@ -28,12 +29,6 @@ struct __align__(16) Filter {
   int first_bin, first_quad, quads;  // weights come four at a time
 };
 
-struct Settings {
-  float scale, dither, preemphasis;
-  float mel_floor, log_mel_floor, log_scale;
-  float energy_floor;
-};
-
 // The position within the signal that stands in for one outside it.
 __device__ __noinline__ int64 mirrored(int64 position, int64 total) {
   const int64 period = max(2 * (total - 1 + REPEAT_EDGE), int64(1));
@@ -46,9 +41,9 @@ __device__ __forceinline__ float dot(float4 weights, const float* values, float 
   return fmaf(weights.w, values[3], fmaf(weights.z, values[2], sum));
 }
 
-__device__ __forceinline__ void compute_spectra(Shared& shared, const Settings& settings,
-                                                const SpectrumTables& tables, uint64 key,
-                                                int64 first_frame) {
+__device__ __forceinline__ void compute_spectra(Shared& shared, const SpectrumTables& tables,
+                                                float dither, uint64 key, int64 first_frame,
+                                                float preemphasis, float energy_floor) {
   // A warp's frames lie TURNS rows apart, which puts their rows in different banks.
   constexpr int TURNS = FRAMES * LANES / WARP;
   const Member me;
@@ -57,30 +52,34 @@ __device__ __forceinline__ void compute_spectra(Shared& shared, const Settings& 
     const int frame = turn + threadIdx.x % WARP / LANES * TURNS;
     Complex z[POINTS] = {};
     float energy = 0;
-    load_frame(me, shared.samples + frame * HOP, settings.dither, splitmix(key, first_frame + frame), z);
+    load_frame(me, shared.samples + frame * HOP, dither, splitmix(key, first_frame + frame), z);
     if (REMOVE_DC) remove_dc(me, z);
     if (ENERGY_COLUMN >= 0 && RAW_ENERGY) energy = frame_energy(me, z);
-    emphasize_and_window(me, settings.preemphasis, tables.window, z);
+    emphasize_and_window(me, preemphasis, tables.window, z);
     if (ENERGY_COLUMN >= 0 && !RAW_ENERGY) energy = frame_energy(me, z);
     if (ENERGY_COLUMN >= 0 && me.t == 0)
-      shared.log_energies[frame] = logf(energy < settings.energy_floor ? settings.energy_floor : energy);
+      shared.log_energies[frame] = logf(energy < energy_floor ? energy_floor : energy);
     complex_fft(me, tables, shared.spectra[frame], z);
     store_spectrum(me, tables, z, shared.spectra[frame]);
   }
 }
 
-__device__ __forceinline__ void apply_filters(Shared& shared, const Settings& settings,
-                                              const Filter* bank, const float4* weights) {
+// A NaN in the audio has to reach the features, so floors are comparisons and not max().
+__device__ __forceinline__ void apply_filters(Shared& shared, const Filter* bank,
+                                              const float4* weights, float floor, float log_floor,
+                                              float log_scale) {
   const int frame = threadIdx.x % FRAMES;
-  for (int index = threadIdx.x / FRAMES; index < FILTERS; index += THREADS / FRAMES) {
+#pragma unroll
+  for (int base = 0; base < FILTERS; base += COLUMNS_AT_ONCE) {
+    const int index = base + threadIdx.x / FRAMES;
+    if (base + COLUMNS_AT_ONCE > FILTERS && index >= FILTERS) break;
     const Filter filter = bank[index];
     const float* bins = shared.spectra[frame] + filter.first_bin;
-    float sum = 0;
+    const float4* quads = weights + filter.first_quad;
+    float sum = dot(quads[0], bins, 0);
 #pragma unroll 1
-    for (int quad = 0; quad < filter.quads; ++quad)
-      sum = dot(weights[filter.first_quad + quad], bins + 4 * quad, sum);
-    if (USE_LOG)
-      sum = sum <= settings.mel_floor ? settings.log_mel_floor : settings.log_scale * __logf(sum);
+    for (int quad = 1; quad < filter.quads; ++quad) sum = dot(quads[quad], bins + 4 * quad, sum);
+    if (USE_LOG) sum = sum <= floor ? log_floor : log_scale * __logf(sum);
     shared.mels[frame][FIRST_MEL_COLUMN + index] = sum;
   }
   if (CEPSTRA && threadIdx.x < FRAMES)
@@ -89,7 +88,7 @@ __device__ __forceinline__ void apply_filters(Shared& shared, const Settings& se
 
 __device__ __forceinline__ void apply_dct(Shared& shared, const float4* dct) {
   const int frame = threadIdx.x % FRAMES;
-  for (int column = threadIdx.x / FRAMES; column < DIM; column += THREADS / FRAMES) {
+  for (int column = threadIdx.x / FRAMES; column < DIM; column += COLUMNS_AT_ONCE) {
     float sum = 0;
 #pragma unroll
     for (int quad = 0; quad < MEL_QUADS; ++quad)
@@ -100,36 +99,38 @@ __device__ __forceinline__ void apply_dct(Shared& shared, const float4* dct) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 features(const Item* __restrict__ items, const int* __restrict__ owners,
-         const Sample* __restrict__ audio, const Settings* __restrict__ stored_settings,
-         const SpectrumTables* __restrict__ tables, const Filter* __restrict__ banks,
-         const float4* __restrict__ weights, const float4* __restrict__ dct,
+         const Sample* __restrict__ audio, const SpectrumTables* __restrict__ tables,
+         const Filter* __restrict__ banks, const float4* __restrict__ weights,
+         const float4* __restrict__ dct, float scale, float dither, float preemphasis,
+         float energy_floor, float mel_floor, float log_mel_floor, float log_scale,
          float* __restrict__ result) {
   Shared& shared = dynamic_shared<Shared>();
-  const Settings& settings = *stored_settings;
   const Item& item = items[owners[blockIdx.x]];
   const int64 done = (blockIdx.x - item.first_tile) * FRAMES;
   if (done >= item.count) return;
 
   const int64 first_frame = item.first + done, total = item.total;
   stage_samples<STAGED, THREADS>(
-      shared.samples, audio, item, first_frame * HOP + FIRST_SAMPLE, settings.scale,
+      shared.samples, audio, item, first_frame * HOP + FIRST_SAMPLE, scale,
       [total](int64 at) { return at >= 0 && at < total ? at : mirrored(at, total); });
   __syncthreads();
-  compute_spectra(shared, settings, *tables, item.key, first_frame);
+  compute_spectra(shared, *tables, dither, item.key, first_frame, preemphasis, energy_floor);
   __syncthreads();
-  apply_filters(shared, settings, banks + item.bank * FILTERS, weights);
+  apply_filters(shared, banks + item.bank * FILTERS, weights, mel_floor, log_mel_floor, log_scale);
   __syncthreads();
   if (CEPSTRA) {
     apply_dct(shared, dct);
     __syncthreads();
   }
 
-  const int values = DIM * min(item.count - done, int64(FRAMES));
-  result += (item.destination + done) * DIM;
-  for (int i = threadIdx.x; i < values; i += THREADS) {
-    const int frame = unsigned(i) / DIM, column = unsigned(i) % DIM;
-    result[i] = column == ENERGY_COLUMN ? shared.log_energies[frame]
-                : CEPSTRA               ? shared.cepstra[frame][column]
-                                        : shared.mels[frame][column];
+  const unsigned values = DIM * int(min(item.count - done, int64(FRAMES)));
+  result += (item.destination + done) * DIM + threadIdx.x;
+#pragma unroll
+  for (int base = 0; base < FRAMES * DIM; base += THREADS) {
+    const unsigned i = base + threadIdx.x, frame = i / DIM, column = i % DIM;
+    if (i >= values) break;
+    result[base] = int(column) == ENERGY_COLUMN ? shared.log_energies[frame]
+                   : CEPSTRA                    ? shared.cepstra[frame][column]
+                                                : shared.mels[frame][column];
   }
 }

@@ -30,11 +30,12 @@ class Shape(NamedTuple):
 
 SHAPES = {
     256: Shape(16, 8, 32, 256, 4),
-    400: Shape(20, 10, 32, 256, 3),
-    512: Shape(16, 16, 32, 256, 4),
+    400: Shape(20, 10, 32, 512, 2),
+    512: Shape(16, 16, 32, 512, 2),
     1024: Shape(32, 16, 16, 256, 2),
     2048: Shape(32, 32, 8, 256, 2),
 }
+"""By FFT size. At 512, an H100 takes 0.36 ms for an hour with 512 threads, and 0.45 with 256."""
 
 
 def features(
@@ -55,17 +56,19 @@ def features(
     result = torch.empty(size, dtype=torch.float32, device=audio.device)
     if len(result) == 0:
         return result
-    distinct, banks = np.unique(warps, return_inverse=True)
+    distinct = np.unique(warps)
     factors = tuple(distinct.tolist())
     tables = (
-        launcher.table(_settings, options),
         launcher.table(_spectrum_tables, options, shape),
         launcher.table(_filters, options, factors),
         launcher.table(_filter_weights, options, factors),
         launcher.table(_dct, options) if options.type == "mfcc" else None,
     )
-    work = tiles.cut(launcher, excerpts, shape.frames, keys=keys, banks=banks)
-    launcher.launch(kernel, len(work.owners), shape.threads, *work, audio, *tables, result)
+    work = tiles.cut(
+        launcher, excerpts, shape.frames, keys=keys, banks=distinct.searchsorted(warps)
+    )
+    arguments = (*work, audio, *tables, *_settings(options), result)
+    launcher.launch(kernel, len(work.owners), shape.threads, *arguments)
     return result
 
 
@@ -96,11 +99,10 @@ def _kernel(options: FeatureOptions, shape: Shape, int16: bool) -> Kernel:
     return Kernel(source, "features", tuple(constants.items()), 4 * floats)
 
 
-def _settings(options: FeatureOptions) -> NDArray[np.float32]:
-    log_scale = 1 / math.log(10) if options.type == "whisper" else 1
-    samples = (options.sample_scale, options.dither, options.preemphasis)
-    mels = (options.mel_floor, log_scale * math.log(options.mel_floor), log_scale)
-    return np.array([*samples, *mels, options.least_energy], np.float32)
+def _settings(options: FeatureOptions) -> tuple[float, ...]:
+    log_scale = 1 / math.log(10) if options.type == "whisper" else 1.0
+    frames = (options.sample_scale, options.dither, options.preemphasis, options.least_energy)
+    return (*frames, options.mel_floor, log_scale * math.log(options.mel_floor), log_scale)
 
 
 def _spectrum_tables(options: FeatureOptions, shape: Shape) -> NDArray[np.float32]:

@@ -18,6 +18,7 @@ DELTAS_TILE = 32
 NORMALIZE_TILE = 1024
 """Each tile first sums a whole window, so shorter tiles read more."""
 NORMALIZE_DEPTH = 8
+"""Frames loaded at once. For an hour on an H100: 0.18 ms with 4, 0.16 with 8, 0.17 with 16."""
 FIXED, ONLINE, SLIDING, CENTERED = range(4)
 MOST_FRAMES = 2**30
 """Frames are counted in 32 bits. At 10 ms each, this is four months."""

@@ -19,6 +19,7 @@ WARP = BANKS = 32
 LEAST_THREADS, MOST_THREADS = 128, 512
 MOST_ROUNDS = 8
 SHARED_BUDGET = 40 << 10
+"""Leaves room for five blocks on an H100, where 56 KB is only 5% faster from 44.1 kHz."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,17 @@
 """Cuts a ragged batch into tiles of outputs. tiles.cuh is the device's side."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from melmill.cuda.runtime import Launcher
+from melmill.cuda.runtime import Kernel, Launcher
 from melmill.ragged import Excerpts
+
+FIND_OWNERS = Kernel(Path(__file__).with_suffix(".cu"), "find_owners")
+THREADS = 128
 
 
 class Tiles(NamedTuple):
@@ -27,7 +31,7 @@ def cut(
     banks: ArrayLike = 0,
 ) -> Tiles:
     """An item's tiles start at its first output, rounded down to a multiple of `alignment`."""
-    tiles = -(-(excerpts.counts + excerpts.firsts % alignment) // size)
+    tiles = (excerpts.counts + excerpts.firsts % alignment + size - 1) // size
     fields = (
         excerpts.held.starts,
         excerpts.held.lengths,
@@ -40,8 +44,10 @@ def cut(
         0 if keys is None else keys.view(np.int64),
         banks,
     )
-    items = np.empty((len(tiles), len(fields)), np.int64)
+    records = np.empty((len(tiles), len(fields)), np.int64)
     for column, field in enumerate(fields):
-        items[:, column] = field
-    owners = np.repeat(np.arange(len(tiles), dtype=np.int32), tiles)
-    return Tiles(launcher.upload(items), launcher.upload(owners))
+        records[:, column] = field
+    items, count = launcher.upload(records), int(tiles.sum())
+    owners = items.new_empty(count, dtype=torch.int32)
+    launcher.launch(FIND_OWNERS, -(-count // THREADS), THREADS, items, len(records), owners, count)
+    return Tiles(items, owners)

@@ -1,7 +1,7 @@
 """The torch backend: the CPU path, and the fallback on a GPU.
 
-Libraries round differently for different shapes. So work is cut into blocks of one shape, counted
-from the start of each signal, and an output has the same bits however the signal arrived.
+A library may round the end of an array differently from the rest. So work is cut into blocks at
+fixed steps from the start of each signal, and an output has the same bits however that arrived.
 """
 
 from melmill.portable.features import features

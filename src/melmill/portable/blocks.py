@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from melmill.ragged import Excerpts, Ragged
 
@@ -19,27 +21,28 @@ class Signal:
     outputs: torch.Tensor
 
     def read(self, start: int, count: int, scale: float = 1.0) -> torch.Tensor:
-        """A new float32 tensor, with zeros for whatever is not held."""
-        samples = torch.empty(count, dtype=torch.float32, device=self.held.device)
-        offset = start - self.origin
-        low, high = max(offset, 0), min(offset + count, len(self.held))
-        if high - low < count:
-            samples.zero_()
-        if low < high:
-            samples[low - offset : high - offset] = self.held[low:high]
-        scale = self._scale(scale)
-        return samples if scale == 1 else samples.mul_(scale)
+        """Float32 samples, zero where none is held. If all are held, this may be a view."""
+        offset, scale = start - self.origin, self._scale(scale)
+        low, high = max(offset, 0), min(offset + count, self.held.shape[0])
+        if high - low == count:
+            samples = self.held[low:high].float()
+        else:
+            samples = torch.zeros(count, dtype=torch.float32, device=self.held.device)
+            if low < high:
+                samples[low - offset : high - offset] = self.held[low:high]
+        return samples if scale == 1 else samples * scale
 
-    def pick(self, positions: torch.Tensor, scale: float) -> torch.Tensor:
-        return self.held[positions - self.origin].float() * self._scale(scale)
+    def pick(self, positions: NDArray[np.int64], scale: float) -> torch.Tensor:
+        index = torch.from_numpy(positions - self.origin).to(self.held.device)
+        return self.held.index_select(0, index).float().mul_(self._scale(scale))
 
-    def fill(self, size: int, compute: Callable[[int], torch.Tensor]) -> None:
-        """`compute(first)` gives the `size` outputs from `first`, a multiple of `size`."""
+    def fill(self, size: int, step: int, compute: Callable[[int, int], torch.Tensor]) -> None:
+        """`compute(first, count)` gives up to `size` outputs. Both are multiples of `step`."""
         end = self.first + len(self.outputs)
-        for block in range(self.first - self.first % size, end, size):
+        for block in range(self.first - self.first % step, end, size):
             low, high = max(block, self.first), min(block + size, end)
-            wanted = compute(block)[low - block : high - block]
-            self.outputs[low - self.first : high - self.first] = wanted
+            outputs = compute(block, -((block - high) // step) * step)
+            self.outputs[low - self.first : high - self.first] = outputs[low - block : high - block]
 
     def _scale(self, scale: float) -> float:
         return scale / 32768 if self.held.dtype == torch.int16 else scale

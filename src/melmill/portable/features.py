@@ -13,9 +13,12 @@ from melmill.portable.blocks import Signal, signals
 from melmill.portable.sparse import SparseMatrix
 from melmill.ragged import Excerpts
 
-CPU_BLOCK_FRAMES = 128
+CPU_BLOCK_FRAMES = 512
 """Few enough for every step to stay in the cache."""
+CPU_FRAME_STEP = 32
+"""Blocks are whole multiples of the number of frames that an FFT library may take at once."""
 GPU_BLOCK_FRAMES = 2048
+"""Always this many, since cuFFT may choose its algorithm by the count."""
 
 
 def features(
@@ -27,11 +30,12 @@ def features(
     device = excerpts.held.data.device
     shape = (int(excerpts.counts.sum()), options.dim)
     result = torch.empty(shape, dtype=torch.float32, device=device)
-    for index, signal in signals(excerpts, result):
-        extractor = _extractor(options, float(warps[index]), device)
-        # Each call has its own scratch space, so threads can share an extractor.
-        padded = result.new_zeros(extractor.size, options.fft_size)
-        signal.fill(extractor.size, partial(extractor.block, signal, int(keys[index]), padded))
+    size, step = (CPU_BLOCK_FRAMES, CPU_FRAME_STEP) if result.is_cpu else (GPU_BLOCK_FRAMES,) * 2
+    padded = result.new_zeros(size, options.fft_size)  # this call's own: threads share extractors
+    with torch.inference_mode():  # makes each view cheaper
+        for index, signal in signals(excerpts, result):
+            extractor = _extractor(options, float(warps[index]), device)
+            signal.fill(size, step, partial(extractor.block, signal, int(keys[index]), padded))
     return result
 
 
@@ -41,59 +45,76 @@ class _Extractor:
 
     def __init__(self, options: FeatureOptions, warp: float, device: torch.device) -> None:
         self.options = options
-        self.size = CPU_BLOCK_FRAMES if device.type == "cpu" else GPU_BLOCK_FRAMES
         self.window = torch.tensor(filters.window(options), dtype=torch.float32, device=device)
+        self.first_sample_counts = bool(filters.window(options)[0])
         self.bank = SparseMatrix.from_dense(filters.mel_bank(options, warp).T, device)
         self.dct = None
         if options.type == "mfcc":
             self.dct = SparseMatrix.from_dense(filters.cepstral_matrix(options).T, device)
 
-    def block(self, signal: Signal, key: int, padded: torch.Tensor, first: int) -> torch.Tensor:
-        options = self.options
-        frames = self._samples(signal, first).unfold(0, options.window, options.hop)
-        if options.dither:
-            numbers = torch.arange(first, first + self.size, device=frames.device)
-            frames = dither.noise(key, numbers, options.window).mul_(options.dither).add_(frames)
-        if options.removes_dc:
-            frames = frames - frames.mean(dim=1, keepdim=True)
-        windowed = self._emphasize_and_window(frames, padded[:, : options.window])
+    def block(
+        self, signal: Signal, key: int, padded: torch.Tensor, first: int, count: int
+    ) -> torch.Tensor:
+        options, padded = self.options, padded[:count]
+        samples, hop = self._samples(signal, first, count), options.hop
+        if options.dither:  # frames no longer share samples, so they lie end to end
+            numbers = torch.arange(first, first + count, device=samples.device)
+            noise = dither.noise(key, numbers, options.window).mul_(options.dither)
+            samples = noise.add_(samples.unfold(0, options.window, hop)).flatten()
+            hop = options.window
+        frames = samples.unfold(0, options.window, hop)
+        mean = frames.mean(dim=1, keepdim=True) if options.removes_dc else frames.new_zeros(1)
+        windowed = self._emphasize(samples, hop, mean, padded[:, : options.window])
+        windowed.mul_(self.window)
         values = self._from_spectrum(torch.fft.rfft(padded))
         if options.energy_column is None:
             return values
-        energy = (frames if options.raw_energy else windowed).square().sum(dim=1, keepdim=True)
+
+        energy = (frames - mean if options.raw_energy else windowed).square().sum(1, keepdim=True)
         energy.clamp_(min=options.least_energy).log_()
         if self.dct is not None:
             values = values[:, :-1] if options.htk_compat else values[:, 1:]
         return torch.cat([values, energy] if options.htk_compat else [energy, values], dim=1)
 
-    def _samples(self, signal: Signal, first: int) -> torch.Tensor:
+    def _samples(self, signal: Signal, first: int, count: int) -> torch.Tensor:
         """Everything under a block of frames, mirrored as far as the wanted frames reach."""
         options = self.options
         start = options.frame_start(first)
-        span = (self.size - 1) * options.hop + options.window
-        samples = signal.read(start, span, options.sample_scale)
+        samples = signal.read(
+            start, (count - 1) * options.hop + options.window, options.sample_scale
+        )
         low = max(start, options.frame_start(signal.first))
-        last = min(first + self.size, signal.first + len(signal.outputs)) - 1
+        last = min(first + count, signal.first + len(signal.outputs)) - 1
         high = options.frame_start(last) + options.window
         for begin, end in ((low, min(high, 0)), (max(low, signal.total), high)):
             if begin < end:
-                outside = torch.arange(begin, end, device=samples.device)
-                inside = options.mirrored(outside, signal.total)
+                inside = options.mirrored(np.arange(begin, end), signal.total)
                 samples[begin - start : end - start] = signal.pick(inside, options.sample_scale)
         return samples
 
-    def _emphasize_and_window(self, frames: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+    def _emphasize(
+        self, samples: torch.Tensor, hop: int, mean: torch.Tensor, out: torch.Tensor
+    ) -> torch.Tensor:
+        """With k = 1 - coefficient, sample i of a frame is x[i] - x[i-1] + k x[i-1] - k mean.
+
+        Overlapping frames share all but the last term, and a constant signal gives exactly zero.
+        """
+        window = self.options.window
         if not self.options.preemphasis:
-            return torch.mul(frames, self.window, out=out)
-        torch.mul(frames[:, :-1], -self.options.preemphasis, out=out[:, 1:])
-        torch.mul(frames[:, 0], -self.options.preemphasis, out=out[:, 0])
-        return out.add_(frames).mul_(self.window)
+            return torch.sub(samples.unfold(0, window, hop), mean, out=out)
+        kept = 1 - self.options.preemphasis
+        scaled, offset = samples * kept, mean * kept
+        emphasized = samples.diff().add_(scaled[:-1])
+        torch.sub(emphasized.unfold(0, window - 1, hop), offset, out=out[:, 1:])
+        if self.first_sample_counts:
+            torch.sub(scaled.unfold(0, window, hop)[:, :1], offset, out=out[:, :1])
+        return out
 
     def _from_spectrum(self, spectrum: torch.Tensor) -> torch.Tensor:
         options = self.options
-        torch.view_as_real(spectrum).square_()
-        power = self.window.new_empty(spectrum.T.shape)  # a row for each bin
-        torch.add(spectrum.real.T, spectrum.imag.T, out=power)
+        squares = torch.view_as_real(spectrum).square_().permute(2, 1, 0)
+        power = self.window.new_empty(squares.shape[1:])  # a row for each bin
+        torch.add(*squares.unbind(), out=power)
         values = self.bank @ (power if options.use_power else power.sqrt_())
         if options.use_log_fbank:
             values.clamp_(min=options.mel_floor)

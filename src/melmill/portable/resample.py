@@ -25,7 +25,7 @@ def resample(excerpts: Excerpts, sinc: Sinc) -> torch.Tensor:
             signal.outputs.copy_(signal.read(signal.first, len(signal.outputs)))
         else:
             resampler = _resampler(sinc, device)
-            signal.fill(resampler.size, partial(resampler.block, signal))
+            signal.fill(resampler.size, resampler.size, partial(resampler.block, signal))
     return result
 
 
@@ -38,12 +38,12 @@ class _Resampler:
         self.matrix = SparseMatrix(inputs.ravel(), weights, np.full(len(output), sinc.taps), device)
         self.sinc = sinc
         self.step, self.span = periods * sinc.inputs, int(inputs.max()) + 1
-        self.strips = max(BLOCK_OUTPUTS // len(output), LEAST_STRIPS)
-        self.size = self.strips * len(output)
+        self.strip_outputs = len(output)
+        self.size = max(BLOCK_OUTPUTS // len(output), LEAST_STRIPS) * len(output)
 
-    def block(self, signal: Signal, first: int) -> torch.Tensor:
-        count = (self.strips - 1) * self.step + self.span
-        samples = signal.read(self.sinc.first_input(first), count)
+    def block(self, signal: Signal, first: int, count: int) -> torch.Tensor:
+        inputs = (count // self.strip_outputs - 1) * self.step + self.span
+        samples = signal.read(self.sinc.first_input(first), inputs)
         return (self.matrix @ samples.unfold(0, self.span, self.step).T).T.flatten()
 
 
