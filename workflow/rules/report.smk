@@ -18,22 +18,32 @@ rule validate:
         "{params.job:q} --threads {threads} --log {log:q}"
 
 
+CAPTIONS = {"index.html": "../report/page.rst", "report.json": "../report/facts.rst"}
+
+
+def captioned(path):
+    """What has a caption goes into `snakemake --report`."""
+    caption = CAPTIONS.get(Path(path).name)
+    return report(path, caption=caption, category="melmill") if caption else path
+
+
 rule report:
     """Account for every utterance, and give the verdict."""
     input:
         RUN.inputs("report"),
     output:
-        RUN.outputs("report"),
+        [captioned(path) for path in RUN.outputs("report")],
         receipt=RUN.receipt("report"),
     log:
         RUN.log("report"),
     localrule: True
     conda:
         ENVIRONMENT
+    threads: RUN.local_threads
     params:
         job=RUN.command,
     shell:
-        "{params.job:q} --log {log:q}"
+        "{params.job:q} --threads {threads} --log {log:q}"
 
 
 rule verdict:

@@ -8,6 +8,7 @@ from melmill.settings import Settings
 _SEVERITY = ("pass", "warn", "fail")
 _EXAMPLES = 20
 _RUN_AGAIN = "Run `melmill verify` on the output, and then the workflow again."
+_TITLES = {"finite": "Finite values", "rejected": "Rejections", "float16_mixing": "Mixing float16"}
 _READ_BACK = {
     "checksums": ("every stored byte reads back as written", "Run the workflow again."),
     "shapes": ("every matrix has exactly the frames of its samples", _RUN_AGAIN),
@@ -23,8 +24,13 @@ _READ_BACK = {
 }
 
 
-def judge(settings: Settings, splits: Json, validations: list[Json]) -> list[Json]:
-    return [*_read_back(validations), *_accounts(settings, splits)]
+def judge(
+    settings: Settings, splits: Json, validations: list[Json], damaged: list[Json]
+) -> list[Json]:
+    """The checks on the output. `damaged` has the shards that the report itself cannot read."""
+    examples = {"checksums": [f"{shard['shard']}: {shard['why']}" for shard in damaged]}
+    own = {"checked": {}, "failed": {"checksums": len(damaged)}, "examples": examples}
+    return [*_read_back([*validations, own]), *_accounts(settings, splits)]
 
 
 def verdict(checks: list[Json]) -> str:
@@ -36,6 +42,8 @@ def check(
 ) -> Json:
     return {
         "name": name,
+        "title": _TITLES.get(name, name.replace("_", " ").capitalize()),
+        "topic": "output",
         "status": status,
         "threshold": threshold,
         "found": found,
@@ -52,7 +60,7 @@ def _read_back(validations: list[Json]) -> Iterator[Json]:
         )
         examples = [line for v in validations for line in v["examples"].get(name, [])]
         status = "fail" if failed else "pass"
-        yield check(name, status, threshold, f"{failed} of {checked} failed", cure, examples)
+        yield check(name, status, threshold, f"{failed:,} of {checked:,} failed", cure, examples)
 
 
 def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
@@ -67,7 +75,7 @@ def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
         "accounting",
         "fail" if unbalanced else "pass",
         "the input equals the cuts in the manifests, plus rejected, plus filtered",
-        f"{len(unbalanced)} manifests do not add up",
+        f"{len(unbalanced)} manifests do not add up" if unbalanced else "adds up",
         _RUN_AGAIN,
         unbalanced,
     )

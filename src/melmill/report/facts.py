@@ -1,63 +1,139 @@
-"""Gathers report.json from the shards' indexes and the jobs' receipts, a shard at a time."""
+"""report.json: everything that the page says, as data."""
 
+import platform
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
 
 from melmill.files import read_json
 from melmill.layout import NORMALIZED, RAW
 from melmill.plan import Plan
+from melmill.quality.measures import LEAST_DEVIATION, mean_and_deviation
 from melmill.records import Json
+from melmill.report import cases, timing
+from melmill.report.census import Census
 from melmill.report.checks import judge, verdict
-from melmill.store import manifests
-from melmill.store.index import Index
+from melmill.report.quality_checks import judge_quality
+from melmill.report.tally import DURATION_EDGES, Case, Tally, by_speaker
 from melmill.version import FORMAT_VERSION, __version__
 
+_NAMED_SPEAKERS = 12
+_SPEAKER_QUANTILES = 100
 
-def gather(plan: Plan) -> Json:
-    splits = {split: _split(plan, split) for split in plan.settings.corpus}
-    validations = [read_json(plan.layout.receipt("validate", s.validation)) for s in plan.shards]
-    checks = judge(plan.settings, splits, validations)
-    return {
+
+def gather(census: Census, graph: dict[str, list[str]]) -> tuple[Json, list[Case]]:
+    """The facts, and the utterances behind their `worst_cases`."""
+    plan, receipts = census.plan, _receipts(census.plan)
+    splits = {split: _split(census, split) for split in plan.settings.corpus}
+    damaged = [
+        {"shard": shard.name(copy), "copy": copy, "why": why}
+        for shard, surveyed in zip(plan.shards, census.shards, strict=True)
+        for copy, why in surveyed.damage.items()
+    ]
+    findings = cases.name_twins(census)
+    checks = judge(plan.settings, splits, receipts["validate"], damaged)
+    checks += judge_quality(census, findings)
+    worst = list(cases.worst(census, findings, checks))
+    facts = {
         "format_version": FORMAT_VERSION,
         "melmill": __version__,
         "verdict": verdict(checks),
         "checks": checks,
         "splits": splits,
-        "agreement": _agreement(validations),
-        "computed": _computed(plan),
-        "shards": list(_shards(plan)),
+        "worst_cases": [described for _, described in worst],
+        "durations": _durations(census),
+        "speakers": _speakers(census),
+        "formats": _formats(census.total),
+        "agreement": _agreement(receipts["validate"]),
+        "computed": _computed(receipts["extract"], receipts["normalize"]),
+        "time": timing.account(receipts),
+        "rule_graph": graph,
+        "shards": list(_shards(census)),
+        "damaged": damaged,
+        "versions": _versions(census),
         "config": plan.settings.to_json(),
     }
+    return facts, [case for case, _ in worst]
 
 
-def _split(plan: Plan, split: str) -> Json:
-    settings, layout = plan.settings, plan.layout
-    counts: Counter[str] = Counter()
-    rejected: Counter[str] = Counter()
-    for shard in plan.shards_of(split):
-        index = Index.load(layout.index(RAW, shard.raw))
-        written = index.placement["frames"] > 0
-        counts["listed"] += shard.group.utterances
-        counts["utterances"] += int(written.sum())
-        counts["frames"] += int(index.placement["frames"].sum())
-        for column in ("samples", "clamped", "misdeclared"):
-            counts[column] += int(index.audio[column][written].sum())
-        rejected.update(rejection["reason"] for rejection in index.about["rejected"])
-    filtered = {reason: count for reason, (count, _) in plan.inventory.filtered[split].items()}
-    paths = {copy: layout.manifest(copy, settings.name, split) for copy in settings.copies}
+def _receipts(plan: Plan) -> dict[str, list[Json]]:
+    found = defaultdict(list)
+    for rule, name in plan.jobs():
+        if rule == "validate":
+            found[rule].append(read_json(plan.layout.receipt(rule, name)))
+        elif rule not in ("report", "verdict"):
+            with suppress(FileNotFoundError):  # the report need not wait for every job
+                found[rule].append(read_json(plan.layout.receipt(rule, name)))
+    return found
+
+
+def _split(census: Census, split: str) -> Json:
+    plan, tally = census.plan, census.splits[split]
+    counts, filtered = tally.counts, plan.inventory.filtered[split]
+    rejected = tally.by("rejected")
+    hours = counts["samples"] / plan.settings.features.sample_rate / 3600
+    rejected_hours = {why: seconds / 3600 for why, seconds in tally.by("rejected_seconds").items()}
+    filtered_hours = {why: seconds / 3600 for why, (_, seconds) in filtered.items()}
+    filtered_count = sum(count for count, _ in filtered.values())
+    bins = {}
+    for copy, moments in tally.moments.items():
+        if moments[0, -1]:
+            mean, deviation = (np.round(x, 4).tolist() for x in mean_and_deviation(moments))
+            utterances = counts["utterances" if copy == RAW else "sampled"]
+            bins[copy] = {"utterances": utterances, "mean": mean, "deviation": deviation}
     return {
-        "input": counts["listed"] + sum(filtered.values()),
+        "input": sum(shard.group.utterances for shard in plan.shards_of(split)) + filtered_count,
         "utterances": counts["utterances"],
-        "rejected": rejected.total(),
-        "filtered": sum(filtered.values()),
-        "hours": counts["samples"] / settings.features.sample_rate / 3600,
+        "rejected": sum(rejected.values()),
+        "filtered": filtered_count,
+        "hours": hours,
+        "input_hours": hours + sum(rejected_hours.values()) + sum(filtered_hours.values()),
         "frames": counts["frames"],
         "rejected_by_reason": rejected,
-        "filtered_by_reason": filtered,
+        "rejected_hours_by_reason": rejected_hours,
+        "filtered_by_reason": {why: count for why, (count, _) in filtered.items()},
+        "filtered_hours_by_reason": filtered_hours,
         "clamped": counts["clamped"],
         "misdeclared": counts["misdeclared"],
-        "cuts": {copy: sum(1 for _ in manifests.read_lines(path)) for copy, path in paths.items()},
+        "cuts": census.cuts[split],
+        "transcribed": census.kinds[split].transcribed,
+        "findings": {fault: count for fault, count in tally.by("found").items() if count},
+        "bins": bins,
     }
+
+
+def _durations(census: Census) -> Json:
+    used = np.flatnonzero(census.total.durations)
+    first, stop = (used[0], used[-1] + 1) if len(used) else (0, 0)
+    counts = {split: tally.durations[first:stop].tolist() for split, tally in census.splits.items()}
+    return {"edges": np.round(DURATION_EDGES[first : stop + 1], 4).tolist(), "utterances": counts}
+
+
+def _speakers(census: Census) -> Json:
+    speakers = by_speaker(census.total.speakers)
+    speakers = speakers[np.argsort(-speakers["seconds"], kind="stable")]
+    hours, numbers = speakers["seconds"] / 3600, speakers["number"][:_NAMED_SPEAKERS].tolist()
+    named = census.look_up(numbers)
+    ranks = np.linspace(0, len(hours) - 1, min(len(hours), _SPEAKER_QUANTILES)).round().astype(int)
+    return {
+        "count": len(speakers),
+        "hours": float(hours.sum(dtype=float)),
+        "most": [
+            {"speaker": named[number][1].speaker, "hours": float(own)}
+            for number, own in zip(numbers, hours, strict=False)
+        ],
+        "hours_by_rank": [[rank + 1, float(hours[rank])] for rank in ranks.tolist()],
+    }
+
+
+def _formats(tally: Tally) -> list[Json]:
+    counts, seconds = tally.by("format"), tally.by("format_seconds")
+    return [
+        {"rate": key[0], "codec": key[1], "utterances": counts[key], "hours": seconds[key] / 3600}
+        for key in sorted(seconds, key=seconds.__getitem__, reverse=True)
+    ]
 
 
 def _agreement(validations: list[Json]) -> Json:
@@ -66,34 +142,48 @@ def _agreement(validations: list[Json]) -> Json:
         for copy, figures in validation.get("agreement", {}).items():
             for name, value in figures.items():
                 worst[copy][name] = max(worst[copy][name], value)
-    return worst
+    return {copy: dict(figures) for copy, figures in worst.items()}
 
 
-def _computed(plan: Plan) -> Json:
+def _computed(extractions: list[Json], normalizations: list[Json]) -> Json:
     """Which devices, backends and decoders did the work."""
     devices, backends = set(), defaultdict(set)
     decoded: Counter[str] = Counter()
-    for shard in plan.shards:
-        receipts = [read_json(plan.layout.receipt("extract", shard.raw))]
-        decoded.update(receipts[0]["decoded"])
-        if shard.normalized:
-            receipts.append(read_json(plan.layout.receipt("normalize", shard.normalized)))
-        for receipt in (receipt for receipt in receipts if "device" in receipt):
-            devices.add(receipt["device"])
-            for step, backend in receipt["backends"].items():
-                backends[step].add(backend)
+    for receipt in extractions:
+        decoded.update(receipt["decoded"])
+    for receipt in (receipt for receipt in extractions + normalizations if "device" in receipt):
+        devices.add(receipt["device"])
+        for step, backend in receipt["backends"].items():
+            backends[step].add(backend)
     steps = {step: sorted(used) for step, used in backends.items()}
     return {"devices": sorted(devices), "backends": steps, "decoded": decoded}
 
 
-def _shards(plan: Plan) -> Iterator[Json]:
-    layout = plan.layout
-    for shard in plan.shards:
-        about = Index.load(layout.index(RAW, shard.raw)).about
+def _shards(census: Census) -> Iterator[Json]:
+    """`distance` is between the shard's means and the corpus's, in the corpus's deviations."""
+    rate = census.plan.settings.features.sample_rate
+    for shard, surveyed in zip(census.plan.shards, census.shards, strict=True):
+        counts, distance = surveyed.tally.counts, None
+        if counts["frames"]:
+            own, _ = mean_and_deviation(surveyed.tally.moments[RAW])
+            mean, deviation = mean_and_deviation(census.total.moments[RAW])
+            gaps = (own - mean) / np.maximum(deviation, LEAST_DEVIATION)
+            distance = round(float(np.sqrt(np.mean(gaps**2))), 4)
         yield {
             "split": shard.group.split,
             RAW: shard.raw,
             NORMALIZED: shard.normalized,
-            "audio_fingerprint": about["audio"],
-            **about["provenance"],
+            "utterances": counts["utterances"],
+            "hours": counts["samples"] / rate / 3600,
+            "distance": distance,
+            **surveyed.origin,
         }
+
+
+def _versions(census: Census) -> dict[str, list[str]]:
+    """An output that grew over time may have met several of each."""
+    found = defaultdict(set, melmill={__version__}, python={platform.python_version()})
+    for surveyed in census.shards:
+        for name, version in surveyed.origin.get("versions", {}).items():
+            found[name].add(version)
+    return {name: sorted(versions) for name, versions in found.items()}

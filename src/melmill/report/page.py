@@ -1,27 +1,42 @@
-"""index.html"""
+"""index.html: one file, which asks the network for nothing."""
+
+from pathlib import Path
 
 import jinja2
+import yaml
 
 from melmill.records import Json
+from melmill.report import graph, plots, svg
+from melmill.report.excerpts import Excerpt
 
-_TEMPLATE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><title>melmill: {{ config.name }}</title>
-<h1>{{ config.name }}: {{ verdict }}</h1>
-<table><tr><th>Check<th>Status<th>Threshold<th>Found
-{% for check in checks %}<tr><td>{{ check.name }}<td>{{ check.status }}<td>{{ check.threshold }}
-<td>{{ check.found }}{% if check.status != "pass" %}<p>{{ check.cure }}{% endif %}
-{% for example in check.examples %}<p>{{ example }}{% endfor %}
-{% endfor %}</table>
-<table><tr><th>Split<th>Input<th>Written<th>Rejected<th>Filtered<th>Hours
-{% for name, split in splits.items() %}<tr><td>{{ name }}<td>{{ split.input }}
-<td>{{ split.utterances }}<td>{{ split.rejected }}<td>{{ split.filtered }}
-<td>{{ "%.3f" | format(split.hours) }}
-{% endfor %}</table>
-<p>Computed on {{ computed.devices | join(", ") }}.
-{% for step, backends in computed.backends.items() %}{{ step }}: {{ backends | join(", ") }}.
-{% endfor %}</html>
-"""
+_MOST_CHARACTERS = 500
 
 
-def render(facts: Json) -> str:
-    return jinja2.Environment(autoescape=True).from_string(_TEMPLATE).render(facts)
+def render(facts: Json, excerpts: list[Excerpt]) -> str:
+    """There is an excerpt for each of the facts' `worst_cases`."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "hours": plots.hours,
+        "duration": plots.duration,
+        "colour": svg.colour,
+        "brief": _brief,
+    }
+    return environment.get_template("page.html").render(
+        facts,
+        facts=facts,
+        excerpts=excerpts,
+        plots=plots,
+        drawn_graph=graph.draw(facts["rule_graph"], facts["time"]["bottleneck"]["rule"]),
+        config_text=yaml.safe_dump(facts["config"], sort_keys=False, allow_unicode=True),
+    )
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"

@@ -1,28 +1,28 @@
 """Writes the report, whatever its verdict."""
 
-import csv
-import io
+from functools import partial
 
+from melmill.driver import dependencies
 from melmill.files import atomic, write_bytes, write_json
-from melmill.layout import RAW
+from melmill.parallel import map_in_processes
 from melmill.report import facts, page
+from melmill.report.census import Census
+from melmill.report.excerpts import excerpt
+from melmill.report.graph import rule_graph
 from melmill.stages.job import Job
-from melmill.store.index import Index
 
 
 def run(job: Job) -> None:
-    report = facts.gather(job.plan)
-    _write_rejected(job)
-    write_bytes(job.layout.report("index.html"), page.render(report).encode(errors="replace"))
-    write_json(job.layout.report("report.json"), report)
-
-
-def _write_rejected(job: Job) -> None:
-    with atomic(job.layout.report("rejected.tsv")) as file:
-        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-        table = csv.writer(text, "excel-tab", lineterminator="\n")
-        table.writerow(["split", "id", "reason", "detail"])
-        for shard in job.plan.shards:
-            for found in Index.load(job.layout.index(RAW, shard.raw)).about["rejected"]:
-                table.writerow([shard.group.split, found["id"], found["reason"], found["detail"]])
-        text.detach()
+    path = job.layout.report
+    with (
+        job.clock("read"),
+        atomic(path("utterances.tsv.gz")) as table,
+        atomic(path("rejected.tsv")) as rejected,
+    ):
+        census = Census(job.plan, job.threads, table, rejected)
+    report, worst = facts.gather(census, rule_graph(job.plan, dependencies.inputs))
+    with job.clock("listen"):
+        listen = partial(excerpt, feature_rate=job.settings.features.sample_rate)
+        excerpts = list(map_in_processes(listen, [case.utterance for case in worst], job.threads))
+    write_bytes(path("index.html"), page.render(report, excerpts).encode(errors="backslashreplace"))
+    write_json(path("report.json"), report)

@@ -5,6 +5,7 @@ import logging
 from melmill.errors import MelmillError
 from melmill.files import read_json
 from melmill.layout import SHARD_RULES
+from melmill.records import Json
 from melmill.stages.job import Job
 
 log = logging.getLogger(__name__)
@@ -18,17 +19,20 @@ def run(job: Job) -> None:
             lines.append(f"  {check['status']}: {check['name']}: {check['found']}. {check['cure']}")
             lines += [f"    {example}" for example in check["examples"][:3]]
     if report["verdict"] == "fail":
-        _reopen_failed(job)
+        _reopen_failed(job, report["damaged"])
         raise MelmillError("\n".join(lines))
     log.warning("\n".join(lines))
 
 
-def _reopen_failed(job: Job) -> None:
+def _reopen_failed(job: Job, unreadable: list[Json]) -> None:
     """So that the next run checks those shards again, and makes the damaged ones anew."""
     for shard in job.plan.shards:
         receipt = job.layout.receipt("validate", shard.validation)
         validation = read_json(receipt)
-        for copy in validation["damaged"]:
-            job.layout.receipt(SHARD_RULES[copy], shard.name(copy)).unlink()
-        if validation["failed"]:
+        names = shard.raw, shard.normalized
+        damaged = {*validation["damaged"], *(u["copy"] for u in unreadable if u["shard"] in names)}
+        for copy in damaged:
+            job.layout.receipt(SHARD_RULES[copy], shard.name(copy)).unlink(missing_ok=True)
+        if damaged or validation["failed"]:
             receipt.unlink()
+            job.plan.receipt("report").unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What spoils training silently, judged from what extraction has put into the indexes."""

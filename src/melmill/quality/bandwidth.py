@@ -1,0 +1,75 @@
+"""Finds audio that was upsampled before it reached us, from the moments of its features.
+
+Speech fades towards high frequencies, but upsampled speech falls off a cliff at the old Nyquist
+frequency. So a band just below that frequency is compared with a band above it.
+"""
+
+import math
+
+import numpy as np
+
+from melmill import filters
+from melmill.filters import Floats
+from melmill.options import FeatureOptions
+
+_HIDDEN_RATES = (8000, 16000)
+_BELOW, _ABOVE = (0.2, 0.43), (0.65, 0.88)
+"""As shares of the hidden rate. The gap between them leaves room for a soft resampling filter."""
+_DECIBELS = 10 / math.log(10)
+
+MOST_DROP = {"fbank": 31, "whisper": 25, "mfcc": 24}
+"""In dB. 81 real recordings reach 23 (MFCC: 21), and upsampled copies start at 33 in fbank. The
+others see less: Whisper's floor fills the cliff in, and cepstra give no deviation for a band."""
+
+
+class Bandwidth:
+    def __init__(self, options: FeatureOptions) -> None:
+        self._options = options
+        bank = filters.mel_bank(options)
+        hertz = np.arange(len(bank)) * options.sample_rate / options.fft_size
+        centres = hertz @ bank / bank.sum(axis=0)
+        self._bias = _DECIBELS * self._log_gain(bank, hertz)
+        self._probes = []
+        for rate in _HIDDEN_RATES:
+            below, above = (
+                (centres >= a * rate) & (centres <= b * rate) for a, b in (_BELOW, _ABOVE)
+            )
+            if below.any() and above.any():
+                self._probes.append((rate, below / below.sum() - above / above.sum()))
+
+    @property
+    def can_tell(self) -> bool:
+        """Not if the features end too low to show a cliff, or are too few cepstra to."""
+        return bool(self._probes) and (self._options.type != "mfcc" or self._options.num_ceps >= 8)
+
+    def drop(self, mean: Floats, deviation: Floats, source_rates: Floats) -> Floats:
+        """For each utterance, the steepest fall in dB. A file's own rate explains no cliff."""
+        result = np.full(len(mean), np.nan)
+        if self.can_tell:
+            levels = self._levels(mean, deviation) - self._bias
+            for rate, contrast in self._probes:
+                covered = source_rates >= 2 * _ABOVE[1] * rate
+                result[covered] = np.fmax(result, levels @ contrast)[covered]
+        return result
+
+    def _levels(self, mean: Floats, deviation: Floats) -> Floats:
+        """The level of each mel band in dB, in the louder frames where that can be known."""
+        options = self._options
+        columns = np.arange(options.dim) != options.energy_column
+        if options.type == "mfcc":  # energy replaces C0, which lifts all bands alike
+            inverse = np.linalg.pinv(filters.cepstral_matrix(options)[:, columns])
+            return _DECIBELS * mean[:, columns] @ inverse
+        loud = (mean + deviation)[:, columns]
+        if options.type == "whisper":
+            return 40 * loud
+        logs = loud if options.use_log_fbank else np.log(np.maximum(loud, options.mel_floor))
+        return _DECIBELS * (1 if options.use_power else 2) * logs
+
+    def _log_gain(self, bank: Floats, hertz: Floats) -> Floats:
+        """What the filters' widths and the pre-emphasis add, so that one limit suits all."""
+        options = self._options
+        delay = np.exp(-2j * np.pi * hertz / options.sample_rate)
+        natural = hertz**2 / (hertz**2 + 3000**2) + 1e-3  # levels out the slope of speech
+        tilt = np.abs(1 - options.preemphasis * delay) ** 2 / natural
+        exponent = 1 if options.use_power else 2
+        return exponent * np.log(tilt ** (1 / exponent) @ bank)

@@ -1,0 +1,75 @@
+"""The checks on the corpus itself. They warn, and never fail: the features are still right."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from melmill.layout import RAW
+from melmill.quality import measures
+from melmill.quality.bandwidth import Bandwidth
+from melmill.quality.faults import Fault, faults
+from melmill.records import Json
+from melmill.report.cases import Findings
+from melmill.report.census import Census
+from melmill.report.checks import check
+
+_LEAST_FRAMES = 100  # to call a bin constant
+
+
+def judge_quality(census: Census, findings: Findings) -> Iterator[Json]:
+    for fault in faults(census.plan.settings.features):
+        examples = [
+            f"{case.split}: {case.utterance.id}: {case.description}"
+            for case in findings[fault.name]
+            if case.found
+        ]
+        yield _fault(census, fault, examples)
+    yield _constant_bins(census)
+
+
+def _fault(census: Census, fault: Fault, examples: list[str]) -> Json:
+    counts = {split: tally.counts for split, tally in census.splits.items()}
+    found = {split: counted["found", fault.name] for split, counted in counts.items()}
+    warns = any(
+        c["counted", fault.name] > fault.tolerated * c["utterances"] for c in counts.values()
+    )
+    remarks = [
+        f"{number:,} of {counts[split]['utterances']:,} in {split}"
+        + " (noise)" * census.kinds[split].is_noise
+        for split, number in found.items()
+        if number
+    ]
+    summary = ", ".join(remarks) or "none"
+    untranscribed = [split for split, kind in census.kinds.items() if not kind.transcribed]
+    if fault.needs_text and untranscribed:
+        summary += f"; not checked in {', '.join(untranscribed)}, where there is no text at all"
+    if fault.name == "upsampled" and not Bandwidth(census.plan.settings.features).can_tell:
+        summary = "not checked: these features do not resolve the band above 4 kHz"
+    threshold = fault.threshold
+    if fault.tolerated:
+        threshold += f", in all but {fault.tolerated:.1%} of each split"
+    result = check(
+        fault.name, "warn" if warns else "pass", threshold, summary, fault.cure, examples
+    )
+    return result | {"title": fault.title, "topic": "corpus", "utterances": sum(found.values())}
+
+
+def _constant_bins(census: Census) -> Json:
+    examples = []
+    for split, tally in census.splits.items():
+        moments = tally.moments.get(RAW)
+        if moments is None or moments[0, -1] < _LEAST_FRAMES:
+            continue
+        spread = measures.mean_and_deviation(moments)
+        constant = measures.is_constant(*spread, census.plan.settings.features)
+        if bins := np.flatnonzero(constant & np.isfinite(moments[1, :-1])).tolist():
+            examples.append(f"{split}: bins {', '.join(map(str, bins))}")
+    return check(
+        "constant_bins",
+        "warn" if examples else "pass",
+        f"over each split, every bin deviates by more than {measures.LEAST_DEVIATION}",
+        f"in {len(examples)} of {len(census.splits)} splits" if examples else "none",
+        "The audio has nothing at these frequencies, and variance normalization blows up "
+        "whatever later appears there. Lower features.high_freq or sample_rate, or add dither.",
+        examples,
+    ) | {"topic": "corpus"}

@@ -1,0 +1,54 @@
+"""Tab-separated tables in which users' text stays text, and from which it comes back exactly.
+
+A cell that a spreadsheet or pandas would take for something else gets an apostrophe in front, as
+does one that starts with an apostrophe. So the text is the cell less one leading apostrophe.
+"""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas
+
+_MONTH = r"(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec|january|february|march|april"
+_MONTH += r"|august|september|october|november|december)"
+_MISTAKEN = re.compile(
+    rf"""
+      [=+\-@'\#\s]                                            # a formula, an error value
+    | ( [$€£(]? [\d.,]+ (e[+-]?\d+)? [%)]?                    # a number
+      | \d{{1,4}} [-/.:] \d{{1,2}} ([-/.:]\d{{1,4}})? ([ t][\d:.]+)? (\ ?[ap]m)?
+      | \d{{1,2}} [-/] \d{{4}}                                # a date or a time
+      | (\d{{1,2}}[-/ ]?)? {_MONTH} [-/ ]? \d{{1,4}} | \d{{1,2}} [-/ ]? {_MONTH}
+      | n/?a | <na> | nan | null | none | true | false | inf | infinity | 1\.\#(ind|qnan)
+      ) \s* \Z
+    """,
+    re.VERBOSE | re.IGNORECASE,
+).match
+_NEEDS_QUOTES = re.compile('[\t\n\r"]').search
+
+_TEXT_COLUMNS = ("split", "id", "speaker", "codec", "findings", "text", "reason", "detail")
+
+
+def cell(text: str) -> str:
+    if _MISTAKEN(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES(text) else text
+
+
+def line(cells: Iterable[str]) -> str:
+    return "\t".join(map(cell, cells)) + "\n"
+
+
+def encode(lines: Iterable[str]) -> bytes:
+    """The bytes of a file name that are not UTF-8 appear as escapes."""
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def read_table(path: str | Path) -> "pandas.DataFrame":
+    """rejected.tsv or utterances.tsv.gz, with ids and text exactly as the corpus has them."""
+    import pandas
+
+    converters = dict.fromkeys((*_TEXT_COLUMNS, "audio_hash"), lambda t: t.removeprefix("'"))
+    return pandas.read_csv(path, sep="\t", converters=converters)
