@@ -2,6 +2,7 @@ include: "workflow/rules/common.smk"
 include: "workflow/rules/extract.smk"
 include: "workflow/rules/normalize.smk"
 include: "workflow/rules/publish.smk"
+include: "workflow/rules/export.smk"
 include: "workflow/rules/report.smk"
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from melmill.layout import NORMALIZED, RAW
+from melmill.layout import ARCHIVE_RULES, NORMALIZED, RAW
 from melmill.plan import Plan
 
 
@@ -22,6 +22,11 @@ def superseded(plan: Plan) -> list[Path]:
             file(copy, f"*-{digest}")
             for copy in (RAW, NORMALIZED)
             for file in (layout.shard, layout.index)
+        ),
+        *(
+            file(export, f"*-{digest}")
+            for export in ARCHIVE_RULES
+            for file in (layout.archive, layout.archive_keys)
         ),
         layout.shard(NORMALIZED, "*").with_suffix(".*.ready"),
         layout.listing("*", "*"),

@@ -1,4 +1,4 @@
-"""From what a user wrote to `Settings`: defaults, Kaldi's option files, and the cross-checks."""
+"""From what a user wrote to `Settings`: defaults, shorthands and the cross-checks."""
 
 import os
 from collections.abc import Mapping
@@ -8,20 +8,16 @@ from typing import Any
 import yaml
 
 from melmill import bundled, filters
-from melmill.corpus import read_option_file
 from melmill.errors import ConfigError
+from melmill.kaldi_options import in_our_terms, with_option_file
+from melmill.layout import LILCOM
 from melmill.options import CmvnOptions, DeltaOptions, FeatureOptions, require
 from melmill.records import Json
 from melmill.schema import checked
 from melmill.settings import Settings, Source
 
 _LOCATION_KEYS = ("path", "recordings", "supervisions")
-_KALDI_NAMES = {"sample_frequency": "sample_rate", "norm_mean": "norm_means"}
-_KALDI_FIXED = {
-    "allow_downsample": (True, "Audio at another rate is always resampled."),
-    "allow_upsample": (True, "Audio at another rate is always resampled."),
-    "subtract_mean": (False, "Use the CMVN mode 'utterance' instead."),
-}
+_WHISPER_KEYS = {"preset", "type", "sample_rate", "num_mel_bins"}
 
 
 def load_settings(config: Mapping[str, Any]) -> Settings:
@@ -31,10 +27,13 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         given["corpus"] = _spelled_out(given["corpus"])
     for section in ("features", "cmvn"):
         if isinstance(given.get(section), dict):
-            given[section] = _in_our_terms(given[section])
+            given[section] = in_our_terms(section, given[section])
     given = checked(given)
     for section in ("features", "cmvn"):
-        given[section] = _with_option_file(section, given.get(section) or {})
+        given[section] = with_option_file(section, given.get(section) or {})
+    if given["features"].get("type") == "whisper":  # even a default's value would be ignored
+        fixed = ", ".join(sorted(given["features"].keys() - _WHISPER_KEYS))
+        require(not fixed, f"Whisper's log-mel is fixed except for num_mel_bins. Remove {fixed}.")
 
     merged = yaml.safe_load(bundled.DEFAULT_CONFIG.read_text())
     for key, value in given.items():
@@ -62,7 +61,8 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         validation_samples=merged.pop("validation")["samples"],
         **merged,
     )
-    _cross_check(settings)
+    _check_combinations(settings)
+    _check_splits(settings)
     return settings
 
 
@@ -96,38 +96,7 @@ def _source(split: str, source: Json, channel: int) -> Source:
     return Source(location, speeds=[float(s) for s in rest.pop("speeds", [1])], **rest)
 
 
-def _in_our_terms(options: Json) -> Json:
-    """Kaldi's spellings, and those of its options that melmill has only one value for."""
-    ours: Json = {}
-    for key, value in options.items():
-        name = _KALDI_NAMES.get(key, key)
-        require(name not in ours, f"{name} is given twice, once under Kaldi's name. Remove one.")
-        if name in _KALDI_FIXED:
-            only, why = _KALDI_FIXED[name]
-            require(str(value).lower() == str(only).lower(), f"{name} cannot be {value}. {why}")
-        elif name == "skip_dims" and isinstance(value, str):
-            ours[name] = [dim for dim in value.split(":") if dim]
-        else:
-            ours[name] = value
-    return ours
-
-
-def _with_option_file(section: str, options: Json) -> Json:
-    """The options of the Kaldi file under `conf`, overlaid with the section's own."""
-    conf = options.pop("conf", None)
-    if conf is None:
-        return options
-    try:
-        from_file = checked({section: _in_our_terms(read_option_file(_absolute(conf)))})[section]
-    except ConfigError as error:
-        raise ConfigError(f"{conf}: {error}") from None
-    if section == "features":
-        is_mfcc = "mfcc" in Path(conf).name.lower() or "num_ceps" in from_file
-        from_file = {"preset": "kaldi", "type": "mfcc" if is_mfcc else "fbank"} | from_file
-    return from_file | options
-
-
-def _cross_check(settings: Settings) -> None:
+def _check_combinations(settings: Settings) -> None:
     filters.check(settings.features)
     settings.cmvn.check_dim(settings.features.dim)
     mode = settings.cmvn.mode
@@ -157,6 +126,19 @@ def _cross_check(settings: Settings) -> None:
         settings.dtype == "float32" or settings.features.use_log_fbank,
         "Filter energies without the logarithm do not fit float16. Use storage.dtype: float32.",
     )
+    require(
+        LILCOM not in settings.export or settings.features.use_log_fbank,
+        "lilcom rounds values to steps of 1/32, which ruins filter energies without the "
+        "logarithm. Remove it from `export`, or set use_log_fbank.",
+    )
+
+
+def _check_splits(settings: Settings) -> None:
+    for split, source in settings.corpus.items():
+        require(
+            source.window is None or source.window * 1000 >= settings.features.frame_length,
+            f"corpus.{split}.window is {source.window} seconds, less than a frame. Lengthen it.",
+        )
     named = {f"shuffled.{name}": splits for name, splits in settings.shuffled.items()}
     if settings.stats is None:
         named["cmvn.stats_from"] = settings.stats_from

@@ -6,19 +6,41 @@ from pathlib import Path
 RAW, NORMALIZED = "raw", "normalized"
 SHARD_RULES = {RAW: "extract", NORMALIZED: "normalize"}
 
+KALDI, LILCOM = "kaldi", "lilcom"
+_ARCHIVE_SUFFIXES = {KALDI: "ark", LILCOM: "lca"}
+ARCHIVE_RULES = {export: f"export_{suffix}" for export, suffix in _ARCHIVE_SUFFIXES.items()}
+"""For each export, the rule that copies one shard into an archive."""
+
 
 @dataclass(frozen=True)
 class Layout:
     root: Path
 
-    def manifest(self, copy: str, name: str, split: str) -> Path:
-        return self.root / copy / f"{name}_cuts_{split}.jsonl.gz"
+    def resolved(self) -> "Layout":
+        """With absolute paths, for files that name others."""
+        return Layout(self.root.resolve())
+
+    def manifest(self, copy: str, name: str, split: str, export: str | None = None) -> Path:
+        folder = self.export(export) if export else self.root
+        return folder / copy / f"{name}_cuts_{split}.jsonl.gz"
 
     def shard(self, copy: str, shard: str) -> Path:
         return self.root / copy / "shards" / f"{shard}.h5"
 
     def index(self, copy: str, shard: str) -> Path:
         return self.root / copy / "shards" / f"{shard}.npz"
+
+    def export(self, export: str) -> Path:
+        return self.root / "export" / export
+
+    def archive(self, export: str, shard: str) -> Path:
+        return self.export(export) / "shards" / f"{shard}.{_ARCHIVE_SUFFIXES[export]}"
+
+    def archive_keys(self, export: str, shard: str) -> Path:
+        return self.export(export) / "shards" / f"{shard}.keys"
+
+    def kaldi_directory(self, copy: str, split: str) -> Path:
+        return self.export(KALDI) / copy / split
 
     def cmvn(self, file: str) -> Path:
         return self.root / "cmvn" / file

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from melmill.errors import MelmillError
 from melmill.files import read_json, write_json
-from melmill.layout import RAW, SHARD_RULES, Layout
+from melmill.layout import ARCHIVE_RULES, NORMALIZED, RAW, SHARD_RULES, Layout
 from melmill.records import Json
 from melmill.settings import Settings
 from melmill.version import FORMAT_VERSION
@@ -69,6 +69,9 @@ class Shard:
             raise ValueError(f"{self.raw} has no normalized copy")
         return name
 
+    def copy_named(self, name: str) -> str:
+        return RAW if name == self.raw else NORMALIZED
+
     def spot_checks(self) -> NDArray[np.int64]:
         """The rows in a seeded random order. Validation recomputes the first few."""
         seed = int(self.group.spans[:8], 16)
@@ -108,6 +111,9 @@ class Plan:
         for copy, shard_rule in SHARD_RULES.items():
             if rule == shard_rule:
                 return [self.layout.shard(copy, name), self.layout.index(copy, name)]
+        for export, archive_rule in ARCHIVE_RULES.items():
+            if rule == archive_rule:
+                return [self.layout.archive(export, name), self.layout.archive_keys(export, name)]
         if rule == "stats":
             return [self.layout.stats(name)]
         return [self.layout.root / path for path in self.deliverables.get(rule, [])]
@@ -119,8 +125,14 @@ class Plan:
             ("stats", self.stats),
             *(("normalize", shard.normalized) for shard in self.shards if shard.normalized),
             *(("validate", shard.validation) for shard in self.shards),
+            *(job for export in self.settings.export for job in self.archive_jobs(export)),
             *self.receipts.items(),
         ]
+
+    def archive_jobs(self, export: str) -> list[tuple[str, str]]:
+        """An archive has the name of the shard that it copies."""
+        names = (shard.name(copy) for copy in self.settings.copies for shard in self.shards)
+        return [(ARCHIVE_RULES[export], name) for name in names]
 
     def files(self, rule: str, name: str) -> list[Path]:
         return [*self.outputs(rule, name), self.layout.receipt(rule, name)]

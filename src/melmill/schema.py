@@ -1,6 +1,7 @@
 """Holds a config to the workflow's schema, and says in plain words where it departs from it."""
 
 import math
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,9 @@ from melmill.errors import ConfigError
 from melmill.options import unknown_key
 from melmill.records import Json
 
-_WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None}
+_NULLS = ("null", "none", "~")
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+"""Kaldi's spellings."""
 
 
 @cache
@@ -28,6 +31,11 @@ def checked(config: Json) -> Json:
     if error := min(errors, key=lambda error: len(error.path), default=None):
         raise _explained(error)
     return config
+
+
+def as_boolean(value: Any) -> Any:
+    """Anything that spells no boolean comes back as it is."""
+    return _BOOLEANS.get(str(value).lower(), value)
 
 
 def _typed(value: Any, schema: Json) -> Any:
@@ -55,14 +63,14 @@ def _typed(value: Any, schema: Json) -> Any:
 
 
 def _from_text(text: str, types: str | list[str]) -> Any:
-    word = _WORDS.get(text.lower(), text)
-    if (word is None and "null" in types) or (isinstance(word, bool) and "boolean" in types):
-        return word
+    if "null" in types and text.lower() in _NULLS:
+        return None
+    if "boolean" in types:
+        return as_boolean(text)
     if "number" in types or "integer" in types:
-        try:
-            return float(text)
-        except ValueError:
-            pass
+        for parse in (int, float):
+            with suppress(ValueError):
+                return parse(text)
     return text
 
 

@@ -37,13 +37,15 @@ class Timeline:
         self.start = at_speed(utterance.start, utterance.speed, rate)
         self.first = self._in_source(self.start) if self.start else 0
         """The first sample to read."""
+        self.duration: float | None = None
+        """As `start`, in seconds and at the utterance's speed."""
         self.count: int | None = None
         """How many samples to read; None reads to the end."""
         self._length: int | None = None
         if utterance.duration is not None:
-            duration = at_speed(utterance.duration, utterance.speed, rate)
-            self.count = self._in_source(duration)
-            self._length = lengths.to_samples(duration, rate)
+            self.duration = at_speed(utterance.duration, utterance.speed, rate)
+            self.count = self._in_source(self.duration)
+            self._length = lengths.to_samples(self.duration, rate)
 
     def recording_length(self, source_samples: int) -> int:
         """The whole recording's length after all transforms."""
@@ -70,7 +72,10 @@ class Timeline:
                 "out_of_bounds",
                 f"The segment {fault} after the end of its recording. Correct its times.",
             )
-        return min(wanted, available), available < wanted
+        # Each resampling rounds the start and the duration apart, which may add up to one more.
+        if wanted - available <= len(self.steps):
+            return wanted, False
+        return available, True
 
     def step_lengths(self, decoded: int, length: int) -> list[int]:
         """The output length of each of `steps`. Only the last is trimmed to what is declared."""
@@ -90,7 +95,7 @@ class Timeline:
         elif kind == "resample":
             self._current_rate = int(value)
             self.steps += ((before, int(value)),)
-        elif round(self.rate * value) != self.rate:
+        else:
             self.steps += ((round(self.rate * value), self.rate),)
 
     def _in_source(self, seconds: float) -> int:

@@ -16,6 +16,24 @@ rule publish_stats:
         "{params.job:q} --log {log:q}"
 
 
+if RUN.has("check_joins"):
+
+    rule check_joins:
+        """Find an id in two splits of a shuffled manifest before the work, not after it."""
+        output:
+            receipt=RUN.receipt("check_joins"),
+        log:
+            RUN.log("check_joins"),
+        priority: 1
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            job=RUN.command,
+        shell:
+            "{params.job:q} --log {log:q}"
+
+
 for copy in RUN.settings.copies:
 
     rule:

@@ -16,6 +16,7 @@ def inputs(plan: Plan, rule: str, name: str) -> list[Path]:
     def indexes(shards: list[Shard]) -> list[Path]:
         return [layout.index(RAW, shard.raw) for shard in shards]
 
+    joins = [plan.receipt("check_joins")] if settings.shuffled else []
     match rule:
         case "stats":
             return [] if plan.frozen_stats else indexes(plan.shards_of(*settings.stats_from))
@@ -34,9 +35,15 @@ def inputs(plan: Plan, rule: str, name: str) -> list[Path]:
             shard = plan.shard(name)
             return [path for c in copies for path in plan.files(SHARD_RULES[c], shard.name(c))]
         case "publish_raw":
-            return receipts(RAW, plan.shards)
+            return joins + receipts(RAW, plan.shards)
         case "publish_normalized":
-            return receipts(NORMALIZED, plan.shards)
+            return joins + receipts(NORMALIZED, plan.shards)
+        case "export_ark" | "export_lca":
+            return receipts(plan.shard(name).copy_named(name), [plan.shard(name)])
+        case "export_kaldi" | "export_lilcom":
+            jobs = plan.archive_jobs(rule.removeprefix("export_"))
+            archives = [path for job in jobs for path in plan.files(*job)]
+            return joins + indexes(plan.shards) + archives
         case "report":
             others = (other for other in plan.receipts if other not in ("report", "verdict"))
             return [

@@ -4,14 +4,16 @@ import logging
 import os
 import shutil
 import time
+from itertools import product
 
 from melmill import devices
 from melmill.errors import ConfigError, MelmillError
 from melmill.files import remove_unfinished
-from melmill.layout import NORMALIZED, RAW, SHARD_RULES
+from melmill.layout import ARCHIVE_RULES, KALDI, LILCOM, NORMALIZED, RAW, SHARD_RULES
 from melmill.plan import Plan
 
 _BYTES_PER_UTTERANCE = 2500  # listings, manifests, moments and HDF5's own records
+_EXPORT_BYTES_PER_VALUE = {KALDI: 4, LILCOM: 1.5}
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,10 @@ def bytes_needed(plan: Plan) -> int:
             if not plan.is_done(SHARD_RULES[copy], shard.name(copy)):
                 total += _BYTES_PER_UTTERANCE * shard.group.utterances
                 total += frames * settings.dim(copy) * value_bytes * (copy in settings.copies)
+        for export, copy in product(settings.export, settings.copies):
+            if not plan.is_done(ARCHIVE_RULES[export], shard.name(copy)):
+                total += _BYTES_PER_UTTERANCE * shard.group.utterances
+                total += frames * settings.dim(copy) * _EXPORT_BYTES_PER_VALUE[export]
     return round(total)
 
 

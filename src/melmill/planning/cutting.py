@@ -12,10 +12,15 @@ from melmill.timeline import transformed_seconds
 
 _TYPICAL_SECONDS = 15.0
 """Stands in for the length of a command's output where nothing hints at it."""
+_CROP_SLACK = 0.5
+"""Seconds. A declared duration this near to the real one has been rounded, not chosen."""
+_LEAST_OVERLAP = 0.01
+"""Of a window and a supervision, as a share of the shorter. With less, Lhotse drops it."""
 
 
 def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float, str | None]]:
     """Each utterance to come of one that is listed, its seconds, and the filter that drops it."""
+    listed = _cropped(listed)
     for whole in one_per_supervision(listed) if source.per_supervision else [listed]:
         if whole.channel is None:
             whole = whole._replace(channel=source.channel)
@@ -28,6 +33,18 @@ def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float
             seconds = _estimated_seconds(piece) if seconds is None else seconds
             for speed in source.speeds:
                 yield _at_speed(piece, speed), seconds / speed, dropped
+
+
+def _cropped(utterance: Utterance) -> Utterance:
+    """See `Utterance.crop`. The quick estimate spares most files the probe."""
+    declared = utterance.declared
+    if not (utterance.crop and declared and utterance.duration is None):
+        return utterance
+    if not utterance.piped and abs(estimate_seconds(utterance.audio) - declared) <= _CROP_SLACK:
+        return utterance
+    if (_exact_seconds(utterance) or 0) <= declared + _CROP_SLACK:
+        return utterance
+    return utterance._replace(duration=declared, declared=None, crop=False)
 
 
 def _needs_length(source: Source) -> bool:
@@ -82,11 +99,14 @@ def _windows(whole: Utterance, seconds: float, window: float) -> Iterator[Uttera
 def _within(
     supervision: Json, whole: Utterance, seconds: float, offset: float, duration: float
 ) -> Json | None:
-    if not (supervision.get("text") or "duration" in supervision):
+    if not any(supervision.values()):
+        return None  # mixed into speech, noise would bring this empty transcript along
+    if not (supervision.get("text") or supervision.keys() & {"start", "duration", "id"}):
         return supervision  # it only names the speaker, which holds for any window
     start = supervision.get("start", 0)
     length = supervision.get("duration", seconds - start)
-    if start >= offset + duration or start + length <= offset:
+    overlap = min(start + length, offset + duration) - max(start, offset)
+    if overlap <= _LEAST_OVERLAP * min(length, duration):
         return None
     return {"id": whole.id} | supervision | {"start": round(start - offset, 8), "duration": length}
 

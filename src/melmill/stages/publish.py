@@ -14,10 +14,14 @@ _CUTS_PER_PART = 10_000
 
 
 def run(job: Job) -> None:
+    write_manifests(job, job.rule.removeprefix("publish_"))
+
+
+def write_manifests(job: Job, copy: str, export: str | None = None) -> None:
+    """They point into the shards or, with `export`, into its archives."""
     plan, settings = job.plan, job.settings
-    copy = job.rule.removeprefix("publish_")
-    path = partial(job.layout.manifest, copy, settings.name)
-    compress = partial(_compressed, job.layout, settings, copy)
+    path = partial(job.layout.manifest, copy, settings.name, export=export)
+    compress = partial(_compressed, job.layout, settings, copy, export)
     for split in settings.corpus:
         parts = map_in_processes(compress, plan.shards_of(split), job.threads)
         manifests.write_parts(path(split), parts)
@@ -27,7 +31,9 @@ def run(job: Job) -> None:
         manifests.write_shuffled(path(name), sources, lines, settings.shuffle_seed)
 
 
-def _compressed(layout: Layout, settings: Settings, copy: str, shard: Shard) -> bytes:
-    cuts = (cut for _, cut in shard_cuts(layout, settings, copy, shard))
+def _compressed(
+    layout: Layout, settings: Settings, copy: str, export: str | None, shard: Shard
+) -> bytes:
+    cuts = (cut for _, cut in shard_cuts(layout, settings, copy, shard, export))
     parts = [manifests.compress(chunk) for chunk in chunked(cuts, _CUTS_PER_PART)]
     return b"".join(parts or [manifests.compress([])])

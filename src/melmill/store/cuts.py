@@ -8,6 +8,8 @@ from melmill.records import Json, Utterance, with_speed
 from melmill.timeline import MAX_OVERSHOOT, Timeline, at_speed
 
 _LHOTSE_TYPES = {"fbank": "kaldi-fbank", "mfcc": "kaldi-mfcc", "whisper": "whisper-fbank"}
+_LHOTSE_TOLERANCE = 0.002
+"""Seconds by which Lhotse's datasets let a supervision outlast its cut."""
 
 
 def feature_type(options: FeatureOptions, copy: str) -> str:
@@ -29,6 +31,8 @@ def cut(
     index = utterance.channel or 0
     channel = index if utterance.channel_id is None else utterance.channel_id
     span = {"start": timeline.start, "duration": samples / rate}
+    if timeline.duration and lengths.to_samples(timeline.duration, rate) == samples:
+        span["duration"] = timeline.duration  # unrounded, it picks the same samples of the file
     place = {"recording_id": recording_id or utterance.id, "channel": channel}
 
     result = {"id": utterance.id, **span, "channel": channel}
@@ -58,8 +62,8 @@ def _supervision(given: Json, utterance: Utterance, cut_duration: float, rate: i
     start, duration = at_speed(given.get("start", 0), speed, rate), given.get("duration")
     if duration is not None:
         duration = at_speed(duration, speed, rate)
-    # A small excess comes of clamping or snipping. A large one is how the corpus was cut.
-    if duration is None or 0 < start + duration - cut_duration <= 2 * MAX_OVERSHOOT:
+    excess = 0 if duration is None else round(start + duration - cut_duration, 8)
+    if duration is None or (excess > 0 and not _was_meant_to_overhang(given, utterance, excess)):
         start = min(start, cut_duration - 1 / rate)
         duration = round(cut_duration - start, 8)
     name = with_speed(given.get("id"), speed) or utterance.id
@@ -70,6 +74,13 @@ def _supervision(given: Json, utterance: Utterance, cut_duration: float, rate: i
             for kind, items in given["alignment"].items()
         }
     return result
+
+
+def _was_meant_to_overhang(given: Json, utterance: Utterance, excess: float) -> bool:
+    """As in a window. Otherwise the excess comes of rounding, clamping or snipping."""
+    if utterance.duration is None:
+        return excess > 2 * MAX_OVERSHOOT
+    return given.get("start", 0) + given["duration"] > utterance.duration + _LHOTSE_TOLERANCE
 
 
 def _aligned_at_speed(item: list[float] | Json, speed: float, rate: int) -> list[float] | Json:
