@@ -19,6 +19,7 @@ class Timing(NamedTuple):
     hours: float
     memory_mb: int
     """The peak of the largest job."""
+    gpu_memory_mb: int
     timeline: str
 
 
@@ -39,9 +40,12 @@ def run(corpus: Path, output: Path, cores: int, gpus: int, *flags: str, **config
     jobs = by_rule["extract"]
     ready = min(job["started"] + job["activities"]["start"] for job in jobs)
     end = max(job["started"] + job["seconds"] for job in jobs)
-    memory = max(job["peak_memory_mb"] for jobs in by_rule.values() for job in jobs)
+    memory = [
+        max(job.get(kind, 0) for jobs in by_rule.values() for job in jobs)
+        for kind in ("peak_memory_mb", "peak_gpu_memory_mb")
+    ]
     lines = sorted(_describe(rule, jobs, began) for rule, jobs in by_rule.items() if jobs)
-    return Timing(wall, end - ready, sum(job["hours"] for job in jobs), memory, "\n".join(lines))
+    return Timing(wall, end - ready, sum(job["hours"] for job in jobs), *memory, "\n".join(lines))
 
 
 def _describe(rule: str, jobs: list[dict], began: float) -> str:

@@ -16,9 +16,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from benchmarks import corpora, ours, peers
+import h5py
+import numpy as np
+import soundfile
 
-SECTIONS = ("workflow", "peers", "resample", "disk", "cpu", "lossy")
+from benchmarks import corpora, ours, peers, speech
+
+SECTIONS = ("workflow", "fewer", "peers", "resample", "disk", "cpu", "lossy", "long")
 UNTIL_EXTRACT = ("--until", "extract")
 TARGETS = [  # what is compared, our figure, the rivals' figures (the best counts), the least ratio
     ("extract", "melmill extract", "lhotse cpu|lhotse cuda|kaldi cpu|kaldi cuda", 4),
@@ -44,6 +48,10 @@ class Benchmark:
         timing = self.melmill(self.corpus("flac", 300), 300, self.jobs)
         self.record("melmill extract", timing.hours, timing.extract)
         self.record("melmill workflow", timing.hours, timing.wall)
+
+    def fewer(self) -> None:
+        for jobs in (2, 1):
+            self.extract(f"melmill extract, gpu={jobs}", self.corpus("flac", 100), 100, jobs)
 
     def peers(self) -> None:
         hours, flac, wav = 50 * self.scale, self.corpus("flac", 50), self.corpus("wav", 50)
@@ -81,6 +89,20 @@ class Benchmark:
         for kind in ("mp3", "opus"):
             self.extract(f"melmill {kind}", self.corpus(kind, 30), 30, self.jobs)
 
+    def long(self) -> None:
+        """One recording of 20 hours, which repeats a minute: so must its features."""
+        minute, folder = speech.load(self.recordings)[: 60 * 16000], self.ram / "long"
+        folder.mkdir()
+        with soundfile.SoundFile(folder / "long.wav", "w", 16000, 1) as recording:
+            for _ in range(round(20 * 60 * self.scale)):
+                recording.write(minute)
+        timing = self.melmill(folder, 20, 1)
+        self.record("melmill long recording", timing.hours, timing.wall)
+        for copy in ("raw", "normalized"):
+            with h5py.File(next((self.output / copy).rglob("*.h5"))) as shard:
+                early, late = shard["0"][6000:12000], shard["0"][-12000:-6000]
+            print(f"    {copy}: early and late minutes differ by {np.abs(early - late).max():g}")
+
     def extract(self, name: str, corpus: Path, hours: float, gpus: int, output=None) -> None:
         timing = self.melmill(corpus, hours, gpus, *UNTIL_EXTRACT, output=output)
         self.record(name, timing.hours, timing.extract)
@@ -89,7 +111,8 @@ class Benchmark:
         shard_hours = 1.02 * hours * self.scale / (gpus or self.cores)
         output = output or self.fresh()
         timing = ours.run(corpus, output, self.cores, gpus, *flags, shard_hours=shard_hours)
-        print(f"{timing.timeline}\n    {timing.wall:.1f} s; largest job {timing.memory_mb} MB")
+        memory = f"{timing.memory_mb} MB, and {timing.gpu_memory_mb} MB on the GPU"
+        print(f"{timing.timeline}\n    {timing.wall:.1f} s in all; the largest job took {memory}")
         return timing
 
     def corpus(self, kind: str, hours: float, rate: int = 16000) -> Path:

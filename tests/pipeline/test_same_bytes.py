@@ -143,3 +143,30 @@ def test_flac_that_the_gpu_doubts_goes_to_the_cpu(tmp_path, demo):
     for name in ("sound", "tagged"):
         np.testing.assert_array_equal(features[name], features["plain"])
     assert output.report["computed"]["decoded"] == {"gpu": 1, "cpu": 2, "cpu_after_gpu": 2}
+
+
+def test_segments_of_a_long_flac_follow_its_changes(tmp_path, demo, gpu, monkeypatch):
+    monkeypatch.setattr(loader, "_SMALL_FILE_BYTES", 1000)
+    samples, rate = soundfile.read(demo / "audio" / "train" / "austen-0870.flac", dtype="int16")
+    data = tmp_path / "data"
+    data.mkdir()
+    (data / "wav.scp").write_text("".join(f"{k} {data}/long.{k}\n" for k in ("flac", "wav")))
+    spans = [f"{k}{n} {k} {n * 2.01} {n * 2.01 + 2.5}\n" for k in ("flac", "wav") for n in range(3)]
+    (data / "segments").write_text("".join(spans))
+
+    def run():
+        output = mill(tmp_path / "out", corpus=data, gpu=gpu)
+        features = output.features()
+        for number in range(3):
+            np.testing.assert_array_equal(features[f"flac{number}"], features[f"wav{number}"])
+        assert output.report["computed"]["decoded"].get("gpu", 0) == 3 * gpu
+        return output.ran
+
+    for redone in (True, False):  # written, and then written again the same
+        for kind in ("flac", "wav"):
+            soundfile.write(data / f"long.{kind}", samples, rate)
+        assert ("extract" in run()) == redone
+    samples[3 * rate] += 1
+    for kind in ("flac", "wav"):
+        soundfile.write(data / f"long.{kind}", samples, rate)
+    assert "extract" in run()

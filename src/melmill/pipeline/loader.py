@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from melmill.audio.flac_stream import FlacSpan
 from melmill.audio.limits import MAX_RATE, MIN_RATE
 from melmill.audio.recording import flac_info
 from melmill.errors import Rejected
-from melmill.fingerprint import fingerprint, fingerprint_of, signature
+from melmill.fingerprint import fingerprint, fingerprint_of, fingerprint_of_part, signature
 from melmill.options import FeatureOptions
 from melmill.store.listing import Entry
 from melmill.store.rows import CHUNK_FRAMES
@@ -37,6 +37,9 @@ class Origin:
 
     signature: int
     fingerprint: int = 0
+    begin: int = 0
+    end: int = 0
+    """If set, the fingerprint covers only these bytes."""
     info: AudioInfo | None = None
 
 
@@ -116,13 +119,18 @@ class _Reader:
         self, audio: str, piped: bool, options: FeatureOptions, keep_flac: bool, stack: ExitStack
     ) -> None:
         self._audio, self._piped, self._options, self._stack = audio, piped, options, stack
-        files = audio_files(audio, piped)
-        self.origin = Origin(signature(files))
+        self._files = audio_files(audio, piped)
+        self._signature = signature(self._files)
         self._flac = _FlacFile.open(audio, stack) if keep_flac and not piped else None
-        content = self._flac and self._flac.content
-        self.origin.fingerprint = fingerprint_of(content) if content else fingerprint(files)
         self._opened: Recording | Rejected | None = None
         self._last: tuple[Any, Any] = None, None
+
+    @cached_property
+    def origin(self) -> Origin:
+        content = self._flac and self._flac.content
+        return Origin(
+            self._signature, fingerprint_of(content) if content else fingerprint(self._files)
+        )
 
     def load(self, entry: Entry) -> Clip | LongClip:
         rate = self._flac.stream.rate if self._flac else self._recording().rate
@@ -137,7 +145,7 @@ class _Reader:
         if decoded > most:
             return LongClip(entry, self.origin, timeline, self._blocks(audio, entry, timeline))
         length, clamped = checked_length(timeline, decoded, self._options)
-        return Clip(entry, self.origin, timeline, audio, decoded, length, clamped)
+        return Clip(entry, self._origin_of(audio), timeline, audio, decoded, length, clamped)
 
     def finish(self) -> None:
         if isinstance(self._opened, Recording):
@@ -146,11 +154,20 @@ class _Reader:
                 self.origin.info = recording.info()
             except Rejected:  # damaged beyond the segments that were read
                 self.origin.info = AudioInfo(recording.rate, recording.channels, 0, "", False)
-        elif self._flac:
+        elif self._flac and self._flac.content:
             self.origin.info = self._flac.info
+
+    def _origin_of(self, audio: Samples | Flac) -> Origin:
+        """Of a long FLAC file, nothing is read but the frames that are needed."""
+        flac = self._flac
+        if not (flac and isinstance(audio, Flac)) or flac.content:
+            return self.origin
+        found = fingerprint_of_part(flac.descriptor, audio.frames)
+        return Origin(self._signature, found, audio.span.begin, audio.span.end, flac.info)
 
     def _recording(self) -> Recording:
         if self._opened is None:
+            _ = self.origin  # first, so that a change during decoding shows as a change
             try:
                 self._opened = self._stack.enter_context(open_audio(self._audio, self._piped))
             except Rejected as why:
@@ -196,7 +213,7 @@ class _FlacFile:
     """Anything doubtful about it is left to the CPU decoder, which knows how to refuse."""
 
     def __init__(self, path: str, descriptor: int) -> None:
-        self._path, self._descriptor = path, descriptor
+        self._path, self.descriptor = path, descriptor
         self._size = os.fstat(descriptor).st_size
         self.content = None
         if self._size <= _SMALL_FILE_BYTES:
@@ -226,12 +243,12 @@ class _FlacFile:
             self.info = flac_info(self._path, self.stream)
         else:
             self.info = self.info or probe(self._path)  # which finds a missing end
-            span = locate(self._descriptor, self.stream, self._size, first, count)
+            span = locate(self.descriptor, self.stream, self._size, first, count)
         if span is None or channel >= span.channels:
             return None
         if self.content:
             return Flac(memoryview(self.content)[span.begin : span.end], span, channel)
-        frames = os.pread(self._descriptor, span.end - span.begin, span.begin)
+        frames = os.pread(self.descriptor, span.end - span.begin, span.begin)
         return (
             Flac(memoryview(frames), span, channel)
             if len(frames) == span.end - span.begin

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from melmill.audio import audio_files
 from melmill.files import digest
-from melmill.fingerprint import fingerprint
+from melmill.fingerprint import fingerprint_again
 from melmill.layout import Layout
 from melmill.parallel import chain_in_threads, chunked
 from melmill.planning.survey import Survey
@@ -29,7 +30,7 @@ def revise(
         touched = np.flatnonzero(seen["signature"] != rows["signature"])
         if not len(touched):
             break
-        now = _fingerprints(survey, rows[touched], workers)
+        now = _fingerprints(survey, rows[touched], seen[touched], workers)
         altered = now != seen["fingerprint"][touched]
         if not altered.any():
             seen["signature"] = rows["signature"]
@@ -38,11 +39,15 @@ def revise(
     return audio, None
 
 
-def _fingerprints(survey: Survey, rows: NDArray[Any], workers: int) -> NDArray[np.uint64]:
-    _, first, recording = np.unique(rows["recording"], return_index=True, return_inverse=True)
+def _fingerprints(
+    survey: Survey, rows: NDArray[Any], seen: NDArray[Any], workers: int
+) -> NDArray[np.uint64]:
+    parts = np.rec.fromarrays([rows["recording"], seen["begin"], seen["end"]])
+    _, first, part = np.unique(parts, return_index=True, return_inverse=True)
     if len(first) >= _WORTH_A_WORD:
         log.warning("Reading %d touched audio files, to see whether they changed.", len(first))
     files = (audio_files(u.audio, u.piped) for u in survey.utterances(rows[first]))
-    tasks = chunked(files, _FILES_PER_TASK)
-    found = chain_in_threads(partial(map, fingerprint), tasks, workers, _FILES_PER_TASK)
-    return np.fromiter(found, np.uint64)[recording]
+    reads = zip(files, seen["begin"][first].tolist(), seen["end"][first].tolist(), strict=True)
+    tasks = chunked(reads, _FILES_PER_TASK)
+    found = chain_in_threads(partial(starmap, fingerprint_again), tasks, workers, _FILES_PER_TASK)
+    return np.fromiter(found, np.uint64)[part]

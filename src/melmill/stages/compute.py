@@ -47,6 +47,10 @@ class Compute:
         job.notes["decoded"] = extractor.decoded
         return extractor
 
+    def note_memory(self) -> None:
+        if self.lanes.on_gpu:
+            self._job.notes["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved() >> 20
+
     def provenance(self) -> Json:
         """What a shard's bytes can depend on, beside its audio and the options."""
         libraries = {"melmill": __version__, "torch": torch.__version__, "numpy": np.__version__}

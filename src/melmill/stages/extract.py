@@ -63,6 +63,7 @@ def run(job: Job) -> None:
         about = {"rejected": ledger.rejected, "provenance": provenance, "audio": fingerprint}
         index = Index(raw.about | about, raw.placement, ledger.total, ledger.audio)
         index.save(layout.index(RAW, shard.raw), ledger.moments())
+    compute.note_memory()
     job.notes["hours"] = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
 
     # An older record stays: shards made with other options rest on the audio that it describes.
@@ -109,7 +110,9 @@ class _Ledger:
 
     def close(self) -> NDArray[Any]:
         """Fill in what is known of the recordings only now. Returns their fingerprints."""
-        seen = np.array([(o.signature, o.fingerprint) for o, _ in self._origins], SEEN)
+        seen = np.array(
+            [(o.signature, o.fingerprint, o.begin, o.end) for o, _ in self._origins], SEEN
+        )
         self.audio["fingerprint"] = seen["fingerprint"]
         columns = ["source_rate", "source_channels", "source_samples", "codec", "portable"]
         sources = self.audio[[*columns, "misdeclared"]]

@@ -44,6 +44,7 @@ def run(job: Job) -> None:
             writer.add(batch)
             job.report_progress(batch[-1][0])
     save_normalized_index(writer, compute.provenance(), files[1])
+    compute.note_memory()
     options = job.settings.features
     job.notes["hours"] = int(raw.audio["samples"].sum()) / options.sample_rate / 3600
 
@@ -72,7 +73,6 @@ def _from_audio(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, No
                 if (
                     not isinstance(outcome, Extracted)
                     or outcome.normalized is None
-                    or outcome.origin.fingerprint != raw.audio["fingerprint"][row]
                     or len(outcome.raw) != frames
                     or (comparable and checksum_of(outcome.raw) != checksum)
                 ):
