@@ -2,10 +2,9 @@
 name: melmill-cuda
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python==3.11.*
-  - av>=14
+  - av>=15
   - h5py>=3.12
   - jinja2>=3.1
   - jsonschema>=4.18

@@ -48,7 +48,7 @@ class Inventory:
 
     groups: list[Group]
     filtered: dict[str, dict[str, tuple[int, float]]]
-    """By split and reason, the utterances and seconds that the duration filters left out."""
+    """By split and reason, the utterances and seconds that the split's settings left out."""
     request: str
     """A digest of the settings that the corpus was read with."""
     watched: str

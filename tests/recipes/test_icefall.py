@@ -129,7 +129,7 @@ def test_tedliums_recipe_extracts_first_which_moves_edges_and_the_grid(tedlium, 
     assert sorted(ours.ids) == sorted(cuts.ids)
     for theirs in cuts:
         mine = ours[theirs.id]
-        assert abs(mine.num_samples - theirs.num_samples) <= 1
+        assert mine.num_samples == theirs.num_samples
         assert mine.num_frames == theirs.num_frames
         difference = np.abs(mine.load_features() - theirs.load_features())
         if "_sp" in theirs.id:  # the talk's frames start up to half a hop from the segment's

@@ -107,6 +107,14 @@ def test_deltas_follow_cmvn(recipe, normalize, order, window):
         assert_within(ours, theirs[name], 2e-5)
 
 
+def test_deltas_alone(recipe, normalize):
+    output = normalize(cmvn={"mode": "utterance", "norm_means": False}, deltas={"order": 2})
+    folder = output.root / "export/kaldi/raw/train"
+    theirs = recipe.matrices("add-deltas scp:feats.scp ark:-", folder)
+    for name, ours in output.features("normalized").items():
+        assert_within(ours, theirs[name], 2e-5)
+
+
 def test_global_statistics_are_kaldis_and_kaldis_can_be_given(recipe, normalize, tmp_path):
     output = normalize(cmvn={"mode": "global"})
     stats = kaldi_matrix.read_stats(output.root / "cmvn" / "global_cmvn.stats", 13)

@@ -112,6 +112,15 @@ def test_filters_are_counted_apart_and_act_before_speed(librispeech, tmp_path):
     assert counts["filtered_by_reason"] == {"min_duration": 2, "max_duration": 2}
 
 
+def test_a_recording_without_supervisions_is_counted_as_filtered(librispeech, tmp_path):
+    silent = segment(librispeech[0]).drop_supervisions().with_id("b")
+    CutSet([segment(librispeech[-1]), silent]).to_file(tmp_path / "cuts.jsonl")
+    source = {"path": tmp_path / "cuts.jsonl", "per_supervision": True}
+    output = mill(tmp_path / "out", corpus=source, cmvn=NO_CMVN)
+    assert list(output.cuts()) == ["s"]
+    assert output.report["splits"]["train"]["filtered_by_reason"] == {"no_supervision": 1}
+
+
 def test_a_nemo_duration_crops_unless_it_is_a_rounding(librispeech, tmp_path):
     whole = Recording.from_file(librispeech[-1])
     durations = {"cropped": 1.5, "rounded": whole.duration - 0.3}

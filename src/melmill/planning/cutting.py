@@ -21,6 +21,10 @@ _LEAST_OVERLAP = 0.01
 def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float, str | None]]:
     """Each utterance to come of one that is listed, its seconds, and the filter that drops it."""
     listed = _cropped(listed)
+    if source.per_supervision and not listed.supervisions:
+        seconds = _estimated_seconds(listed)
+        yield from ((listed, seconds / speed, "no_supervision") for speed in source.speeds)
+        return
     for whole in one_per_supervision(listed) if source.per_supervision else [listed]:
         if whole.channel is None:
             whole = whole._replace(channel=source.channel)

@@ -93,7 +93,7 @@ class Survey:
         if not len(self.table):
             raise CorpusError(
                 f"Nothing is left of the split '{self._split}'. "
-                "Check its source, and its min_duration and max_duration (in seconds)."
+                "Check its source, per_supervision, and min_duration and max_duration (in seconds)."
             )
         order = np.argsort(self.table["id"], kind="stable")
         for at in np.flatnonzero(np.diff(self.table["id"][order]) == 0):
