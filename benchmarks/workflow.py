@@ -2,7 +2,7 @@
 
 python -m benchmarks.workflow FOLDER_OF_RECORDINGS --ram /dev/shm --disk /var/tmp
 
-It needs a GPU, Kaldi's CPU and CUDA programs on the PATH, and 75 GB in --ram at full scale.
+It needs a GPU, Kaldi's CPU and CUDA programs on the PATH, and 90 GB in --ram at full scale.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -76,7 +77,7 @@ class Benchmark:
 
     def disk(self) -> None:
         hours = 100 * self.scale
-        best = min(self._write_synced(hours * BYTES_PER_HOUR, files) for files in (1, self.jobs))
+        best = min(write_synced(self.disk_folder, hours, files) for files in (1, self.jobs))
         self.record("disk alone", hours, best)
         output = self.disk_folder / "output"
         self.extract("melmill to disk", self.corpus("flac", 100), 100, self.jobs, output)
@@ -122,6 +123,7 @@ class Benchmark:
         return folder
 
     def fresh(self) -> Path:
+        remove(self.output.rglob("*.h5"))
         shutil.rmtree(self.output, ignore_errors=True)
         return self.output
 
@@ -141,26 +143,30 @@ class Benchmark:
         hours = (5 if kind in ("flac", "wav") else 0.5) * self.scale
         return corpora.encode(self.recordings, self.ram / f"{kind}-{rate}", kind, rate, hours)
 
-    def _write_synced(self, size: float, files: int) -> float:
-        block = os.urandom(1 << 24)
 
-        def write(number: int) -> None:
-            with (self.disk_folder / f"probe-{number}").open("wb", buffering=0) as file:
-                for _ in range(math.ceil(size / files / len(block))):
-                    file.write(block)
-                    # As melmill does, so that the disk starts before the sync.
-                    os.posix_fadvise(
-                        file.fileno(), file.tell() - len(block), len(block), os.POSIX_FADV_DONTNEED
-                    )
-                os.fsync(file.fileno())
+def write_synced(folder: Path, hours: float, files: int) -> float:
+    """The seconds that it takes to write as many bytes as these features have."""
+    block = os.urandom(1 << 24)
 
-        start = time.perf_counter()
-        with ThreadPoolExecutor(files) as pool:
-            list(pool.map(write, range(files)))
+    def write(number: int) -> None:
+        with (folder / f"probe-{number}").open("wb", buffering=0) as file:
+            for at in range(0, math.ceil(hours * BYTES_PER_HOUR / files), len(block)):
+                file.write(block)
+                # As melmill does, so that the disk starts before the sync.
+                os.posix_fadvise(file.fileno(), at, len(block), os.POSIX_FADV_DONTNEED)
+            os.fsync(file.fileno())
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(files) as pool:
+        list(pool.map(write, range(files)))
         seconds = time.perf_counter() - start
-        for probe in self.disk_folder.glob("probe-*"):
-            probe.unlink()
-        return seconds
+    remove(folder.glob("probe-*"))
+    return seconds
+
+
+def remove(files: Iterable[Path]) -> None:
+    with ThreadPoolExecutor(16) as pool:  # freeing gigabytes of RAM takes a while
+        list(pool.map(Path.unlink, files))
 
 
 def main() -> None:
@@ -179,9 +185,12 @@ def main() -> None:
         tempfile.TemporaryDirectory(dir=arguments.disk) as disk,
     ):
         benchmark = Benchmark(arguments, Path(ram), Path(disk))
+        # A virtual machine gets each page of its memory at the first touch, which is slow.
+        write_synced(Path(ram), 750 * arguments.scale, arguments.cores)
         # A first run compiles the kernels, which every later one finds on disk.
         ours.run(benchmark.corpus("flac", 1), benchmark.fresh(), arguments.cores, 1)
         for section in arguments.only:
+            print(f"{section}, at {time.strftime('%X')}", flush=True)
             getattr(benchmark, section)()
             if arguments.json:
                 arguments.json.write_text(json.dumps(benchmark.speeds, indent=2))

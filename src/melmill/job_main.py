@@ -12,8 +12,9 @@ if __name__ == "__main__":
 
     # This copy of melmill, but not the packages beside it, which may be another environment's.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    importlib.import_module("melmill")
+    bytecode = importlib.import_module("melmill.bytecode")
     del sys.path[0]
+    bytecode.keep_if_missing()
 
     from melmill.stages.runner import main
 

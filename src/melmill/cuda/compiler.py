@@ -2,12 +2,12 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import uuid
 from pathlib import Path
 from typing import Any
 
+from melmill.bytecode import cache_home
 from melmill.errors import MelmillError
 
 Constants = tuple[tuple[str, int], ...]
@@ -92,8 +92,7 @@ def cached_cubin(text: str, architecture: int) -> bytes:
 
 
 def cache_folder() -> Path:
-    home = os.path.expanduser("~/.cache")  # noqa: PTH111 - Path.home() raises where there is none
-    return Path(os.environ.get("XDG_CACHE_HOME") or home) / "melmill" / "kernels"
+    return cache_home() / "kernels"
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

@@ -20,7 +20,8 @@ def cluster_threads(plan: Plan, name: str) -> int:
 
 def threads(cores: int, share: float, gpu_jobs: int) -> int:
     """This host's cores in proportion to a shard's `share` of the work that is left."""
-    return max(1, math.floor(cores * min(share, 1)), cores // gpu_jobs if gpu_jobs else 0)
+    # Eight even shards on 16 cores get two each, though some have a little under an eighth.
+    return max(1, math.floor(cores * min(share, 1) + 0.05), cores // gpu_jobs if gpu_jobs else 0)
 
 
 def memory_mb(plan: Plan, rule: str, name: str, attempt: int) -> int:

@@ -40,11 +40,9 @@ def frame_statistics(
 ) -> tuple[Floats, Floats, Floats]:
     """The mean, variance and count that normalize each frame. They broadcast against `x`."""
     if cmvn.mode in ("online", "sliding"):
-        bounds = zip(*cmvn.window_bounds(np.arange(len(x)), len(x)), strict=True)
-        windows = [moments(x[start:end]) for start, end in bounds]
+        stats = _window_moments(x, *cmvn.window_bounds(np.arange(len(x)), len(x)))
         if cmvn.mode == "online":
-            windows = [_smoothed(window, cmvn, global_stats, prior) for window in windows]
-        stats = np.stack(windows)
+            stats = _smoothed(stats, cmvn, global_stats, prior)
     elif cmvn.mode == "utterance" and prior is None:
         stats = moments(x)[None]
     else:
@@ -65,14 +63,23 @@ def filtered(x: Floats, rows: Floats) -> Floats:
     return np.hstack([np.tensordot(row, shifted, 1) for row in rows])
 
 
+def _window_moments(x: Floats, starts: ArrayLike, ends: ArrayLike) -> Floats:
+    """`moments(x[start:end])` for each window, by running sums that are wider than float64."""
+    each = np.zeros((1 + len(x), 2, x.shape[1] + 1), np.longdouble)
+    each[1:, 0, :-1], each[1:, 0, -1], each[1:, 1, :-1] = x, 1, np.square(x)
+    running = each.cumsum(axis=0)
+    return (running[np.asarray(ends)] - running[np.asarray(starts)]).astype(np.float64)
+
+
 def _smoothed(
-    window: Floats, cmvn: CmvnOptions, global_stats: Floats | None, speaker: Floats | None
+    windows: Floats, cmvn: CmvnOptions, global_stats: Floats | None, speaker: Floats | None
 ) -> Floats:
-    """Fills a short window with the speaker's average frame, and then with the global one."""
-    if speaker is not None and speaker[0, -1] > 0:
-        frames = min(cmvn.cmn_window - window[0, -1], cmvn.speaker_frames, speaker[0, -1])
-        window = window + frames / speaker[0, -1] * speaker
+    """Fills short windows with the speaker's average frame, and then with the global one."""
     if global_stats is None:
         raise ValueError("Online CMVN needs global statistics.")
-    frames = min(cmvn.cmn_window - window[0, -1], cmvn.global_frames)
-    return window + frames / global_stats[0, -1] * global_stats
+    if speaker is not None and speaker[0, -1] > 0:
+        most = min(cmvn.speaker_frames, speaker[0, -1])
+        frames = np.minimum(cmvn.cmn_window - windows[:, :1, -1:], most)
+        windows = windows + frames / speaker[0, -1] * speaker
+    frames = np.minimum(cmvn.cmn_window - windows[:, :1, -1:], cmvn.global_frames)
+    return windows + frames / global_stats[0, -1] * global_stats
