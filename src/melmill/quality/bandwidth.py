@@ -27,29 +27,29 @@ class Bandwidth:
         self._options = options
         bank = filters.mel_bank(options)
         hertz = np.arange(len(bank)) * options.sample_rate / options.fft_size
-        centres = hertz @ bank / bank.sum(axis=0)
+        self._centres = hertz @ bank / bank.sum(axis=0)
         self._bias = _DECIBELS * self._log_gain(bank, hertz)
-        self._probes = []
-        for rate in _HIDDEN_RATES:
-            below, above = (
-                (centres >= a * rate) & (centres <= b * rate) for a, b in (_BELOW, _ABOVE)
-            )
-            if below.any() and above.any():
-                self._probes.append((rate, below / below.sum() - above / above.sum()))
 
     @property
     def can_tell(self) -> bool:
         """Not if the features end too low to show a cliff, or are too few cepstra to."""
-        return bool(self._probes) and (self._options.type != "mfcc" or self._options.num_ceps >= 8)
+        high_enough = self._centres[-1] >= _ABOVE[0] * min(_HIDDEN_RATES)
+        return bool(high_enough) and (self._options.type != "mfcc" or self._options.num_ceps >= 8)
 
-    def drop(self, mean: Floats, deviation: Floats, source_rates: Floats) -> Floats:
-        """For each utterance, the steepest fall in dB. A file's own rate explains no cliff."""
+    def drop(self, mean: Floats, deviation: Floats, source_rates: Floats, shifts: Floats) -> Floats:
+        """For each utterance, the steepest fall in dB. A file's own rate explains no cliff.
+
+        `shifts` are the factors by which speed and VTLN have moved the source's frequencies.
+        """
         result = np.full(len(mean), np.nan)
-        if self.can_tell:
-            levels = self._levels(mean, deviation) - self._bias
-            for rate, contrast in self._probes:
-                covered = source_rates >= 2 * _ABOVE[1] * rate
-                result[covered] = np.fmax(result, levels @ contrast)[covered]
+        if not self.can_tell:
+            return result
+        levels = self._levels(mean, deviation) - self._bias
+        for rate in _HIDDEN_RATES:
+            shares = self._centres / shifts[:, None] / rate
+            below, above = (_mean_within(band, shares, levels) for band in (_BELOW, _ABOVE))
+            covered = source_rates >= 2 * _ABOVE[1] * rate
+            result[covered] = np.fmax(result, below - above)[covered]
         return result
 
     def _levels(self, mean: Floats, deviation: Floats) -> Floats:
@@ -73,3 +73,10 @@ class Bandwidth:
         tilt = np.abs(1 - options.preemphasis * delay) ** 2 / natural
         exponent = 1 if options.use_power else 2
         return exponent * np.log(tilt ** (1 / exponent) @ bank)
+
+
+def _mean_within(band: tuple[float, float], shares: Floats, levels: Floats) -> Floats:
+    """NaN where no filter lies in the band."""
+    inside = (band[0] <= shares) & (shares <= band[1])
+    with np.errstate(invalid="ignore"):
+        return (levels * inside).sum(axis=1) / inside.sum(axis=1)

@@ -32,15 +32,15 @@ def audio_hash(levels: NDArray[Any]) -> NDArray[np.uint64]:
 
 def find_twins(shards: Iterable[tuple[int, NDArray[Any]]]) -> Twins:
     """Takes the number of each shard's split, and its index's `audio`."""
-    columns, total = [], 0
+    parts: list[tuple[NDArray[Any], ...]] = []
+    total = 0
     for split, audio in shards:
         rows = np.flatnonzero(~is_silent(audio["levels"]))  # which a rejected one is too
-        hashes, lengths = audio_hash(audio["levels"])[rows], audio["samples"][rows]
-        numbers, splits = (total + rows).astype(np.int32), np.full(len(rows), split, np.int16)
-        columns.append((numbers, lengths.astype(np.uint32), splits, hashes))
+        keys = audio["samples"][rows].astype(np.uint32), np.full(len(rows), split, np.int16)
+        parts.append(((total + rows).astype(np.int32), *keys, audio_hash(audio["levels"])[rows]))
         total += len(audio)
-    numbers, lengths, splits, hashes = map(np.concatenate, zip(*columns, strict=True))
-    del columns
+    numbers, lengths, splits, hashes = map(np.concatenate, zip(*parts, strict=True))
+    del parts
     order = np.lexsort((lengths, splits, hashes))
     numbers, lengths, splits, hashes = (c[order] for c in (numbers, lengths, splits, hashes))
     del order

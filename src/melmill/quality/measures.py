@@ -11,6 +11,7 @@ from melmill.levels import FULL_SCALE
 from melmill.options import FeatureOptions
 from melmill.quality.bandwidth import Bandwidth
 from melmill.records import Utterance
+from melmill.timeline import transformed_seconds
 
 Measures = dict[str, NDArray[Any]]
 
@@ -48,11 +49,12 @@ def is_silent(levels: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def of_features(
-    moments: Floats, audio: NDArray[Any], options: FeatureOptions, bandwidth: Bandwidth
+    moments: Floats, audio: NDArray[Any], utterances: Sequence[Utterance], options: FeatureOptions
 ) -> Measures:
     mean, deviation = mean_and_deviation(moments)
     seconds = audio["samples"] / options.sample_rate
-    drop = bandwidth.drop(mean, deviation, audio["source_rate"])
+    shifts = np.array([_frequency_shift(utterance, options) for utterance in utterances])
+    drop = Bandwidth(options).drop(mean, deviation, audio["source_rate"], shifts)
     drop[(seconds < _LEAST_SPECTRUM_SECONDS) | is_silent(audio["levels"])] = np.nan
     return {
         "seconds": seconds,
@@ -60,6 +62,11 @@ def of_features(
         "drop_db": drop,
         "constant_bins": is_constant(mean, deviation, options).sum(axis=1),
     }
+
+
+def _frequency_shift(utterance: Utterance, options: FeatureOptions) -> float:
+    speed = utterance.speed / transformed_seconds(1, utterance)
+    return speed * (utterance.warp or options.vtln_warp) / options.vtln_warp
 
 
 def mean_and_deviation(moments: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,6 @@
 """Goes through the whole corpus: first for repeated audio, then for everything else."""
 
 import gzip
-import operator
 import re
 import zlib
 from bisect import bisect_right
@@ -50,7 +49,8 @@ class Census:
             partial(_count_lines, plan.layout.manifest(copy, settings.name, split))
             for split, copy in manifests
         ]
-        results = map_in_processes(operator.call, [*tasks, *self._surveys()], workers)
+        tasks += self._surveys()
+        results = map_in_processes(_run, tasks, workers)
         for split, copy in manifests:
             self.cuts[split][copy] = next(results)
         table.write(gzip.compress(utterances.HEADER.encode(), mtime=0))
@@ -99,6 +99,10 @@ class Census:
         return self.plan.layout.listing(shard.group.listing)
 
 
+def _run(task: Callable[[], Any]) -> Any:
+    return task()
+
+
 def _has_text(path: Path) -> bool:
     with path.open("rb") as lines:
         likely = filter(_MAY_HAVE_TEXT, lines)
@@ -111,7 +115,7 @@ def _count_lines(path: Path) -> int:
     try:
         with gzip.open(path) as file:
             while block := file.read(1 << 18):
-                count += np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+                count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
     except (OSError, EOFError, zlib.error):
         pass
-    return int(count)
+    return count

@@ -17,7 +17,6 @@ from melmill.layout import NORMALIZED, RAW, Layout
 from melmill.parallel import chunked
 from melmill.plan import Shard
 from melmill.quality import measures
-from melmill.quality.bandwidth import Bandwidth
 from melmill.quality.duplicates import Twins, audio_hash
 from melmill.quality.faults import Fault, Kind, faults
 from melmill.quality.measures import Measures
@@ -73,7 +72,7 @@ class Survey:
 
     def _raw(self) -> Surveyed:
         split, path = self.shard.group.split, self.layout.index(RAW, self.shard.raw)
-        index, bandwidth = Index.load(path), Bandwidth(self.settings.features)
+        index = Index.load(path)
         tally, parts = Tally(moments={RAW: index.moments}), []
         entries = chunked(read_listing(self.layout.listing(self.shard.group.listing)), _CHUNK)
         for chunk, moments in zip(entries, _utterance_moments(path), strict=True):
@@ -81,7 +80,7 @@ class Survey:
             if len(written):
                 listed = [chunk[at].utterance for at in written.tolist()]
                 rows = chunk[0].row + written
-                lines = self._judge(listed, rows, index, moments[written], bandwidth, tally)
+                lines = self._judge(listed, rows, index, moments[written], tally)
                 parts.append(gzip.compress(tables.encode(lines), 1, mtime=0))
         tally.speakers = [by_speaker(tally.speakers)]
 
@@ -99,14 +98,13 @@ class Survey:
         rows: NDArray[Any],
         index: Index,
         moments: Floats,
-        bandwidth: Bandwidth,
         tally: Tally,
     ) -> Iterator[str]:
         """Adds written utterances to the tally, and returns their lines of the table."""
         options, audio = self.settings.features, index.audio[rows]
         texts = [measures.text_of(utterance) for utterance in listed]
         measured = measures.of_samples(audio)
-        measured |= measures.of_features(moments, audio, options, bandwidth)
+        measured |= measures.of_features(moments, audio, listed, options)
         measured |= measures.of_text(texts, listed, measured["seconds"])
         measured |= {name: twins[rows] for name, twins in self.twins._asdict().items()}
         measured |= {"codec": audio["codec"].astype(str), "audio_hash": audio_hash(audio["levels"])}

@@ -13,7 +13,7 @@ _COLOURS = 6
 _MOST_LABEL = 20
 
 
-def element(tag: str, content: str = "", **attributes: float | str) -> Markup:
+def element(tag: str, content: str = "", /, **attributes: float | str) -> Markup:
     pairs = Markup().join(
         Markup(' {}="{}"').format(name.rstrip("_"), round(v, 1) if isinstance(v, float) else v)
         for name, v in attributes.items()

@@ -26,7 +26,8 @@ _MISTAKEN = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 ).match
-_NEEDS_QUOTES = re.compile('[\t\n\r"]').search
+_NEEDS_QUOTES = re.compile(r'[\t\n\r"]|[,;] *[=+\-@]').search
+"""A spreadsheet may also split at commas and semicolons, and find a formula behind one."""
 
 _TEXT_COLUMNS = ("split", "id", "speaker", "codec", "findings", "text", "reason", "detail")
 
@@ -50,5 +51,10 @@ def read_table(path: str | Path) -> "pandas.DataFrame":
     """rejected.tsv or utterances.tsv.gz, with ids and text exactly as the corpus has them."""
     import pandas
 
-    converters = dict.fromkeys((*_TEXT_COLUMNS, "audio_hash"), lambda t: t.removeprefix("'"))
-    return pandas.read_csv(path, sep="\t", converters=converters)
+    kinds = dict.fromkeys((*_TEXT_COLUMNS, "audio_hash"), str)
+    table = pandas.read_csv(
+        path, sep="\t", dtype=kinds, keep_default_na=False, na_values={"drop_db": "nan"}
+    )
+    for name in table.columns.intersection(list(_TEXT_COLUMNS)):
+        table[name] = table[name].str.removeprefix("'")
+    return table

@@ -21,7 +21,7 @@ _ACTIVITIES = {
     "allot": ("allotting HDF5 datasets", "Run more jobs at once: each has one thread for it."),
     "write": ("writing features", _FASTER_DISK),
     "sync": ("syncing to disk", _FASTER_DISK),
-    "reference": ("recomputing the reference", "Lower validation_samples, or raise shard_hours."),
+    "reference": ("recomputing the reference", "Lower validation.samples, or raise shard_hours."),
     "other": ("other work", _MORE_CORES),
 }
 _DECODING = "reading and decoding audio", "Give the run more cores, faster storage, or FLAC files."
