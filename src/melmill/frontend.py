@@ -1,7 +1,8 @@
 """The arithmetic on ragged batches, and the one place that picks a backend for it."""
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,10 @@ class Frontend:
     ) -> Ragged:
         """Float32 with a full scale of 1, in Lhotse's lengths unless others are given."""
         sinc = Sinc.between(source, target)
-        if lengths is None:
-            lengths = resampled_length(audio.lengths, sinc.inputs, sinc.outputs)
-        return self.resample_excerpts(Excerpts.whole(audio, lengths), sinc)
+        if lengths is not None:
+            return self.resample_excerpts(Excerpts.whole(audio.unpadded(), lengths), sinc)
+        excerpts = _whole(audio, lambda n: resampled_length(n, sinc.inputs, sinc.outputs))
+        return self.resample_excerpts(excerpts, sinc)
 
     def features(
         self,
@@ -58,9 +60,11 @@ class Frontend:
         warps: ArrayLike | None = None,
     ) -> Ragged:
         """`keys` seed each item's dither; `warps` override the VTLN factor for each item."""
-        excerpts = Excerpts.whole(audio, options.num_frames(audio.lengths))
-        frames = self.excerpt_features(excerpts, options, keys, warps)
-        return self._clamp_whisper(frames) if options.type == "whisper" else frames
+        frames = self.excerpt_features(_whole(audio, options.num_frames), options, keys, warps)
+        if options.type != "whisper":
+            return frames
+        whole_hops = None if audio.used is None else audio.used // options.hop
+        return self._clamp_whisper(frames, whole_hops)
 
     def moments(self, features: Ragged) -> torch.Tensor:
         """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
@@ -79,7 +83,7 @@ class Frontend:
         dim = features.data.shape[1]
         cmvn.check_dim(dim)
         if cmvn.mode == "none" or not cmvn.norm_means:
-            return features.compact()
+            return self.deltas(features, DeltaOptions(order=0))  # a copy, with zeros for padding
         if cmvn.mode == "utterance" and priors is None:
             priors = self.moments(features)
 
@@ -91,17 +95,18 @@ class Frontend:
             shape = (len(features), 2, dim + 1)
             by_item = self._statistics(priors, "statistics for each item", shape, applied)
         result = self._run("normalize", cmvn, features, cmvn, overall, by_item)
-        return Ragged.packed(result, features.lengths)
+        return Ragged.packed(result, features.lengths, features.used)
 
     def deltas(self, features: Ragged, options: DeltaOptions) -> Ragged:
         features = self._checked_features(features)
-        if options.order == 0:
+        if options.order == 0 and features.used is None:
             return features.compact()
-        return Ragged.packed(self._run("deltas", options, features, options), features.lengths)
+        result = self._run("deltas", options, features, options)
+        return Ragged.packed(result, features.lengths, features.used)
 
     def resample_excerpts(self, excerpts: Excerpts, sinc: Sinc) -> Ragged:
         result = self._run("resample", sinc, self._checked_audio(excerpts), sinc)
-        return Ragged.packed(result, excerpts.counts)
+        return Ragged.packed(result, excerpts.counts, excerpts.used)
 
     def excerpt_features(
         self,
@@ -120,13 +125,20 @@ class Frontend:
         if options.type == "whisper":
             beyond = excerpts.firsts + excerpts.counts > excerpts.totals // options.hop
             last_rows = (np.cumsum(excerpts.counts) - 1)[beyond & (excerpts.counts > 0)]
-            result.index_fill_(0, self._upload(last_rows), whisper.PADDING)
-        return Ragged.packed(result, excerpts.counts)
+            result.index_fill_(0, self.upload(last_rows), whisper.PADDING)
+        return Ragged.packed(result, excerpts.counts, excerpts.used)
 
-    def _run(self, step: str, settings: Hashable, *arguments: Any) -> torch.Tensor:
+    def upload(self, array: NDArray[Any]) -> torch.Tensor:
+        if self.launcher is None:
+            return torch.tensor(array, device=self.device)
+        return self.launcher.upload(array)
+
+    def _run(
+        self, step: str, settings: Hashable, batch: Ragged | Excerpts, *arguments: Any
+    ) -> torch.Tensor:
         if self.launcher is not None and (step, settings) not in self._without_kernel:
             try:
-                result = getattr(kernels, step)(self.launcher, *arguments)
+                result = getattr(kernels, step)(self.launcher, batch, *arguments)
             except KernelUnavailable as reason:
                 log.warning("torch computes the step '%s', more slowly. %s", step, reason)
                 self._without_kernel.add((step, settings))
@@ -134,18 +146,22 @@ class Frontend:
                 self.backends.setdefault(step, "cuda-kernel")
                 return result
         self.backends[step] = "torch"
-        return getattr(portable, step)(*arguments)
+        result = getattr(portable, step)(batch.unpadded(), *arguments)
+        if batch.used is None or step == "moments":
+            return result
+        room = batch.lengths if isinstance(batch, Ragged) else batch.counts
+        return _spread(result, room, batch.used)
 
-    def _clamp_whisper(self, frames: Ragged) -> Ragged:
-        owners = torch.repeat_interleave(self._upload(frames.lengths), output_size=len(frames.data))
+    def _clamp_whisper(self, frames: Ragged, whole_hops: torch.Tensor | None) -> Ragged:
+        """`whole_hops` says, of a padded batch, how many of each item's frames Whisper has."""
+        owners = torch.repeat_interleave(self.upload(frames.lengths), output_size=len(frames.data))
+        if whole_hops is not None:
+            ends = self.upload(frames.starts) + whole_hops
+            beyond = torch.arange(len(owners), device=self.device) >= ends[owners]
+            frames.data.masked_fill_(beyond[:, None], whisper.PADDING)
         maxima = frames.data.new_full((len(frames),), whisper.PADDING)
         maxima.scatter_reduce_(0, owners, frames.data.amax(dim=1), "amax")
-        return Ragged.packed(whisper.clamp(frames.data, maxima[owners, None]), frames.lengths)
-
-    def _upload(self, array: NDArray[Any]) -> torch.Tensor:
-        if self.launcher is None:
-            return torch.tensor(array, device=self.device)
-        return self.launcher.upload(array)
+        return replace(frames, data=whisper.clamp(frames.data, maxima[owners, None]))
 
     def _statistics(
         self, stats: Stats | None, what: str, shape: tuple[int, ...], must_count: ArrayLike
@@ -161,13 +177,12 @@ class Frontend:
         values = np.ascontiguousarray(stats, np.float64)
         empty = (values[..., 0, -1] < 1) & np.asarray(must_count)
         require(not empty.any(), f"The {what} count no frames, so they have no mean.")
-        return self._upload(values)
+        return self.upload(values)
 
     def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
         if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():
             raise ValueError("Each item needs one output length, which must not be negative.")
-        held = self._checked(excerpts.held, 1, (torch.int16, torch.float32))
-        return Excerpts(held, excerpts.origins, excerpts.totals, excerpts.firsts, excerpts.counts)
+        return replace(excerpts, held=self._checked(excerpts.held, 1, (torch.int16, torch.float32)))
 
     def _checked_features(self, features: Ragged) -> Ragged:
         return self._checked(features, 2, (torch.float32,))
@@ -182,4 +197,20 @@ class Frontend:
             )
         if ((batch.starts < 0) | (batch.lengths < 0) | (ends > len(data))).any():
             raise ValueError(f"An item lies outside the batch's data, of length {len(data)}.")
-        return Ragged(data.detach().contiguous(), batch.starts, batch.lengths)
+        return replace(batch, data=data.detach().contiguous())
+
+
+def _whole(audio: Ragged, outputs_of: Callable[[Any], Any]) -> Excerpts:
+    used = None if audio.used is None else outputs_of(audio.used)
+    return Excerpts.whole(audio, outputs_of(audio.lengths), used)
+
+
+def _spread(packed: torch.Tensor, room: NDArray[np.int64], used: torch.Tensor) -> torch.Tensor:
+    """Items that lie end to end, each padded with zeros to fill its room."""
+    if len(packed) == room.sum():
+        return packed
+    padded = packed.new_zeros((int(room.sum()), *packed.shape[1:]))
+    places = Ragged.packed(padded, room, used).unpadded()
+    for place, item in zip(places, Ragged.packed(packed, places.lengths), strict=True):
+        place.copy_(item)
+    return padded

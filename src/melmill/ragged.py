@@ -1,4 +1,4 @@
-"""A batch without padding."""
+"""Batches as one flat tensor and the bounds of their items."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,26 @@ class Ragged:
     data: torch.Tensor
     starts: NDArray[np.int64]
     lengths: NDArray[np.int64]
+    used: torch.Tensor | None = None
+    """In a padded batch, the true lengths, on the device. `lengths` is then the room for each.
+
+    The frontend reads no padding, and pads its results with zeros. The methods here see the room.
+    """
 
     @classmethod
-    def packed(cls, data: torch.Tensor, lengths: ArrayLike) -> Self:
+    def packed(
+        cls, data: torch.Tensor, lengths: ArrayLike, used: torch.Tensor | None = None
+    ) -> Self:
         """Items that lie end to end."""
         sizes = np.asarray(lengths, np.int64)
-        return cls(data, np.cumsum(sizes) - sizes, sizes)
+        return cls(data, np.cumsum(sizes) - sizes, sizes, used)
+
+    @classmethod
+    def padded(
+        cls, data: torch.Tensor, starts: NDArray[np.int64], width: int, used: torch.Tensor
+    ) -> Self:
+        """`used` is clamped, since checking it would wait for the device."""
+        return cls(data, starts, np.full(len(starts), width, np.int64), used.long().clamp(0, width))
 
     @classmethod
     def join(cls, items: Sequence[torch.Tensor]) -> Self:
@@ -36,6 +50,12 @@ class Ragged:
         if np.array_equal(self.starts, np.cumsum(self.lengths) - self.lengths):
             return self.packed(self.data[: int(self.lengths.sum())], self.lengths)
         return self.join(list(self))
+
+    def unpadded(self) -> Self:
+        """Waits for the device, if that holds the lengths."""
+        if self.used is None:
+            return self
+        return type(self)(self.data, self.starts, self.used.cpu().numpy())
 
     def select(self, which: ArrayLike) -> Self:
         """Some of the items, over the same data."""
@@ -66,8 +86,16 @@ class Excerpts:
     """The first output wanted of each signal."""
     counts: NDArray[np.int64]
     """How many outputs are wanted of each."""
+    used: torch.Tensor | None = None
+    """If `held` is a padded batch of whole signals: the true counts, as in `Ragged.used`."""
 
     @classmethod
-    def whole(cls, audio: Ragged, counts: ArrayLike) -> Self:
+    def whole(cls, audio: Ragged, counts: ArrayLike, used: torch.Tensor | None = None) -> Self:
         zeros = np.zeros(len(audio), np.int64)
-        return cls(audio, zeros, audio.lengths, zeros, np.asarray(counts, np.int64))
+        return cls(audio, zeros, audio.lengths, zeros, np.asarray(counts, np.int64), used)
+
+    def unpadded(self) -> Self:
+        """Waits for the device, if that holds the lengths."""
+        if self.used is None:
+            return self
+        return self.whole(self.held.unpadded(), self.used.cpu().numpy())

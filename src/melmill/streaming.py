@@ -1,14 +1,17 @@
 """A signal in chunks of any size, with the same bits as in one piece and in bounded memory."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
 
 from melmill import filters
-from melmill.frontend import Frontend
+from melmill.cuda.frames import NORMALIZE_TILE
+from melmill.frontend import Frontend, Stats
 from melmill.lengths import resampled_length
-from melmill.options import FeatureOptions
+from melmill.options import CmvnOptions, FeatureOptions
+from melmill.portable.frames import BLOCK_FRAMES
 from melmill.ragged import Excerpts, Ragged
 
 
@@ -45,7 +48,8 @@ class _Stream(ABC):
     def _emit(self, end: int) -> torch.Tensor:
         held = Ragged.packed(self._held, [len(self._held)])
         bounds = (self.received - len(self._held), self.received, self.emitted, end - self.emitted)
-        outputs = self._compute(Excerpts(held, *(np.array([n], np.int64) for n in bounds)))
+        origin, total, first, count = np.array(bounds, np.int64)[:, None]
+        outputs = self._compute(Excerpts(held, origin, total, first, count))
         self.emitted = end
         return outputs.data
 
@@ -116,3 +120,40 @@ class FeatureStream(_Stream):
 
     def _compute(self, excerpt: Excerpts) -> Ragged:
         return self.frontend.excerpt_features(excerpt, self._options, self._key, self._warp)
+
+
+class NormalizeStream:
+    """`Frontend.normalize` in online mode, chunk by chunk.
+
+    The backends start their running sums afresh at fixed steps. History is dropped only in whole
+    steps, so that the sums round as they do in one piece.
+    """
+
+    STEP = math.lcm(NORMALIZE_TILE, BLOCK_FRAMES)
+
+    def __init__(
+        self, frontend: Frontend, cmvn: CmvnOptions, global_stats: Stats, prior: Stats | None
+    ) -> None:
+        self.frontend, self._cmvn, self._global_stats = frontend, cmvn, global_stats
+        self._priors = None if prior is None else prior[None]
+        dim = global_stats.shape[1] - 1
+        self._held = torch.empty(0, dim, dtype=torch.float32, device=frontend.device)
+        self._dropped = self._held.new_zeros((2, dim + 1), dtype=torch.float64)
+
+    def push(self, chunk: torch.Tensor) -> torch.Tensor:
+        """Takes float32 frames, and returns them all."""
+        known = len(self._held)
+        self._held = torch.cat([self._held, chunk.to(self.frontend.device)])
+        held = Ragged.packed(self._held, [len(self._held)])
+        result = self.frontend.normalize(held, self._cmvn, self._global_stats, self._priors)
+        while (len(self._held) // self.STEP - 1) * self.STEP >= self._cmvn.cmn_window:
+            self._dropped = self._dropped + self._moments(self._held[: self.STEP])
+            self._held = self._held[self.STEP :]
+        return result.data[known:].clone()
+
+    def moments(self) -> torch.Tensor:
+        """Of all frames so far, in Kaldi's layout."""
+        return self._dropped + self._moments(self._held)
+
+    def _moments(self, frames: torch.Tensor) -> torch.Tensor:
+        return self.frontend.moments(Ragged.packed(frames, [len(frames)]))[0]

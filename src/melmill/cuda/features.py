@@ -52,8 +52,7 @@ def features(
     if kernel.shared_bytes > launcher.max_shared_bytes:
         raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
 
-    size = (int(excerpts.counts.sum()), options.dim)
-    result = torch.empty(size, dtype=torch.float32, device=audio.device)
+    result = tiles.new_result(excerpts.held, excerpts.counts, options.dim)
     if len(result) == 0:
         return result
     distinct = np.unique(warps)

@@ -58,7 +58,7 @@ def normalize(
     skipped = launcher.table(_column_mask, dim, cmvn.skip_dims)
     spans = (cmvn.cmn_window, cmvn.min_cmn_window, cmvn.speaker_frames, cmvn.global_frames)
     settings = (skipped, global_stats, priors, *(np.int32(min(n, MOST_FRAMES)) for n in spans))
-    result = features.data.new_empty(int(features.lengths.sum()), dim)
+    result = tiles.new_result(features, features.lengths, dim)
     work = _cut(launcher, features, NORMALIZE_TILE)
     _launch_on_columns(launcher, kernel, work, features, *settings, result)
     return result
@@ -67,7 +67,7 @@ def normalize(
 def deltas(launcher: Launcher, features: Ragged, options: DeltaOptions) -> torch.Tensor:
     orders, reach = options.order + 1, options.order * options.window
     kernel = _kernel("deltas", "deltas", ORDERS=orders, REACH=reach, TILE_FRAMES=DELTAS_TILE)
-    result = features.data.new_empty(int(features.lengths.sum()), orders * features.data.shape[1])
+    result = tiles.new_result(features, features.lengths, orders * features.data.shape[1])
     weights, work = launcher.table(_delta_filters, options), _cut(launcher, features, DELTAS_TILE)
     _launch_on_columns(launcher, kernel, work, features, weights, result)
     return result
@@ -80,7 +80,7 @@ def _kernel(source: str, name: str, **constants: int) -> Kernel:
 def _cut(launcher: Launcher, features: Ragged, size: int) -> tiles.Tiles:
     if features.lengths.max(initial=0) >= MOST_FRAMES:
         raise ValueError(f"An item must have fewer than {MOST_FRAMES} frames.")
-    return tiles.cut(launcher, Excerpts.whole(features, features.lengths), size)
+    return tiles.cut(launcher, Excerpts.whole(features, features.lengths, features.used), size)
 
 
 def _launch_on_columns(

@@ -70,7 +70,7 @@ def resample(launcher: Launcher, excerpts: Excerpts, sinc: Sinc) -> torch.Tensor
         raise KernelUnavailable(
             f"The ratio {sinc.inputs}:{sinc.outputs} is too steep for the kernel."
         )
-    result = torch.empty(int(excerpts.counts.sum()), dtype=torch.float32, device=audio.device)
+    result = tiles.new_result(excerpts.held, excerpts.counts)
     work = tiles.cut(launcher, excerpts, layout.tile, alignment=layout.group)
     weights = launcher.table(_weights, layout)
     kernel = _kernel(layout, audio.dtype == torch.int16)

@@ -8,10 +8,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from melmill.cuda.runtime import Kernel, Launcher
-from melmill.ragged import Excerpts
+from melmill.ragged import Excerpts, Ragged
 
 FIND_OWNERS = Kernel(Path(__file__).with_suffix(".cu"), "find_owners")
 THREADS = 128
+HELD, TOTAL, COUNT = 1, 3, 5
+"""Columns of `struct Item`."""
 
 
 class Tiles(NamedTuple):
@@ -48,6 +50,16 @@ def cut(
     for column, field in enumerate(fields):
         records[:, column] = field
     items, count = launcher.upload(records), int(tiles.sum())
+    if excerpts.held.used is not None and excerpts.used is not None:
+        # The tiles cover all the room. Those beyond the true count find nothing to do.
+        items[:, HELD] = items[:, TOTAL] = excerpts.held.used
+        items[:, COUNT] = excerpts.used
     owners = items.new_empty(count, dtype=torch.int32)
     launcher.launch(FIND_OWNERS, -(-count // THREADS), THREADS, items, len(records), owners, count)
     return Tiles(items, owners)
+
+
+def new_result(batch: Ragged, rows: NDArray[np.int64], *columns: int) -> torch.Tensor:
+    """Float32, with `rows` for each item. No kernel writes padding, so that starts as zero."""
+    allocate = batch.data.new_empty if batch.used is None else batch.data.new_zeros
+    return allocate((int(rows.sum()), *columns), dtype=torch.float32)

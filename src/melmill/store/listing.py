@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from melmill.records import Utterance
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode_at = json.JSONDecoder().raw_decode
 
 
 class Entry(NamedTuple):
@@ -28,6 +29,11 @@ def encode(seconds: float, utterance: Utterance) -> bytes:
 def decode(row: int, line: bytes) -> Entry:
     seconds, *fields = json.loads(line)
     return Entry(row, seconds, Utterance(*fields))
+
+
+def decode_id(line: bytes) -> str:
+    """Several times quicker than `decode`."""
+    return _decode_at(line.decode(), line.index(b",") + 1)[0]
 
 
 def listing_name(split: str, line_hashes: NDArray[np.uint64]) -> str:

@@ -1,0 +1,116 @@
+"""From the tensors that users pass to the frontend's batches, and back."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from melmill.errors import ConfigError
+from melmill.frontend import Frontend
+from melmill.options import require
+from melmill.ragged import Ragged
+
+Items = torch.Tensor | Sequence[torch.Tensor]
+Lengths = torch.Tensor | NDArray[np.integer[Any]] | Sequence[int]
+Device = str | torch.device
+
+
+class Batch(NamedTuple):
+    """Item `i` is `values[i, : lengths[i]]`, and the rest is zero. Both lie on one device."""
+
+    values: torch.Tensor
+    lengths: torch.Tensor
+
+
+class Kind(NamedTuple):
+    """What a single item has to be."""
+
+    ndim: int
+    dtypes: tuple[torch.dtype, ...]
+    wanted: str
+
+    def check(self, tensor: torch.Tensor, batched: bool = False) -> None:
+        require(
+            isinstance(tensor, torch.Tensor),
+            f"Expected a tensor, not {type(tensor).__name__}. Convert it with torch.as_tensor.",
+        )
+        require(
+            tensor.ndim == self.ndim + batched and tensor.dtype in self.dtypes,
+            f"Expected {self.wanted}, not {tensor.dtype} of shape {tuple(tensor.shape)}.",
+        )
+        require(
+            not (tensor.requires_grad and torch.is_grad_enabled()),
+            "melmill computes no gradients. Detach the input.",
+        )
+
+
+AUDIO = Kind(1, (torch.int16, torch.float32), "mono audio of shape (samples,), in int16 or float32")
+FRAMES = Kind(
+    2, (torch.float16, torch.float32), "features of shape (frames, dim), in float16 or float32"
+)
+
+
+@cache
+def _frontend(device: torch.device) -> Frontend:
+    return Frontend(device)
+
+
+def frontend_on(device: Device) -> Frontend:
+    """Shared, so that the public classes hold only options and can be pickled."""
+    return _frontend(torch.empty(0, device=device).device)  # "cuda" means the current one
+
+
+def gather(items: Items, lengths: Lengths | None, kind: Kind) -> tuple[Frontend, Ragged]:
+    """One item, a list or a padded batch, with the frontend of the device that it lies on."""
+    if isinstance(items, list | tuple):
+        require(lengths is None, "A list has its own lengths. Give lengths with a padded batch.")
+        return _gather_list(items, kind)
+    tensor: Any = items
+    batched = getattr(tensor, "ndim", 0) > kind.ndim
+    kind.check(tensor, batched)
+    padded = tensor if batched else tensor[None]
+    frontend, (count, width) = frontend_on(padded.device), padded.shape[:2]
+    used = _on_device([width] * count if lengths is None else lengths, count, width, frontend)
+    return frontend, Ragged.padded(padded.flatten(0, 1), np.arange(count) * width, width, used)
+
+
+def as_batch(result: Ragged, dtype: torch.dtype = torch.float32) -> Batch:
+    assert result.used is not None
+    shape = len(result), int(result.lengths.max(initial=0)), *result.data.shape[1:]
+    return Batch(result.data.reshape(shape).to(dtype), result.used)
+
+
+def _gather_list(items: Sequence[torch.Tensor], kind: Kind) -> tuple[Frontend, Ragged]:
+    require(len(items) > 0, "The list is empty. Give at least one tensor.")
+    for item in items:
+        kind.check(item)
+    require(
+        len({(item.dtype, item.device, item.shape[1:]) for item in items}) == 1,
+        "The list's tensors differ in dtype, device or columns. Make them alike.",
+    )
+    frontend, lengths = frontend_on(items[0].device), np.array([len(item) for item in items])
+    # An item's padding is whatever follows it, so only the last needs any added.
+    width = int(lengths.max())
+    data = torch.cat([*items, items[0].new_zeros((width - len(items[-1]), *items[0].shape[1:]))])
+    starts = np.cumsum(lengths) - lengths
+    return frontend, Ragged.padded(data, starts, width, frontend.upload(lengths))
+
+
+def _on_device(lengths: Lengths, count: int, width: int, frontend: Frontend) -> torch.Tensor:
+    if not isinstance(lengths, torch.Tensor):
+        lengths = torch.from_numpy(np.array(lengths))
+    fractional = lengths.is_floating_point() or lengths.dtype == torch.bool
+    require(
+        lengths.shape == (count,) and not (fractional and count),
+        f"lengths must be {count} integers, one for each item, "
+        f"not {lengths.dtype} of shape {tuple(lengths.shape)}.",
+    )
+    if not lengths.is_cpu and frontend.device.type != "cpu":
+        return lengths.to(frontend.device)
+    known = lengths.cpu().numpy().astype(np.int64)
+    for index in np.flatnonzero((known < 0) | (known > width)):
+        raise ConfigError(f"lengths[{index}] is {known[index]}, but the batch is {width} wide.")
+    return frontend.upload(known)

@@ -1,0 +1,123 @@
+"""Online CMVN, on batches and on streams."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Self, Unpack
+
+import torch
+
+from melmill.errors import ConfigError
+from melmill.frontend import Frontend, Stats
+from melmill.library.batch import (
+    FRAMES,
+    Batch,
+    Device,
+    Items,
+    Lengths,
+    as_batch,
+    frontend_on,
+    gather,
+)
+from melmill.library.cmvn_state import CmvnState
+from melmill.library.keywords import CmvnKeywords, check_keywords
+from melmill.library.output import PathLike, finished_plan
+from melmill.options import CmvnOptions, require
+from melmill.ragged import Ragged
+from melmill.store import kaldi_matrix, statistics
+from melmill.streaming import NormalizeStream
+
+
+class CmvnStream:
+    """One utterance in chunks of any size, with the bits of one piece. See `OnlineCmvn.stream`."""
+
+    def __init__(self, inner: NormalizeStream, start: CmvnState, dtype: torch.dtype) -> None:
+        self._inner, self._start, self._dtype = inner, start, dtype
+
+    def push(self, frames: torch.Tensor) -> torch.Tensor:
+        """The same frames, normalized. None is held back."""
+        FRAMES.check(frames)
+        _check_dim(frames.shape[1], self._start)
+        return self._inner.push(frames.float()).to(self._dtype)
+
+    def state(self) -> CmvnState:
+        """For the speaker's next utterance: with all frames so far. This waits for the device."""
+        seen, earlier = self._inner.moments().cpu().numpy(), self._start.speaker_stats
+        return CmvnState(self._start.global_stats, seen if earlier is None else earlier + seen)
+
+
+class OnlineCmvn:
+    """Kaldi's apply-cmvn-online. `global_stats` is Kaldi's matrix, or the file that holds it."""
+
+    def __init__(
+        self,
+        global_stats: Stats | PathLike,
+        *,
+        dtype: torch.dtype = torch.float32,
+        **options: Unpack[CmvnKeywords],
+    ) -> None:
+        check_keywords(options, CmvnKeywords, "OnlineCmvn")
+        require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
+        if isinstance(global_stats, str | os.PathLike):
+            global_stats = _read(Path(global_stats))
+        self._start, self._dtype = CmvnState(global_stats), dtype  # type: ignore[arg-type]
+        self._options = CmvnOptions(**options)  # type: ignore[arg-type]
+        self._options.check_dim(self._start.global_stats.shape[1] - 1)
+
+    @classmethod
+    def from_output(cls, output: PathLike) -> Self:
+        """With the options, global statistics and dtype of an output's normalized features."""
+        plan = finished_plan(output)
+        settings = plan.settings
+        require(
+            settings.cmvn.mode == "online",
+            f"{output} has the CMVN mode '{settings.cmvn.mode}', which OnlineCmvn cannot match.",
+        )
+        require(
+            settings.deltas.order == 0,
+            f"{output} has deltas, which OnlineCmvn does not add. For its CMVN alone, "
+            "pass cmvn/global_cmvn.stats and the options to the constructor.",
+        )
+        options = {name: getattr(settings.cmvn, name) for name in CmvnKeywords.__annotations__}
+        return cls(statistics.gathered(plan), dtype=getattr(torch, settings.dtype), **options)
+
+    def __call__(
+        self, features: Items, lengths: Lengths | None = None, *, speaker_stats: Stats | None = None
+    ) -> Batch:
+        """`speaker_stats` has, for each item, the sum of `stats` of its speaker's earlier ones."""
+        frontend, batch = self._gather(features, lengths)
+        result = frontend.normalize(batch, self._options, self._start.global_stats, speaker_stats)
+        return as_batch(result, self._dtype)
+
+    def stats(self, features: Items, lengths: Lengths | None = None) -> torch.Tensor:
+        """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
+        frontend, batch = self._gather(features, lengths)
+        return frontend.moments(batch)
+
+    def stream(self, state: CmvnState | None = None, *, device: Device = "cpu") -> CmvnStream:
+        """As in Kaldi, a `state` brings its own global statistics with the speaker's."""
+        start = self._start if state is None else state
+        _check_dim(start.global_stats.shape[1] - 1, self._start)
+        stats = start.global_stats, start.speaker_stats
+        inner = NormalizeStream(frontend_on(device), self._options, *stats)
+        return CmvnStream(inner, start, self._dtype)
+
+    def _gather(self, features: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
+        frontend, batch = gather(features, lengths, FRAMES)
+        _check_dim(batch.data.shape[1], self._start)
+        return frontend, replace(batch, data=batch.data.float())
+
+
+def _check_dim(dim: int, state: CmvnState) -> None:
+    expected = state.global_stats.shape[1] - 1
+    require(dim == expected, f"The global statistics are of {expected} columns, not of {dim}.")
+
+
+def _read(path: Path) -> Stats:
+    try:
+        return kaldi_matrix.parse(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"{path} cannot be read as CMVN statistics: {error}. "
+            "Name a matrix without a key, such as an output's cmvn/global_cmvn.stats."
+        ) from None

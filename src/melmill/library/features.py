@@ -1,0 +1,171 @@
+"""Fbank, MFCC and Whisper's log-mel."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self, Unpack
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from melmill import filters
+from melmill.dither import dither_key
+from melmill.library.batch import (
+    AUDIO,
+    FRAMES,
+    Batch,
+    Device,
+    Items,
+    Lengths,
+    as_batch,
+    frontend_on,
+    gather,
+)
+from melmill.library.keywords import (
+    FbankKeywords,
+    MfccKeywords,
+    WhisperKeywords,
+    check_keywords,
+    check_type,
+)
+from melmill.library.output import PathLike, finished_plan
+from melmill.library.stream import Stream
+from melmill.options import FeatureOptions, require
+from melmill.streaming import FeatureStream
+
+Preset = Literal["lhotse", "kaldi"]
+Warps = Sequence[float] | NDArray[np.floating[Any]] | torch.Tensor
+
+
+class Extractor:
+    _type: ClassVar[str]
+    _keywords: ClassVar[type]
+
+    def __init__(self, preset: str, dtype: torch.dtype, options: Mapping[str, Any]) -> None:
+        check_keywords(options, self._keywords, type(self).__name__)
+        require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
+        self._options = FeatureOptions.from_preset(preset, self._type, **options)
+        self._dtype = dtype
+        filters.check(self._options)
+
+    @classmethod
+    def from_output(cls, output: PathLike) -> Self:
+        """With the options and the dtype of a finished output's raw features."""
+        settings = finished_plan(output).settings
+        kind = settings.features.type
+        require(
+            kind == cls._type,
+            f"{output} has features of type {kind}. Use {EXTRACTORS[kind].__name__}.from_output.",
+        )
+        options = {name: getattr(settings.features, name) for name in cls._keywords.__annotations__}
+        return cls(dtype=getattr(torch, settings.dtype), **options)
+
+    @property
+    def sample_rate(self) -> int:
+        return self._options.sample_rate
+
+    @property
+    def dim(self) -> int:
+        return self._options.dim
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._dtype
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every option's value, under the name that the constructor takes."""
+        return {name: getattr(self._options, name) for name in self._keywords.__annotations__}
+
+    def __call__(
+        self,
+        audio: Items,
+        lengths: Lengths | None = None,
+        *,
+        ids: Sequence[str] | None = None,
+        warps: Warps | None = None,
+    ) -> Batch:
+        """Features of shape (items, frames, dim).
+
+        `ids` seed each item's dither. `warps` replace `vtln_warp` for each item.
+        """
+        frontend, batch = gather(audio, lengths, AUDIO)
+        keys = self._keys([""] * len(batch) if ids is None else ids, len(batch))
+        factors = None if warps is None else _factors(warps, len(batch))
+        return as_batch(frontend.features(batch, self._options, keys, factors), self._dtype)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        return f"{type(self).__name__}(dtype={self._dtype}, {options})"
+
+    def _keys(self, ids: Sequence[str], items: int) -> NDArray[np.uint64]:
+        require(
+            not isinstance(ids, str) and len(ids) == items and all(isinstance(i, str) for i in ids),
+            f"ids must be a list of {items} strings, one for each item.",
+        )
+        if not self._options.dither:
+            return np.zeros(items, np.uint64)
+        return np.array([dither_key(self._options.seed, name) for name in ids], np.uint64)
+
+
+class _KaldiExtractor(Extractor):
+    def stream(self, *, id: str = "", warp: float | None = None, device: Device = "cpu") -> Stream:
+        """`id` and `warp` are one item's share of the call's `ids` and `warps`."""
+        check_type("id", id, str)
+        if warp is not None:
+            check_type("warp", warp, float)
+        key = dither_key(self._options.seed, id)
+        return Stream(FeatureStream(frontend_on(device), self._options, key, warp), self._dtype)
+
+
+class Fbank(_KaldiExtractor):
+    """Kaldi's compute-fbank-feats. The preset gives Lhotse's or Kaldi's defaults and scale."""
+
+    _type, _keywords = "fbank", FbankKeywords
+
+    def __init__(
+        self,
+        preset: Preset = "lhotse",
+        *,
+        dtype: torch.dtype = torch.float32,
+        **options: Unpack[FbankKeywords],
+    ) -> None:
+        super().__init__(preset, dtype, options)
+
+
+class Mfcc(_KaldiExtractor):
+    """Kaldi's compute-mfcc-feats. The preset gives Lhotse's or Kaldi's defaults and scale."""
+
+    _type, _keywords = "mfcc", MfccKeywords
+
+    def __init__(
+        self,
+        preset: Preset = "lhotse",
+        *,
+        dtype: torch.dtype = torch.float32,
+        **options: Unpack[MfccKeywords],
+    ) -> None:
+        super().__init__(preset, dtype, options)
+
+
+class WhisperLogMel(Extractor):
+    """Whisper's input. It has no stream, since its floor goes by the utterance's maximum."""
+
+    _type, _keywords = "whisper", WhisperKeywords
+
+    def __init__(
+        self, *, dtype: torch.dtype = torch.float32, **options: Unpack[WhisperKeywords]
+    ) -> None:
+        super().__init__("lhotse", dtype, options)
+
+
+EXTRACTORS: dict[str, Any] = {kind._type: kind for kind in (Fbank, Mfcc, WhisperLogMel)}
+
+
+def _factors(warps: Warps, items: int) -> NDArray[np.float64]:
+    require(
+        not isinstance(warps, torch.Tensor) or warps.is_cpu,
+        "warps must lie on the CPU, where the mel filters are built. Pass a list.",
+    )
+    factors = np.asarray(warps, np.float64)
+    require(factors.shape == (items,), f"warps must be {items} numbers, one for each item.")
+    return factors

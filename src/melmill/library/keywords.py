@@ -1,0 +1,88 @@
+"""The options that each class takes, spelled out for type checkers. options.py has the defaults."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypedDict
+
+from melmill.options import require, unknown_key
+
+
+class _Kaldi(TypedDict, total=False):
+    sample_rate: int
+    sample_scale: float
+    frame_length: float
+    frame_shift: float
+    snip_edges: bool
+    dither: float
+    seed: int
+    remove_dc_offset: bool
+    preemphasis_coefficient: float
+    window_type: str
+    blackman_coeff: float
+    round_to_power_of_two: bool
+    num_mel_bins: int
+    low_freq: float
+    high_freq: float
+    vtln_warp: float
+    vtln_low: float
+    vtln_high: float
+    use_energy: bool
+    raw_energy: bool
+    energy_floor: float
+    htk_compat: bool
+
+
+class FbankKeywords(_Kaldi, total=False):
+    use_power: bool
+    use_log_fbank: bool
+
+
+class MfccKeywords(_Kaldi, total=False):
+    num_ceps: int
+    cepstral_lifter: float
+
+
+class WhisperKeywords(TypedDict, total=False):
+    num_mel_bins: int
+
+
+class CmvnKeywords(TypedDict, total=False):
+    cmn_window: int
+    speaker_frames: int
+    global_frames: int
+    norm_means: bool
+    norm_vars: bool
+    skip_dims: Sequence[int]
+
+
+_WANTED: dict[Any, str] = {
+    bool: "True or False",
+    int: "an integer",
+    float: "a finite number",
+    str: "a string",
+    Sequence[int]: "a list of integers",
+}
+
+
+def check_keywords(given: Mapping[str, Any], keywords: type, owner: str) -> None:
+    """What the schema does for a config: otherwise `snip_edges="false"` would count as true."""
+    types = keywords.__annotations__
+    for name, value in given.items():
+        if name not in types:
+            raise unknown_key(name, list(types), f"the options of {owner}")
+        check_type(name, value, types[name])
+
+
+def check_type(name: str, value: Any, kind: Any) -> None:
+    require(_fits(value, kind), f"{name} must be {_WANTED[kind]}, not {value!r}.")
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    if kind in (bool, str) or isinstance(value, bool | str):
+        return type(value) is kind
+    if kind is float:
+        return isinstance(value, Real) and math.isfinite(value)
+    if kind is int:
+        return isinstance(value, Integral)
+    return isinstance(value, Sequence) and all(_fits(item, int) for item in value)

@@ -1,0 +1,140 @@
+"""melmill's features behind Lhotse's interface."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import lhotse
+import numpy as np
+import torch
+from lhotse.features.base import FeatureExtractor, register_extractor
+from numpy.typing import NDArray
+
+from melmill.layout import RAW
+from melmill.library.batch import Device, Lengths
+from melmill.library.features import EXTRACTORS, Extractor, Fbank
+from melmill.options import require
+from melmill.records import Json
+from melmill.store.cuts import feature_type
+
+Samples = NDArray[Any] | torch.Tensor
+
+
+@dataclass(frozen=True)
+class _Config:
+    features: Extractor = field(default_factory=Fbank)
+    device: str = "cpu"
+
+    def to_dict(self) -> Json:
+        features = self.features
+        dtype = str(features.dtype).removeprefix("torch.")
+        return {"type": features._type, "dtype": dtype, "device": self.device} | features.options
+
+    @classmethod
+    def from_dict(cls, data: Json) -> Self:
+        options = dict(data)
+        kind, device = options.pop("type", "fbank"), options.pop("device", "cpu")
+        require(kind in EXTRACTORS, f"type is '{kind}'; choose from: {', '.join(EXTRACTORS)}.")
+        dtype = options.pop("dtype", "float32")
+        return cls(EXTRACTORS[kind](dtype=getattr(torch, dtype, dtype), **options), device)
+
+
+@register_extractor
+class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
+    """A `Fbank`, `Mfcc` or `WhisperLogMel` that runs on `device`, as a Lhotse `FeatureExtractor`.
+
+    As Lhotse expects, arrays give arrays, and tensors give tensors on `device`.
+    """
+
+    name = "melmill"
+    config_type = _Config
+
+    def __init__(self, features: Extractor | _Config | None = None, device: Device = "cpu") -> None:
+        if not isinstance(features, _Config):  # which is what Lhotse's from_dict passes
+            features = _Config(Fbank() if features is None else features, str(device))
+        require(
+            isinstance(features.features, Extractor),
+            f"Expected melmill's Fbank, Mfcc or WhisperLogMel, not {features.features!r}.",
+        )
+        super().__init__(features)
+        self._options = features.features._options
+        require(
+            not self._options.snip_edges,
+            "Lhotse cannot describe the frames of snip_edges=True. Set it to False.",
+        )
+        # Manifests get a type that stock Lhotse knows, so they can be mixed without melmill.
+        self.name = feature_type(self._options, RAW)
+
+    @property
+    def device(self) -> str:
+        return self.config.device
+
+    @property
+    def frame_shift(self) -> float:
+        return self._options.hop / self._options.sample_rate
+
+    def feature_dim(self, sampling_rate: int) -> int:
+        return self._options.dim
+
+    def extract(self, samples: Samples, sampling_rate: int) -> Samples:
+        return self.extract_batch([samples], sampling_rate)[0]
+
+    def extract_batch(
+        self,
+        samples: Samples | Sequence[Samples],
+        sampling_rate: int,
+        lengths: Lengths | None = None,
+    ) -> list[Samples]:
+        """A float32 matrix for each item, in which padding and other items have no part."""
+        require(
+            sampling_rate == self._options.sample_rate,
+            f"The audio is at {sampling_rate} Hz, but the extractor is for "
+            f"{self._options.sample_rate} Hz. Resample the cuts, or change sample_rate.",
+        )
+        items: Any = [samples] if getattr(samples, "ndim", None) == 1 else samples
+        if len(items) == 0:
+            return []
+        signals = [_mono(item) for item in items]
+        if lengths is not None:
+            sizes = torch.as_tensor(lengths).tolist()
+            require(
+                len(sizes) == len(signals)
+                and all(0 <= n <= len(s) for s, n in zip(signals, sizes, strict=True)),
+                f"lengths must be {len(signals)} numbers of samples, each within its item.",
+            )
+            signals = [signal[:size] for signal, size in zip(signals, sizes, strict=True)]
+        sizes = [len(signal) for signal in signals]
+        audio = torch.cat(signals).to(self.device).split(sizes)  # in one transfer
+        values = self.config.features(audio).values.float()
+        if not isinstance(items[0], torch.Tensor):
+            values = values.cpu().numpy()
+        return [values[at, : self._options.num_frames(size)] for at, size in enumerate(sizes)]
+
+    def to_dict(self) -> Json:
+        return self.config.to_dict() | {"feature_type": LhotseExtractor.name}
+
+    def mix(
+        self, features_a: NDArray[Any], features_b: NDArray[Any], energy_scaling_factor_b: float
+    ) -> NDArray[Any]:
+        return self._mixer.mix(features_a, features_b, energy_scaling_factor_b)
+
+    def compute_energy(self, features: NDArray[Any]) -> float:
+        return self._mixer.compute_energy(features)
+
+    def scale(self, features: NDArray[Any], energy_scaling_factor: float) -> NDArray[Any]:
+        return self._mixer.scale(features, energy_scaling_factor)
+
+    @property
+    def _mixer(self) -> Any:
+        """Only log energies can be mixed. For other features, the base class refuses."""
+        return lhotse.Fbank if self.name == lhotse.Fbank.name else FeatureExtractor
+
+
+def _mono(samples: Samples) -> torch.Tensor:
+    signal = samples if isinstance(samples, torch.Tensor) else torch.from_numpy(np.array(samples))
+    require(
+        signal.shape[:-1] in ((), (1,)) and signal.ndim > 0 and signal.is_floating_point(),
+        f"Expected one channel of float samples, not {signal.dtype} of shape "
+        f"{tuple(signal.shape)}. Split cuts of several channels with to_mono().",
+    )
+    return signal.flatten().float()
