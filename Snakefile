@@ -10,6 +10,8 @@ rule all:
     default_target: True
     input:
         RUN.everything,
+    message:
+        f"The features are in {RUN.layout.root}, with {RUN.layout.report('index.html')}"
 
 
 rule plan:

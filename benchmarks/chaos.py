@@ -106,10 +106,8 @@ def main() -> None:
                 raise SystemExit(f"Temporary files remain: {leftovers}")
             outputs += 1
             redone += len(before.items() - finished_shards(output).items())
-            print(
-                f"{hits.total()} kills, {outputs} outputs identical, {redone} finished shards redone",
-                flush=True,
-            )
+            counts = f"{outputs} outputs identical, {redone} finished shards redone"
+            print(f"{hits.total()} kills, {counts}", flush=True)
     print(f"Victims: {dict(victims)}\nDuring: {dict(hits)}")
 
 

@@ -33,7 +33,7 @@ def run(corpus: Path, output: Path, cores: int, gpus: int, *flags: str, **config
     done = subprocess.run(command, cwd=output, capture_output=True, text=True)
     wall = time.time() - began
     if done.returncode:
-        raise SystemExit(done.stderr[-4000:])
+        raise RuntimeError(done.stderr[-4000:])
 
     folders = Layout(output).receipt("*", "*").parents[1].iterdir()
     by_rule = {f.name: [json.loads(p.read_text()) for p in f.glob("*.json")] for f in folders}

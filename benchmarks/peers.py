@@ -50,7 +50,7 @@ def _lhotse_part(files: list[Path], output: Path, device: str, barrier) -> None:
         cuts = CutSet(Recording.from_file(file).resample(16000).to_cut() for file in files)
         cuts = CutSet(list(cuts)).sort_by_duration()
         fbank = Fbank(FbankConfig(device=device))
-        fbank.extract_batch([cuts[0].load_audio()], 16000)
+        fbank.extract_batch([torch.from_numpy(cuts[0].load_audio())], 16000)
         barrier.wait()
         if device == "cpu":
             cuts = cuts.compute_and_store_features(
@@ -97,5 +97,5 @@ def _together(commands: list[list[str]]) -> float:
     running = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
     for command, process in zip(commands, running, strict=True):
         if process.wait():
-            raise SystemExit(f"This failed: {shlex.join(command)}")
+            raise RuntimeError(f"This failed: {shlex.join(command)}")
     return time.perf_counter() - start

@@ -12,6 +12,7 @@ import os
 import shutil
 import tempfile
 import time
+import traceback
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -189,12 +190,19 @@ def main() -> None:
         write_synced(Path(ram), 750 * arguments.scale, arguments.cores)
         # A first run compiles the kernels, which every later one finds on disk.
         ours.run(benchmark.corpus("flac", 1), benchmark.fresh(), arguments.cores, 1)
+        failed = []
         for section in arguments.only:
             print(f"{section}, at {time.strftime('%X')}", flush=True)
-            getattr(benchmark, section)()
+            try:
+                getattr(benchmark, section)()
+            except Exception:  # the other sections are worth having
+                failed.append(section)
+                traceback.print_exc()
             if arguments.json:
                 arguments.json.write_text(json.dumps(benchmark.speeds, indent=2))
         benchmark.compare()
+    if failed:
+        raise SystemExit(f"These sections failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

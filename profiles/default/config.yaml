@@ -4,3 +4,5 @@ nolock: true
 ignore-incomplete: true
 # The default scheduler starts few jobs a second, and can hang when it is told to stop.
 scheduler: greedy
+# A job's reason would list every one of its files again.
+quiet: [reason]

@@ -1,5 +1,6 @@
 """The script that the rules run, in an environment that need not have melmill installed."""
 
+import gc
 import importlib
 import os
 import sys
@@ -9,6 +10,8 @@ if __name__ == "__main__":
     # A job spreads its own work over its threads.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+
+    gc.set_threshold(100_000)  # by default, the collector walks all of torch again and again
 
     # This copy of melmill, but not the packages beside it, which may be another environment's.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))

@@ -140,11 +140,12 @@ def test_a_corpus_with_nothing_readable_fails_with_a_report(tmp_path, demo):
 def test_a_command_runs_once_for_all_its_segments(tmp_path, demo):
     data, audio = tmp_path / "data", demo / "audio" / "train" / "austen-0870.flac"
     data.mkdir()
-    (data / "wav.scp").write_text(f"r echo >> {tmp_path}/calls; cat {audio} |\nx false |\n")
+    before_the_report = f"test -e {tmp_path}/out/cmvn || echo >> {tmp_path}/calls"
+    (data / "wav.scp").write_text(f"r {before_the_report}; cat {audio} |\nx false |\n")
     segments = [f"s{n} r {n} {n + 1.5}\n" for n in range(5)]
     (data / "segments").write_text("".join(segments) + "t x 0 1\n")
     config = {"allow_commands": True, "max_rejected": 0.5, "batch_minutes": 0.01}
     output = mill(tmp_path / "out", corpus=data, validation={"samples": 1}, **config)
     assert [len(values) for values in output.features().values()] == [150] * 5
     assert rejections(output)["t"]["reason"] == "command_failed"
-    assert len((tmp_path / "calls").read_text()) <= 3  # extraction, validation and the report
+    assert len((tmp_path / "calls").read_text()) == 2  # extraction and validation

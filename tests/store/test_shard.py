@@ -25,7 +25,7 @@ def matrices_of(frames):
 
 def faults(path, index):
     with ShardReader(path, index) as shard:
-        return list(integrity.faults(shard, threads=2))
+        return list(integrity.faults(shard, workers=2))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)

@@ -1,5 +1,7 @@
 """From features to their statistics, their normalized form and their deltas."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -28,6 +30,10 @@ def normalize(
     if cmvn.mode == "none" or not cmvn.norm_means or len(x) == 0:
         return x.copy()
     mean, variance, _ = frame_statistics(x, cmvn, global_stats, prior)
+    return standardize(x, cmvn, mean, variance)
+
+
+def standardize(x: Floats, cmvn: CmvnOptions, mean: Floats, variance: Floats) -> Floats:
     result = x - mean
     if cmvn.norm_vars:
         result /= np.sqrt(np.maximum(variance, cmvn.variance_floor))
@@ -63,12 +69,11 @@ def filtered(x: Floats, rows: Floats) -> Floats:
     return np.hstack([np.tensordot(row, shifted, 1) for row in rows])
 
 
-def _window_moments(x: Floats, starts: ArrayLike, ends: ArrayLike) -> Floats:
-    """`moments(x[start:end])` for each window, by running sums that are wider than float64."""
-    each = np.zeros((1 + len(x), 2, x.shape[1] + 1), np.longdouble)
-    each[1:, 0, :-1], each[1:, 0, -1], each[1:, 1, :-1] = x, 1, np.square(x)
-    running = each.cumsum(axis=0)
-    return (running[np.asarray(ends)] - running[np.asarray(starts)]).astype(np.float64)
+def _window_moments(x: Floats, starts: Iterable[int], ends: Iterable[int]) -> Floats:
+    """`moments` of each window. A running sum would lose small values that follow large ones."""
+    each = np.zeros((len(x), 2, x.shape[1] + 1))
+    each[:, 0, :-1], each[:, 0, -1], each[:, 1, :-1] = x, 1, np.square(x)
+    return np.stack([each[start:end].sum(axis=0) for start, end in zip(starts, ends, strict=True)])
 
 
 def _smoothed(

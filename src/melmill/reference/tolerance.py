@@ -74,13 +74,13 @@ def normalized_with_allowance(
 ) -> tuple[Floats, Floats]:
     """`reference.normalize` of the same float32 features, and the error allowed in each value."""
     x = np.asarray(feats, np.float64)
-    expected = frames.normalize(x, cmvn, global_stats, prior)
-    allowance = CMVN + FLOAT32_EPSILON * np.abs(expected)
     if cmvn.mode == "none" or not cmvn.norm_means or len(x) == 0:
-        return expected, allowance
+        return x, CMVN + FLOAT32_EPSILON * np.abs(x)
+    mean, variance, count = frames.frame_statistics(x, cmvn, global_stats, prior)
+    expected = frames.standardize(x, cmvn, mean, variance)
+    allowance = CMVN + FLOAT32_EPSILON * np.abs(expected)
 
     # Where a window is all but constant, its variance is float64's rounding noise.
-    mean, variance, count = frames.frame_statistics(x, cmvn, global_stats, prior)
     share = RUNNING_SUM_NOISE * (1 + RUNNING_SUM_FRAMES / count)
     peak = np.abs(x).max(axis=0)
     if not cmvn.norm_vars:

@@ -2,24 +2,28 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import h5py
 import numpy as np
 import xxhash
 
-from melmill.parallel import chain_in_threads, chunked
+from melmill.parallel import chunked, map_in_processes
+from melmill.store.index import Index
 from melmill.store.rows import Rows, chunks
 from melmill.store.shard import ShardReader, structure_checksum
 
 _FRAMES_PER_READ = 4096  # so that the checks find the values in the cache
-_READS_PER_TASK = 64
+_READS_PER_TASK = 256
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
 
 
-def faults(shard: ShardReader, threads: int) -> Iterator[Fault]:
+def faults(shard: ShardReader, workers: int) -> Iterator[Fault]:
     about = shard.index.about
     size = os.fstat(shard.file.fileno()).st_size
     if size != about["size"]:
@@ -30,15 +34,17 @@ def faults(shard: ShardReader, threads: int) -> Iterator[Fault]:
     if found != about["structure_checksum"]:
         yield "checksums", None, "has a damaged HDF5 structure"
         return
-    tasks = chunked(shard.batches(_FRAMES_PER_READ), _READS_PER_TASK)
-    with h5py.File(shard.path, "r", locking=False) as hdf5:
+    # In processes: threads would spend their time handing over the GIL, once an utterance.
+    check = partial(_faults_of_part, shard.path, replace(shard.index, audio=np.empty(0)))
+    parts = chunked(shard.batches(_FRAMES_PER_READ), _READS_PER_TASK)
+    for found_faults in map_in_processes(check, parts, workers):
+        yield from found_faults
 
-        def check(batches: list[list[int]]) -> list[list[Fault]]:
-            shapes = _shape_faults(shard, hdf5, [row for rows in batches for row in rows])
-            return [[*shapes, *_value_faults(shard, batches)]]
 
-        for found_faults in chain_in_threads(check, tasks, threads, depth=1):
-            yield from found_faults
+def _faults_of_part(path: Path, index: Index, batches: list[list[int]]) -> list[Fault]:
+    with ShardReader(path, index) as shard, h5py.File(path, "r", locking=False) as hdf5:
+        shapes = _shape_faults(shard, hdf5, [row for rows in batches for row in rows])
+        return [*shapes, *_value_faults(shard, batches)]
 
 
 def _shape_faults(shard: ShardReader, hdf5: h5py.File, rows: list[int]) -> Iterator[Fault]:
