@@ -1,6 +1,7 @@
 """report.json and the tables tell the truth, also about a run that went badly."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,11 @@ import pytest
 import soundfile
 
 from melmill.errors import MelmillError
-from melmill.report import REPORT_FILES, survey
-from melmill.report.tables import read_table
+from melmill.report import REPORT_FILES, plots, survey
 from melmill.stages.runner import run_job
 from tests.harness import Output, mill
 from tests.report.corpora import HOSTILE_IDS, HOSTILE_TEXT
+from tests.report.reading import read_table
 
 
 def report_again(output, threads=1):
@@ -92,6 +93,14 @@ def test_hours_are_accounted_for_by_reason(small):
     assert 3600 * split["filtered_hours_by_reason"]["min_duration"] == pytest.approx(1.55, abs=0.01)
     assert 1.8 < 3600 * split["rejected_hours_by_reason"]["truncated"] < 3.6
     assert split["input_hours"] > split["hours"] + 3.3 / 3600
+
+
+def test_splits_beyond_the_colours_are_drawn_together(planted):
+    facts, names = planted.report, [f"s{n}" for n in range(10)]
+    facts["splits"] = dict.fromkeys(names)
+    facts["durations"] = {"edges": [1, 2], "utterances": {name: [5] for name in names}}
+    tips = re.findall("<title>(.*?) from", plots.durations(facts))
+    assert tips == [*(f"{name}: 5" for name in names[:7]), "3 others: 15"]
 
 
 def test_chunks_and_processes_change_nothing(planted, monkeypatch, tmp_path):

@@ -7,9 +7,9 @@ import pytest
 import soundfile
 
 from melmill import reference
-from melmill.report.tables import read_table
 from tests.harness import mill
 from tests.report.corpora import PLANTED
+from tests.report.reading import read_table
 
 QUICK = {"validation": {"samples": 1}, "cmvn": {"mode": "none"}}
 

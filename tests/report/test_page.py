@@ -2,16 +2,19 @@
 
 import shutil
 import zipfile
+from typing import get_args
 
 import numpy as np
 import pytest
 import soundfile
 
+from melmill.errors import Reason
 from melmill.options import FeatureOptions
 from melmill.quality.faults import faults
 from melmill.records import Utterance
 from melmill.report import cases, page
 from melmill.report.excerpts import excerpt
+from melmill.report.tally import DURATION_EDGES
 from tests.conftest import missing
 from tests.harness import mill, snakemake
 from tests.report.corpora import HOSTILE_IDS, HOSTILE_TEXT
@@ -31,7 +34,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens an output's page, which must not complain or ask for anything while the test lasts."""
-    tab, events = browser.new_page(), []
+    tab, events = browser.new_page(offline=True), []
     tab.on("console", lambda message: events.append(message.text))
     tab.on("pageerror", lambda error: events.append(error))
     tab.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
@@ -49,10 +52,22 @@ def visit(browser):
 def test_the_page_answers_first_and_draws_its_plots(visit, planted):
     tab = visit(planted)
     assert tab.inner_text("h1").startswith("Yes, but")
-    assert tab.locator("#verdict li").count() == tab.locator(".check[open]").count() == 9
+    assert tab.locator("#verdict a.warn").count() == tab.locator(".check[open]").count() == 9
+    assert tab.locator("#verdict a.note").all_inner_texts() == ["Low sample rate"]
+    for check in planted.report["checks"]:
+        shown = tab.text_content(f"#check-{check['name']}")
+        assert all(check[key] in shown for key in ("threshold", "found", "cure"))
     assert planted.report["time"]["bottleneck"]["what"] in tab.inner_text("#bottleneck")
     drawn = "figures => figures.filter(f => f.querySelector('svg')?.getBBox().height > 20).length"
     assert tab.eval_on_selector_all("figure", drawn) == 10
+    fills = tab.eval_on_selector_all("rect", "bars => bars.map(b => getComputedStyle(b).fill)")
+    assert "rgb(0, 0, 0)" not in fills
+
+
+def test_a_corpus_with_speakers_has_their_plots(visit, transcribed):
+    tab, top = visit(transcribed), transcribed.report["speakers"]["most"][0]["speaker"]
+    assert tab.locator("figure:has-text('Hours by speaker') title").first.text_content() == top
+    assert tab.locator("figure:has-text('All speakers') polyline").is_visible()
 
 
 def test_the_worst_cases_sort(visit, planted):
@@ -62,9 +77,8 @@ def test_the_worst_cases_sort(visit, planted):
         tab.click("th button:text('Seconds')")
         assert tab.locator("td[data-number]").all_inner_texts() == expected
     tab.click("th button:text('Utterance')")
-    assert tab.locator(".id").all_inner_texts() == sorted(
-        c["id"] for c in planted.report["worst_cases"]
-    )
+    ids = sorted(case["id"] for case in planted.report["worst_cases"])
+    assert tab.locator(".id").all_inner_texts() == ids
 
 
 def test_every_case_can_be_seen_and_heard(visit, planted):
@@ -81,9 +95,8 @@ def test_every_case_can_be_seen_and_heard(visit, planted):
     for case, (seconds, audible, error) in zip(worst, heard, strict=True):
         assert seconds == pytest.approx(min(case["seconds"], 3), abs=0.1)
         assert (audible, error) == (case["id"] != "silent", None)
-    assert tab.eval_on_selector_all("img", "all => all.map(i => i.naturalWidth)") == [280] * len(
-        worst
-    )
+    widths = tab.eval_on_selector_all("img", "pictures => pictures.map(p => p.naturalWidth)")
+    assert widths == [280] * len(worst)
 
 
 def test_hostile_text_stays_text(visit, hostile):
@@ -94,29 +107,41 @@ def test_hostile_text_stays_text(visit, hostile):
     assert (tab.locator("script").count(), tab.locator("[onerror]").count()) == (1, 0)
 
 
-def test_the_page_fits_a_phone(visit, planted):
-    tab = visit(planted)
+def test_the_page_fits_a_phone_with_its_reasons_in_view(visit, hostile):
+    tab = visit(hostile)
     tab.set_viewport_size({"width": 360, "height": 700})
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    reason = tab.locator(".reasons div:text('5 rejected: missing')").bounding_box()
+    assert reason["x"] + reason["width"] < 360
 
 
 def test_the_largest_page_is_under_10_mb(planted, tmp_path):
-    """Nothing else on the page grows with the corpus."""
+    """Each list and text that can grow with the corpus is made long, and costly to escape."""
     noise = np.random.default_rng(0).uniform(-1, 1, 20 * 16000)
     soundfile.write(tmp_path / "noise.wav", noise, 16000)
     largest = excerpt(Utterance("noise", str(tmp_path / "noise.wav")), 16000)
-    facts, count = planted.report, cases._SHOWN * len(faults(FeatureOptions()))
-    facts["worst_cases"] = [facts["worst_cases"][0] | {"id": "<" * 100_000}] * count
-    facts["shards"] *= 5000
+    facts, count, long = planted.report, cases._SHOWN * len(faults(FeatureOptions())), '"' * 10**6
+    names = ["train", "dev", *(f"{n:0100}" for n in range(3000))]
+    reasons = dict.fromkeys(get_args(Reason), 10**6)
+    rejected = {"rejected": 1, "rejected_by_reason": reasons, "rejected_hours_by_reason": reasons}
+    facts["splits"] = dict.fromkeys(names, facts["splits"]["train"] | rejected)
+    facts["config"]["corpus"] = {name: {"path": "/" + name} for name in names[:1000]}
+    edges = DURATION_EDGES.tolist()
+    facts["durations"] = {"edges": edges, "utterances": dict.fromkeys(names, [9] * len(edges[1:]))}
+    facts["speakers"] = {
+        "count": 5_000_000,
+        "most": [{"speaker": long, "hours": 1}] * 12,
+        "hours_by_rank": [[50_000 * rank, 1] for rank in range(100)],
+    }
+    facts["formats"] *= 20_000
+    facts["shards"] *= 20_000
+    facts["checks"] = [c | {"found": long, "examples": [long] * 20} for c in facts["checks"]]
+    facts["worst_cases"] = [facts["worst_cases"][0] | {"id": long, "found": long}] * count
     assert 4e6 < len(page.render(facts, [largest] * count).encode()) < 10e6
 
 
 def test_snakemake_includes_it_in_its_own_report(demo, tmp_path):
-    config = {
-        "output": tmp_path / "out",
-        "corpus": demo / "audio" / "dev",
-        "validation": {"samples": 1},
-    }
+    config = {"output": tmp_path / "out", "corpus": demo / "audio" / "dev"}
     output = mill(**config)
     snakemake(tmp_path, config, "--report", "all.zip")
     with zipfile.ZipFile(tmp_path / "all.zip") as archive:

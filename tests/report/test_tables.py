@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.report.tables import cell, encode, line, read_table
+from melmill.report.tables import cell, encode, line
+from tests.report.reading import read_table
 
 MISTAKEN = ["=1+1", "+x", "-x", "@x", " =x", "\t=x", "'x", "007", "1e5", "1,5", "12-25"]
 MISTAKEN += ["2024-01-02", "12345678901234567890"]

@@ -118,7 +118,7 @@ def _of_bandwidth(options: FeatureOptions) -> list[Fault]:
             found=lambda m: m["drop_db"] > most,
             score=lambda m: m["drop_db"],
             describe=lambda m: (
-                f"falls by {m['drop_db']:.0f} dB, at a rate of {m['source_rate']} Hz"
+                f"falls by {m['drop_db']:.0f} dB in a {m['source_rate'] / 1000:g} kHz file"
             ),
             tolerated=_RARE,
             graded=True,

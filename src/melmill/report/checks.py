@@ -59,8 +59,8 @@ def _read_back(validations: list[Json]) -> Iterator[Json]:
             for key in ("checked", "failed")
         )
         examples = [line for v in validations for line in v["examples"].get(name, [])]
-        status = "fail" if failed else "pass"
-        yield check(name, status, threshold, f"{failed:,} of {checked:,} failed", cure, examples)
+        found = f"{failed:,} of {checked:,} matrices failed"
+        yield check(name, "fail" if failed else "pass", threshold, found, cure, examples)
 
 
 def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
@@ -81,12 +81,13 @@ def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
     )
 
     shares = {n: s["rejected"] / (s["input"] - s["filtered"]) for n, s in splits.items()}
-    worst = max(shares.values())
+    worst, rejected = max(shares.values()), sum(split["rejected"] for split in splits.values())
     yield check(
         "rejected",
         "fail" if worst > settings.max_rejected or worst == 1 else "warn" if worst else "pass",
-        f"at most {settings.max_rejected:.1%} of each split is rejected (max_rejected)",
-        f"{sum(split['rejected'] for split in splits.values())} rejected",
+        f"any rejection warns, and more than {settings.max_rejected:.1%} of a split (max_rejected) "
+        "fails",
+        f"{rejected:,} rejected, up to {worst:.1%} of a split" if rejected else "none",
         "See report/rejected.tsv, and mend or remove those files, or raise max_rejected.",
         [f"{name}: {share:.1%} rejected" for name, share in shares.items() if share],
     )

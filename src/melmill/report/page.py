@@ -9,8 +9,6 @@ from melmill.records import Json
 from melmill.report import graph, plots, svg
 from melmill.report.excerpts import Excerpt
 
-_MOST_CHARACTERS = 500
-
 
 def render(facts: Json, excerpts: list[Excerpt]) -> str:
     """There is an excerpt for each of the facts' `worst_cases`."""
@@ -27,6 +25,7 @@ def render(facts: Json, excerpts: list[Excerpt]) -> str:
         "duration": plots.duration,
         "colour": svg.colour,
         "brief": _brief,
+        "level": _level,
     }
     return environment.get_template("page.html").render(
         facts,
@@ -38,5 +37,9 @@ def render(facts: Json, excerpts: list[Excerpt]) -> str:
     )
 
 
-def _brief(text: str) -> str:
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
+def _brief(text: str, most: int = 500) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def _level(check: Json) -> str:
+    return "note" if check["status"] == "pass" and check.get("noted") else check["status"]

@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 
 from melmill.records import Json
-from melmill.report.svg import Chart, bars, round_ticks, short
+from melmill.report.svg import COLOURS, Chart, bars, round_ticks, short
 
 _MOST_BARS = 12
 _MOST_SHARD_COLUMNS = 300
@@ -23,17 +23,24 @@ def hours(value: float) -> str:
     return duration(3600 * value)
 
 
+def legend(facts: Json) -> list[str]:
+    """The splits that each colour stands for."""
+    splits, last = list(facts["splits"]), COLOURS - 1
+    return splits if len(splits) <= COLOURS else [*splits[:last], f"{len(splits) - last} others"]
+
+
 def durations(facts: Json) -> Markup | None:
-    edges, counts = facts["durations"]["edges"], facts["durations"]["utterances"]
+    edges, names = facts["durations"]["edges"], legend(facts)
     if len(edges) < 2:
         return None
-    logs, tops = np.log10(edges).tolist(), np.cumsum(list(counts.values()), axis=0)
+    counts = np.add.reduceat(list(facts["durations"]["utterances"].values()), range(len(names)))
+    logs, tops = np.log10(edges).tolist(), counts.cumsum(axis=0)
     decades = logs[-1] - logs[0]
     factors = (1, 2, 3, 5, 7) if decades < 1.5 else (1, 2, 5) if decades < 3.5 else (1,)
     ticks = {math.log10(f) + n: short(f * 10.0**n) for n in range(-2, 6) for f in factors}
     span = logs[0] - 0.1, logs[-1] + 0.1
     chart = Chart("seconds", span, ticks, round_ticks(0, tops.max(), 1))
-    for series, (split, own) in enumerate(counts.items()):
+    for series, (split, own) in enumerate(zip(names, counts.tolist(), strict=True)):
         for at in np.flatnonzero(own).tolist():
             top = int(tops[series, at])
             tip = f"{split}: {own[at]:,} from {edges[at]:.3g} to {edges[at + 1]:.3g} s"
@@ -79,7 +86,7 @@ def bins(facts: Json, copy: str, figure: str) -> Markup | None:
     values = np.array(list(curves.values()))
     low, last = 0 if figure == "deviation" else values.min(), values.shape[1] - 1
     chart = Chart("bin", (0, last), _counting(last), round_ticks(low, values.max(), 0.01))
-    for series, curve in curves.items():
+    for series, curve in reversed(curves.items()):  # the first split on top
         chart.line(list(enumerate(curve)), series)
     return chart.finish()
 

@@ -39,19 +39,25 @@ def _fault(census: Census, fault: Fault, examples: list[str]) -> Json:
         for split, number in found.items()
         if number
     ]
-    summary = ", ".join(remarks) or "none"
-    untranscribed = [split for split, kind in census.kinds.items() if not kind.transcribed]
-    if fault.needs_text and untranscribed:
-        summary += f"; not checked in {', '.join(untranscribed)}, where there is no text at all"
-    if fault.name == "upsampled" and not Bandwidth(census.plan.settings.features).can_tell:
-        summary = "not checked: these features do not resolve the band above 4 kHz"
+    unchecked = _unchecked(census, fault)
+    summary = "; ".join(filter(None, [", ".join(remarks), unchecked])) or "none"
     threshold = fault.threshold
     if fault.tolerated:
-        threshold += f", in all but {fault.tolerated:.1%} of each split"
+        threshold += f"; {fault.tolerated:.1%} of a split may exceed this"
     result = check(
         fault.name, "warn" if warns else "pass", threshold, summary, fault.cure, examples
     )
-    return result | {"title": fault.title, "topic": "corpus", "utterances": sum(found.values())}
+    own = {"title": fault.title, "topic": "corpus", "utterances": sum(found.values())}
+    return result | own | {"noted": bool(remarks or unchecked)}
+
+
+def _unchecked(census: Census, fault: Fault) -> str:
+    untranscribed = [split for split, kind in census.kinds.items() if not kind.transcribed]
+    if fault.needs_text and untranscribed:
+        return f"not checked in {', '.join(untranscribed)}, where there is no text at all"
+    if fault.name == "upsampled" and not Bandwidth(census.plan.settings.features).can_tell:
+        return "not checked: these features do not resolve the band above 4 kHz"
+    return ""
 
 
 def _constant_bins(census: Census) -> Json:

@@ -9,7 +9,7 @@ Points = Sequence[Sequence[float]]
 
 WIDTH, HEIGHT = 420, 200
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 10, 10, 36
-_COLOURS = 6
+COLOURS = 8
 _MOST_LABEL = 20
 
 
@@ -27,7 +27,8 @@ def svg(label: str, parts: Iterable[Markup], width: int = WIDTH, height: int = H
 
 
 def colour(series: int) -> str:
-    return f"c{series % _COLOURS}"
+    """The last one, grey, serves all further series too."""
+    return f"c{min(series, COLOURS - 1)}"
 
 
 def short(number: float) -> str:
@@ -98,7 +99,7 @@ def bars(label: str, rows: Sequence[tuple[str, float, str]], marked: str | None 
     for at, (name, length, text) in enumerate(rows):
         y, width = pitch * at + 4, max(1.0, room * length / longest)
         shown = name if len(name) <= _MOST_LABEL else f"{name[: _MOST_LABEL - 1]}…"
-        style = colour(name == marked)
+        style = colour(1 if name == marked else 0)
         tip = element("title", name[:200])
         parts += [
             element("text", shown, x=left - 8, y=y + 11, class_="end ink"),

@@ -6,11 +6,6 @@ does one that starts with an apostrophe. So the text is the cell less one leadin
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import pandas
 
 _MONTH = r"(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec|january|february|march|april"
 _MONTH += r"|august|september|october|november|december)"
@@ -29,8 +24,6 @@ _MISTAKEN = re.compile(
 _NEEDS_QUOTES = re.compile(r'[\t\n\r"]|[,;] *[=+\-@]').search
 """A spreadsheet may also split at commas and semicolons, and find a formula behind one."""
 
-_TEXT_COLUMNS = ("split", "id", "speaker", "codec", "findings", "text", "reason", "detail")
-
 
 def cell(text: str) -> str:
     if _MISTAKEN(text):
@@ -45,16 +38,3 @@ def line(cells: Iterable[str]) -> str:
 def encode(lines: Iterable[str]) -> bytes:
     """The bytes of a file name that are not UTF-8 appear as escapes."""
     return "".join(lines).encode(errors="backslashreplace")
-
-
-def read_table(path: str | Path) -> "pandas.DataFrame":
-    """rejected.tsv or utterances.tsv.gz, with ids and text exactly as the corpus has them."""
-    import pandas
-
-    kinds = dict.fromkeys((*_TEXT_COLUMNS, "audio_hash"), str)
-    table = pandas.read_csv(
-        path, sep="\t", dtype=kinds, keep_default_na=False, na_values={"drop_db": "nan"}
-    )
-    for name in table.columns.intersection(list(_TEXT_COLUMNS)):
-        table[name] = table[name].str.removeprefix("'")
-    return table
