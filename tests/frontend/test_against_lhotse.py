@@ -7,6 +7,7 @@ import torch
 import torchaudio
 from lhotse.features.whisper_fbank import log_mel_spectrogram
 
+from melmill import reference
 from melmill.options import FeatureOptions
 from melmill.reference.tolerance import features_with_allowance, log_mel_allowance
 from tests.data.kaldi.make import RECORDINGS
@@ -27,6 +28,23 @@ def test_the_preset_is_lhotses_default(frontend, corpus, type, extractor, bulk):
     ours = frontend.features(batch(frontend, corpus), options).data.cpu().numpy()
     assert_within(ours, theirs, 2 * log_mel_allowance(theirs) if type == "fbank" else 0.1)
     assert np.quantile(np.abs(ours - theirs), 0.999) <= bulk
+
+
+def test_where_lhotse_departs_from_kaldi(speech):
+    """test_against_kaldi.py shows that melmill has Kaldi's values in these cases."""
+
+    def both(signal, rate=16000, lead=0, **options):
+        theirs = lhotse.Fbank(lhotse.FbankConfig(sampling_rate=rate, **options))
+        ours = reference.features(signal[lead:], FeatureOptions(sample_rate=rate, **options))
+        return ours[2:50], theirs.extract(signal, rate)[2:50]
+
+    [signal] = as_floats([speech[8000:40000]])
+    assert np.abs(np.subtract(*both(signal, 44100))).max() > 0.05
+    ours, theirs = both(signal, 44100, lead=1)
+    assert_within(theirs, ours, log_mel_allowance(ours))
+    assert np.abs(np.subtract(*both(signal, window_type="blackman"))).max() > 0.05
+    energies = [frames[0, 0] for frames in both(0 * signal, use_energy=True)]
+    assert energies == pytest.approx(np.log([2.0**-23, 1e-10]))
 
 
 @pytest.mark.parametrize("bins", [80, 128])

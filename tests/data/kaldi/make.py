@@ -1,6 +1,6 @@
 """Runs real Kaldi on the demo audio and stores what it gives, for tests that have no Kaldi.
 
-    PATH=.kaldi/bin:$PATH python tests/data/kaldi/make.py
+    PATH="$PWD/.kaldi/bin:$PATH" python tests/data/kaldi/make.py
 
 outputs.npz was made by Kaldi 5.5.1172 from conda-forge, on the CPU.
 """
