@@ -7,6 +7,7 @@ It needs `transformers`, and downloads the model (150 MB) from Hugging Face.
 """
 
 import argparse
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,14 +46,18 @@ def transcripts(output: Path) -> Iterator[tuple[str, str, str]]:
         yield cut.id, *map(str.strip, processor.batch_decode(tokens, skip_special_tokens=True))
 
 
+def words(text: str) -> list[str]:
+    return re.findall(r"[\w']+", text.lower())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("output", type=Path, help="a finished output with features of type whisper")
     same = total = 0
     for name, stored, own in transcripts(parser.parse_args().output):
         print(f"{name}\n  stored features: {stored}\n  own front end:   {own}", flush=True)
-        same, total = same + (stored == own), total + 1
-    print(f"{same} of {total} transcripts are the same.")
+        same, total = same + (words(stored) == words(own)), total + 1
+    print(f"{same} of {total} transcripts have the same words.")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """A model that never saw melmill hears the same words in its stored features."""
 
-import re
 import shutil
 
 import yaml
 
-from examples.transcribe_with_whisper import transcripts
+from examples.transcribe_with_whisper import transcripts, words
 from tests.conftest import ROOT
 from tests.harness import mill
 
@@ -27,5 +26,5 @@ def test_whisper_hears_the_same_words(test_audio, tmp_path):
     assert set(names) == SAID.keys()
     assert stored == own
     # Two transcripts of silence would be equal too. The model is small, and mishears some words.
-    said, heard = (set(re.findall(r"\w+", " ".join(t).lower())) for t in (SAID.values(), stored))
+    said, heard = (set(words(" ".join(t))) for t in (SAID.values(), stored))
     assert len(said & heard) > len(said) / 2
