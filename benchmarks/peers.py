@@ -7,6 +7,7 @@ import multiprocessing
 import shlex
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 KALDI_FBANK = ["--num-mel-bins=80", "--dither=0", "--snip-edges=false", "--high-freq=-400"]
@@ -81,7 +82,10 @@ def kaldi_fbank(corpus: Path, output: Path, device: str, processes: int) -> floa
         listing = output / f"{part}.wav.scp"
         listing.write_text("".join(f"{file.stem} {file}\n" for file in files[part::processes]))
         commands.append([program, *KALDI_FBANK, f"scp:{listing}", f"ark:{output}/{part}.ark"])
-    return _together(commands)
+    if device == "cpu":
+        return _together(commands)
+    # Each takes half of the GPU's free memory before it opens its archive, so they take turns.
+    return _together(commands, [output / f"{part}.ark" for part in range(processes)])
 
 
 def kaldi_cmvn(output: Path) -> float:
@@ -92,10 +96,22 @@ def kaldi_cmvn(output: Path) -> float:
     return _together(stats) + _together(apply)
 
 
-def _together(commands: list[list[str]]) -> float:
-    start = time.perf_counter()
-    running = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
-    for command, process in zip(commands, running, strict=True):
-        if process.wait():
-            raise RuntimeError(f"This failed: {shlex.join(command)}")
-    return time.perf_counter() - start
+def _together(commands: list[list[str]], signs: list[Path] | None = None) -> float:
+    """The longest time of any. With `signs`, one starts when the one before has made its file."""
+
+    def run(number: int) -> float:
+        while (
+            signs and number and not signs[number - 1].exists() and not running[number - 1].done()
+        ):
+            time.sleep(0.01)
+        start = time.perf_counter()
+        done = subprocess.run(commands[number], stderr=subprocess.PIPE, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{shlex.join(commands[number])} failed:\n{done.stderr[-1500:]}")
+        return time.perf_counter() - start
+
+    running = []
+    with ThreadPoolExecutor(len(commands)) as pool:
+        for number in range(len(commands)):
+            running.append(pool.submit(run, number))
+    return max(future.result() for future in running)

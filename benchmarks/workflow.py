@@ -24,7 +24,7 @@ import soundfile
 
 from benchmarks import corpora, ours, peers, speech
 
-SECTIONS = ("workflow", "fewer", "peers", "resample", "disk", "cpu", "lossy", "long")
+SECTIONS = ("workflow", "fewer", "lhotse", "kaldi", "resample", "disk", "cpu", "lossy", "long")
 UNTIL_EXTRACT = ("--until", "extract")
 TARGETS = [  # what is compared, our figure, the rivals' figures (the best counts), the least ratio
     ("extract", "melmill extract", "lhotse cpu|lhotse cuda|kaldi cpu|kaldi cuda", 4),
@@ -55,18 +55,22 @@ class Benchmark:
         for jobs in (2, 1):
             self.extract(f"melmill extract, gpu={jobs}", self.corpus("flac", 100), 100, jobs)
 
-    def peers(self) -> None:
-        hours, flac, wav = 50 * self.scale, self.corpus("flac", 50), self.corpus("wav", 50)
-        routes = []
+    def lhotse(self) -> None:
+        hours, routes = 50 * self.scale, []
         for device in ("cpu", "cuda"):
-            routes.append(peers.lhotse(flac, self.fresh(), device, self.cores))
+            routes.append(peers.lhotse(self.corpus("flac", 50), self.fresh(), device, self.cores))
             self.record(f"lhotse {device}", hours, routes[-1][0])
         self.record("lhotse with statistics", hours, sum(map(min, zip(*routes, strict=True))))
-        on_gpu = peers.kaldi_fbank(wav, self.fresh(), "cuda", 4)
+
+    def kaldi(self) -> None:
+        hours, wav = 50 * self.scale, self.corpus("wav", 50)
         on_cpu = peers.kaldi_fbank(wav, self.fresh(), "cpu", self.cores)
-        self.record("kaldi cuda", hours, on_gpu)
         self.record("kaldi cpu", hours, on_cpu)
-        self.record("kaldi with CMVN", hours, min(on_cpu, on_gpu) + peers.kaldi_cmvn(self.output))
+        cmvn = peers.kaldi_cmvn(self.output)
+        self.record("kaldi CMVN alone", hours, cmvn)
+        on_gpu = peers.kaldi_fbank(wav, self.fresh(), "cuda", 4)
+        self.record("kaldi cuda", hours, on_gpu)
+        self.record("kaldi with CMVN", hours, min(on_cpu, on_gpu) + cmvn)
 
     def resample(self) -> None:
         self.extract("melmill 48 kHz", self.corpus("flac", 200, 48000), 200, self.jobs)
@@ -189,7 +193,8 @@ def main() -> None:
         # A virtual machine gets each page of its memory at the first touch, which is slow.
         write_synced(Path(ram), 750 * arguments.scale, arguments.cores)
         # A first run compiles the kernels, which every later one finds on disk.
-        ours.run(benchmark.corpus("flac", 1), benchmark.fresh(), arguments.cores, 1)
+        for gpus in (1, 0):
+            ours.run(benchmark.corpus("flac", 0.1), benchmark.fresh(), arguments.cores, gpus)
         failed = []
         for section in arguments.only:
             print(f"{section}, at {time.strftime('%X')}", flush=True)

@@ -8,6 +8,7 @@ dependencies:
   - h5py>=3.12
   - jinja2>=3.1
   - jsonschema>=4.18
+  - numba>=0.61
   - numpy>=2
   - pandas>=2.2
   - pygments

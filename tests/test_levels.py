@@ -11,6 +11,7 @@ from melmill import levels
 from melmill.cuda.compiler import compile_cubin
 from melmill.cuda.levels import kernel
 from melmill.cuda.runtime import Gpu
+from melmill.native.levels import measure
 from melmill.pipeline.meter import Meter
 from melmill.ragged import Ragged
 from melmill.store.index import Index
@@ -43,27 +44,27 @@ def obvious(samples):
 
 @pytest.mark.parametrize("count", [1, 2, 4095, 4096, 4097, 65536, 70001])
 def test_levels_are_exact(count):
-    assert levels.measure(noise(count)).tolist() == obvious(noise(count))
+    assert measure(noise(count)).tolist() == obvious(noise(count))
 
 
 @given(st.lists(st.integers(0, 80000), max_size=4))
 def test_blocks_add_up_to_the_whole(cuts):
     samples, starts = noise(80000), [0, *sorted(cuts)]
-    parts = map(levels.measure, np.split(samples, starts[1:]), starts)
-    assert reduce(levels.combine, parts).tolist() == levels.measure(samples).tolist()
+    parts = map(measure, np.split(samples, starts[1:]), starts)
+    assert reduce(levels.combine, parts).tolist() == measure(samples).tolist()
 
 
 def test_floats_count_as_the_nearest_16_bit_sample():
     samples = noise(5000)
     floats = (samples + np.float32(0.3)) / np.float32(32768)
     floats[samples == 32767], floats[samples == -32768] = 7, -1e30
-    assert levels.measure(floats).tolist() == levels.measure(samples).tolist()
+    assert measure(floats).tolist() == measure(samples).tolist()
 
 
 def test_the_hash_sees_order():
     samples = noise(3 * levels.TILE)
     variants = samples, samples[::-1], np.roll(samples, 1), np.roll(samples, levels.TILE)
-    assert len({levels.measure(x).view(levels.LEVELS)["hash"].item() for x in variants}) == 4
+    assert len({measure(x).view(levels.LEVELS)["hash"].item() for x in variants}) == 4
 
 
 @pytest.mark.parametrize("position", [0, 2**33 + 4090])

@@ -5,7 +5,6 @@ import logging
 import numpy as np
 import torch
 
-from melmill import levels
 from melmill.cuda import levels as kernel
 from melmill.cuda.compiler import KernelUnavailable
 from melmill.cuda.runtime import Launcher
@@ -26,6 +25,8 @@ class Meter:
             except KernelUnavailable as reason:
                 log.warning("The CPU measures the audio's levels, more slowly. %s", reason)
                 self._launcher = None
+        from melmill.native import levels
+
         samples = audio.data.cpu().numpy()
         bounds = zip(audio.starts.tolist(), (audio.starts + audio.lengths).tolist(), strict=True)
         rows = [levels.measure(samples[start:stop], position) for start, stop in bounds]

@@ -22,8 +22,8 @@ def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float
     """Each utterance to come of one that is listed, its seconds, and the filter that drops it."""
     listed = _cropped(listed)
     if source.per_supervision and not listed.supervisions:
-        seconds = _estimated_seconds(listed)
-        yield from ((listed, seconds / speed, "no_supervision") for speed in source.speeds)
+        unused = _estimated_seconds(listed)
+        yield from ((listed, unused / speed, "no_supervision") for speed in source.speeds)
         return
     for whole in one_per_supervision(listed) if source.per_supervision else [listed]:
         if whole.channel is None:

@@ -1,4 +1,4 @@
-"""The torch backend: the CPU path, and the fallback on a GPU.
+"""The torch backend: the fallback on a GPU and, with the inner loops of `native`, the CPU path.
 
 A library may round the end of an array differently from the rest. So work is cut into blocks at
 fixed steps from the start of each signal, and an output has the same bits however that arrived.

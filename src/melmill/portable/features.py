@@ -1,6 +1,7 @@
 """Samples to fbank, MFCC or Whisper's unclamped log-mel."""
 
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,14 +12,11 @@ from melmill.options import FeatureOptions
 from melmill.portable import dither
 from melmill.portable.blocks import Signal, signals
 from melmill.portable.sparse import SparseMatrix
+from melmill.portable.spectrum import MelEnergies
 from melmill.ragged import Excerpts
 
-CPU_BLOCK_FRAMES = 512
-"""Spreads torch's cost for each call, yet stays in the cache. On a Xeon, 128 is 13% slower."""
 CPU_FRAME_STEP = 32
 """Blocks are whole multiples of the number of frames that an FFT library may take at once."""
-GPU_BLOCK_FRAMES = 2048
-"""Always this many, since cuFFT may choose its algorithm by the count."""
 
 
 def features(
@@ -30,46 +28,39 @@ def features(
     device = excerpts.held.data.device
     shape = (int(excerpts.counts.sum()), options.dim)
     result = torch.empty(shape, dtype=torch.float32, device=device)
-    size, step = (CPU_BLOCK_FRAMES, CPU_FRAME_STEP) if result.is_cpu else (GPU_BLOCK_FRAMES,) * 2
-    padded = result.new_zeros(size, options.fft_size)  # this call's own: threads share extractors
     with torch.inference_mode():  # makes each view cheaper
         for index, signal in signals(excerpts, result):
             extractor = _extractor(options, float(warps[index]), device)
-            signal.fill(size, step, partial(extractor.block, signal, int(keys[index]), padded))
+            size = extractor.energies.block_frames
+            step = CPU_FRAME_STEP if result.is_cpu else size  # cuFFT may choose by the count
+            signal.fill(size, step, partial(extractor.block, signal, int(keys[index])))
     return result
 
 
 class _Extractor:
     def __init__(self, options: FeatureOptions, warp: float, device: torch.device) -> None:
-        self.options = options
-        self.window = torch.tensor(filters.window(options), dtype=torch.float32, device=device)
-        self.preemphasis = float(np.float32(options.preemphasis))
-        self.first_sample_counts = bool(filters.window(options)[0])
-        self.bank = SparseMatrix.from_dense(filters.mel_bank(options, warp).T, device)
-        self.dct = None
+        self.options, self.energies, self.dct = options, _mel_energies(options, warp, device), None
         if options.type == "mfcc":
             self.dct = SparseMatrix.from_dense(filters.cepstral_matrix(options).T, device)
 
-    def block(
-        self, signal: Signal, key: int, padded: torch.Tensor, first: int, count: int
-    ) -> torch.Tensor:
-        options, padded = self.options, padded[:count]
+    def block(self, signal: Signal, key: int, first: int, count: int) -> torch.Tensor:
+        options = self.options
         samples, hop = self._samples(signal, first, count), options.hop
         if options.dither:  # frames no longer share samples, so they lie end to end
             numbers = torch.arange(first, first + count, device=samples.device)
             noise = dither.noise(key, numbers, options.window).mul_(options.dither)
             samples = noise.add_(samples.unfold(0, options.window, hop)).flatten()
             hop = options.window
-        frames = samples.unfold(0, options.window, hop)
-        mean = frames.mean(dim=1, keepdim=True) if options.removes_dc else frames.new_zeros(1)
-        windowed = self._emphasize(samples, hop, mean, padded[:, : options.window])
-        windowed.mul_(self.window)
-        values = self._from_spectrum(torch.fft.rfft(padded))
+        values, energy = self.energies(samples, hop)
+        if options.use_log_fbank:
+            values.clamp_(min=options.mel_floor)
+            values = values.log10_() if options.type == "whisper" else values.log_()
+        if self.dct is not None:
+            values = (self.dct @ values.T).T
         if options.energy_column is None:
             return values
 
-        energy = (frames - mean if options.raw_energy else windowed).square().sum(1, keepdim=True)
-        energy.clamp_(min=options.least_energy).log_()
+        energy = energy.clamp_(min=options.least_energy).log_()[:, None]
         if self.dct is not None:
             values = values[:, :-1] if options.htk_compat else values[:, 1:]
         return torch.cat([values, energy] if options.htk_compat else [energy, values], dim=1)
@@ -90,33 +81,13 @@ class _Extractor:
                 samples[begin - start : end - start] = signal.pick(inside, options.sample_scale)
         return samples
 
-    def _emphasize(
-        self, samples: torch.Tensor, hop: int, mean: torch.Tensor, out: torch.Tensor
-    ) -> torch.Tensor:
-        """Overlapping frames share the pre-emphasis, so the mean is taken off after it."""
-        window, coefficient = self.options.window, self.preemphasis
-        if not coefficient:
-            return torch.sub(samples.unfold(0, window, hop), mean, out=out)
-        # One fused operation rounds once, as `offset` does, so a constant signal gives zero.
-        emphasized = torch.sub(samples[1:], samples[:-1], alpha=coefficient)
-        offset = mean * (1 - coefficient)
-        torch.sub(emphasized.unfold(0, window - 1, hop), offset, out=out[:, 1:])
-        if self.first_sample_counts:
-            first = samples.unfold(0, window, hop)[:, :1]
-            torch.mul(first - mean, 1 - coefficient, out=out[:, :1])
-        return out
 
-    def _from_spectrum(self, spectrum: torch.Tensor) -> torch.Tensor:
-        options = self.options
-        parts = torch.view_as_real(spectrum)
-        squares = parts.mul_(parts).permute(2, 1, 0)
-        power = self.window.new_empty(squares.shape[1:])  # a row for each bin
-        torch.add(*squares.unbind(), out=power)
-        values = self.bank @ (power if options.use_power else power.sqrt_())
-        if options.use_log_fbank:
-            values.clamp_(min=options.mel_floor)
-            values = values.log10_() if options.type == "whisper" else values.log_()
-        return (values if self.dct is None else self.dct @ values).T
+def _mel_energies(options: FeatureOptions, warp: float, device: torch.device) -> Any:
+    if device.type == "cpu" and options.fft_size.bit_count() == 1:
+        from melmill.native import spectrum
+
+        return spectrum.MelEnergies(options, warp)
+    return MelEnergies(options, warp, device)
 
 
 _extractor = lru_cache(maxsize=64)(_Extractor)

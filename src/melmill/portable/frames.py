@@ -6,8 +6,6 @@ from melmill import filters
 from melmill.options import CmvnOptions, DeltaOptions
 from melmill.ragged import Ragged
 
-SERIAL_ELEMENTS = 32767
-"""torch gives a sum over no more than this to one thread, which fixes its order."""
 BLOCK_FRAMES = 2048
 """Running sums start afresh this often, which bounds both their error and their memory."""
 
@@ -15,9 +13,15 @@ BLOCK_FRAMES = 2048
 def moments(features: Ragged) -> torch.Tensor:
     dim = features.data.shape[1]
     result = features.data.new_zeros((len(features), 2, dim + 1), dtype=torch.float64)
+    if result.is_cpu:
+        from melmill.native.moments import add_moments
+
+        for item, stats in zip(features, result.numpy(), strict=True):
+            add_moments(item.numpy(), stats)
+        return result
     for item, stats in zip(features, result, strict=True):
         stats[0, dim].fill_(len(item))
-        for block in item.split(max(SERIAL_ELEMENTS // dim, 1)):
+        for block in item.split(BLOCK_FRAMES):
             values = block.double()
             stats[0, :dim] += values.sum(dim=0)
             stats[1, :dim] += values.square_().sum(dim=0)

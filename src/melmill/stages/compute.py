@@ -1,5 +1,6 @@
 """What the jobs that compute features have in common: a device, and a record of it."""
 
+import importlib
 import logging
 from importlib.metadata import version
 
@@ -40,6 +41,10 @@ class Compute:
 
     def extractor(self, normalizes: bool) -> Extractor:
         job = self._job
+        if not self.lanes.on_gpu:
+            with job.clock("start"):  # here, or the first batch would be charged with it
+                for module in ("levels", "moments", "spectrum"):
+                    importlib.import_module(f"melmill.native.{module}")
         normalizer = self.normalizer() if normalizes else None
         extractor = Extractor(
             job.settings, self.frontend, self.lanes, normalizer, job.layout.state, job.clock
