@@ -1,5 +1,6 @@
 """The example configs, unchanged, against the steps of icefall's recipes carried out by Lhotse."""
 
+import shutil
 from contextlib import chdir
 
 import lhotse
@@ -9,6 +10,7 @@ import yaml
 from lhotse import CutSet, Recording, RecordingSet, SupervisionSegment, SupervisionSet
 from lhotse.dataset import CutMix, K2SpeechRecognitionDataset
 
+from tests import manual
 from tests.frontend.checks import assert_within
 from tests.harness import ROOT, mill
 from tests.recipes.material import assert_features_of, assert_same_cut, joined, load
@@ -20,7 +22,7 @@ class Recipe:
     def __init__(self, name, folder):
         self.config = yaml.safe_load((ROOT / "config" / "examples" / f"{name}.yaml").read_text())
         self.folder, self.splits, self.theirs = folder, list(self.config["corpus"]), {}
-        (folder / "data" / "manifests").mkdir(parents=True)
+        (folder / "data" / "manifests").mkdir(parents=True, exist_ok=True)
 
     def prepare(self, split, files, supervisions=None):
         manifests = {"recordings": RecordingSet.from_recordings(map(Recording.from_file, files))}
@@ -49,8 +51,13 @@ def said(name, recording, start, duration):
 
 
 @pytest.fixture(scope="module")
-def libri(tmp_path_factory, librispeech):
-    recipe = Recipe("librispeech", tmp_path_factory.mktemp("librispeech"))
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("recipe")
+
+
+@pytest.fixture(scope="module")
+def libri(folder, librispeech):
+    recipe = Recipe("librispeech", folder)
     for at, split in enumerate(recipe.splits):
         files = librispeech[2 * at : 2 * at + 2]
         labels = [said(f.stem, f.stem, 0, Recording.from_file(f).duration) for f in files]
@@ -59,8 +66,8 @@ def libri(tmp_path_factory, librispeech):
 
 
 @pytest.fixture(scope="module")
-def tedlium(tmp_path_factory, librispeech):
-    recipe = Recipe("tedlium", tmp_path_factory.mktemp("tedlium"))
+def tedlium(folder, librispeech):
+    recipe = Recipe("tedlium", folder)
     for at, split in enumerate(recipe.splits):
         talk = recipe.folder / f"Talk_{at}.wav"  # Lhotse needs sph2pipe for the real format
         bounds = joined(talk, librispeech[4 * at : 4 * at + 4])
@@ -76,8 +83,8 @@ def tedlium(tmp_path_factory, librispeech):
 
 
 @pytest.fixture(scope="module")
-def musan(tmp_path_factory, librispeech):
-    recipe = Recipe("musan", tmp_path_factory.mktemp("musan"))
+def musan(folder, librispeech):
+    recipe = Recipe("musan", folder)
     lengths = {"music": [15, 20], "speech": [15 + 1 / 16000], "noise": [3, 7.3]}
     for at, (split, seconds) in enumerate(lengths.items()):
         files = [recipe.folder / f"{split}-{n}.wav" for n in range(len(seconds))]
@@ -150,6 +157,15 @@ def test_musan(musan):
         assert_features_of(theirs.load_audio(), ours[name])
     splits = musan.output.report["splits"].values()
     assert [(s["filtered"], s["rejected"]) for s in splits] == [(1, 0), (0, 0), (1, 0)]
+
+
+def test_the_manuals_commands_put_manifests_where_icefall_looks(libri, musan, folder):
+    shutil.copytree(ROOT / "config/examples", folder, dirs_exist_ok=True)
+    for command in manual.commands(ROOT / "docs/icefall.md"):
+        manual.run(command, folder)
+    for name in ("librispeech_cuts_train-all-shuf", "musan_cuts"):
+        cut = load(folder / f"data/fbank/{name}.jsonl.gz")[0]
+        assert cut.load_features().shape == (cut.num_frames, 80)
 
 
 def test_cutmix_gives_what_it_gives_on_lhotses_features(libri, musan, tmp_path):
