@@ -1,6 +1,6 @@
 """Times the corpus readers and the CPU decoders.
 
-python benchmarks/inputs.py [--lines 5000000] [--threads 16]
+python -m benchmarks.inputs [--lines 5000000] [--threads 16]
 """
 
 import argparse

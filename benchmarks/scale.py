@@ -31,6 +31,13 @@ LINKS_PER_FILE = 10_000
 AUDIO = Path(__file__).parents[1] / "demo" / "audio" / "train" / "austen-0870.flac"
 TEXT = "AND MISTER JOHN DASHWOOD HAD THEN LEISURE TO CONSIDER HOW MUCH THERE MIGHT BE TO DO"
 
+# `melmill run`, without the refusal of a disk that has no room for features that are never made.
+RUN = """
+import sys, snakemake.cli, melmill.cli, melmill.driver.preflight
+melmill.driver.preflight.check_disk = melmill.driver.preflight.bytes_needed
+snakemake.cli.main(melmill.cli.snakemake_flags(sys.argv[1:]))
+"""
+
 
 def write_corpus(folder: Path, utterances: int) -> Path:
     """Lhotse cuts, the wordiest of the formats."""
@@ -89,7 +96,7 @@ def pretend_extracted(plan: Plan, model: Plan) -> None:
 
 def measure(folder: Path, *arguments: str) -> tuple[float, float, str]:
     """Seconds, the peak of all the processes' memory in GB, and what Snakemake said."""
-    command = [sys.executable, "-m", "melmill", "run", *arguments]
+    command = [sys.executable, "-c", RUN, *arguments]
     with tempfile.TemporaryFile("w+") as said:
         start, peak = time.perf_counter(), 0
         run = psutil.Popen(command, cwd=folder, stdout=said, stderr=said)

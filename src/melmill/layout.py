@@ -11,6 +11,8 @@ _ARCHIVE_SUFFIXES = {KALDI: "ark", LILCOM: "lca"}
 ARCHIVE_RULES = {export: f"export_{suffix}" for export, suffix in _ARCHIVE_SUFFIXES.items()}
 """For each export, the rule that copies one shard into an archive."""
 
+REPORT_FILES = ("report.json", "rejected.tsv", "utterances.tsv.gz", "index.html")
+
 
 @dataclass(frozen=True)
 class Layout:

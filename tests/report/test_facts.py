@@ -12,7 +12,8 @@ import pytest
 import soundfile
 
 from melmill.errors import MelmillError
-from melmill.report import REPORT_FILES, plots, survey
+from melmill.layout import REPORT_FILES
+from melmill.report import plots, survey
 from melmill.stages.runner import run_job
 from tests.harness import Output, mill
 from tests.report.corpora import HOSTILE_IDS, HOSTILE_TEXT

@@ -16,3 +16,12 @@ ENVIRONMENT = "../../envs/cpu.yaml" if RUN.settings.device == "cpu" else "../../
 
 wildcard_constraints:
     shard=r"[^/]+",
+
+
+CAPTIONS = {"index.html": "../report/page.rst", "report.json": "../report/facts.rst"}
+
+
+def captioned(path):
+    """What has a caption goes into `snakemake --report`."""
+    caption = CAPTIONS.get(Path(path).name)
+    return report(path, caption=caption, category="melmill") if caption else path

@@ -18,15 +18,6 @@ rule validate:
         "{params.job:q} --threads {threads} --log {log:q}"
 
 
-CAPTIONS = {"index.html": "../report/page.rst", "report.json": "../report/facts.rst"}
-
-
-def captioned(path):
-    """What has a caption goes into `snakemake --report`."""
-    caption = CAPTIONS.get(Path(path).name)
-    return report(path, caption=caption, category="melmill") if caption else path
-
-
 rule report:
     """Account for every utterance, and give the verdict."""
     input:

@@ -14,9 +14,9 @@ from typing import Any, ClassVar
 from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
-from melmill import bundled
+from melmill import bundled, dependencies
 from melmill.config import load_settings
-from melmill.driver import dependencies, preflight, resources
+from melmill.driver import preflight, resources
 from melmill.driver.executor import Executor, cluster_has_gpus
 from melmill.driver.progress import Progress
 from melmill.errors import ConfigError, MelmillError

@@ -10,9 +10,8 @@ import numpy as np
 
 from melmill import version
 from melmill.files import digest, read_json
-from melmill.layout import KALDI, LILCOM, NORMALIZED, Layout
+from melmill.layout import KALDI, LILCOM, NORMALIZED, REPORT_FILES, Layout
 from melmill.plan import Group, Inventory, Plan, Shard
-from melmill.report import REPORT_FILES
 from melmill.settings import Settings
 from melmill.store import cmvn_files, kaldi_directory, kaldi_matrix
 

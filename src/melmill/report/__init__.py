@@ -1,3 +1,1 @@
 """What a finished run says about itself."""
-
-REPORT_FILES = ("report.json", "rejected.tsv", "utterances.tsv.gz", "index.html")

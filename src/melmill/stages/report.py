@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from melmill.driver import dependencies
+from melmill import dependencies
 from melmill.files import atomic, write_bytes, write_json
 from melmill.parallel import map_in_processes
 from melmill.report import facts, page
