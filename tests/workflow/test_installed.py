@@ -100,7 +100,8 @@ def test_init_and_run_do_the_main_job(installed, project, tmp_path):
     said = call(installed.melmill, "run", *flags, cwd=project)
 
     assert str(installed.packages.resolve() / "melmill/job_main.py") in said
-    assert "Provided resources: gpu=0\n" in said, "memory must not limit a local run"
+    [provided] = re.findall("Provided resources: .*", said)
+    assert re.findall(r"(\w+)=", provided) == ["gpu"], "memory must not limit a local run"
     expected = mill(tmp_path / "expected", corpus=project / "my audio")
     assert Output(project / "my features").digests() == expected.digests()
     assert "is sound" in call(installed.melmill, "verify", "my features", cwd=project)

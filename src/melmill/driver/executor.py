@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,13 @@ class Executor:
                 f"Snakemake cannot start cluster jobs with '{sys.executable}'. "
                 "Install melmill in an environment whose path has no spaces."
             )
+
+
+def cancel_scheduler_timers() -> None:
+    """Once the last job has ended, they would only hold the exit up for a second."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer) and "Scheduler." in repr(thread.function):
+            thread.cancel()
 
 
 def cluster_has_gpus() -> bool:

@@ -17,7 +17,7 @@ from snakemake.io import ancient
 from melmill import bundled, dependencies
 from melmill.config import load_settings
 from melmill.driver import preflight, resources
-from melmill.driver.executor import Executor, cluster_has_gpus
+from melmill.driver.executor import Executor, cancel_scheduler_timers, cluster_has_gpus
 from melmill.driver.progress import Progress
 from melmill.errors import ConfigError, MelmillError
 from melmill.layout import Layout
@@ -164,6 +164,7 @@ class Run:
             self.layout.speakers_ready.parent.mkdir(exist_ok=True)
             self.layout.speakers_ready.touch()
         preflight.correct_future_times(self.plan)
+        self._ending.callback(cancel_scheduler_timers)
         progress = Progress(self.plan)
         progress.follow()
         self._ending.callback(progress.stop)
