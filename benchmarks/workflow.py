@@ -24,7 +24,7 @@ import soundfile
 
 from benchmarks import corpora, ours, peers, speech
 
-SECTIONS = ("workflow", "fewer", "lhotse", "kaldi", "resample", "disk", "cpu", "lossy", "long")
+SECTIONS = ("workflow", "lhotse", "kaldi", "cpu", "resample", "disk", "lossy", "fewer", "long")
 UNTIL_EXTRACT = ("--until", "extract")
 TARGETS = [  # what is compared, our figure, the rivals' figures (the best counts), the least ratio
     ("extract", "melmill extract", "lhotse cpu|lhotse cuda|kaldi cpu|kaldi cuda", 4),
@@ -53,7 +53,7 @@ class Benchmark:
 
     def fewer(self) -> None:
         for jobs in (2, 1):
-            self.extract(f"melmill extract, gpu={jobs}", self.corpus("flac", 100), 100, jobs)
+            self.extract(f"melmill extract, gpu={jobs}", self.corpus("flac", 50), 50, jobs)
 
     def lhotse(self) -> None:
         hours, routes = 50 * self.scale, []
@@ -76,9 +76,9 @@ class Benchmark:
         self.extract("melmill 48 kHz", self.corpus("flac", 200, 48000), 200, self.jobs)
         for device in ("cpu", "cuda"):
             seconds, _ = peers.lhotse(
-                self.corpus("flac", 15, 48000), self.fresh(), device, self.cores
+                self.corpus("flac", 10, 48000), self.fresh(), device, self.cores
             )
-            self.record(f"lhotse {device} 48 kHz", 15 * self.scale, seconds)
+            self.record(f"lhotse {device} 48 kHz", 10 * self.scale, seconds)
 
     def disk(self) -> None:
         hours = 100 * self.scale
@@ -89,11 +89,11 @@ class Benchmark:
 
     def cpu(self) -> None:
         for kind in ("flac", "wav"):
-            self.extract(f"melmill cpu {kind}", self.corpus(kind, 50), 50, 0)
+            self.extract(f"melmill cpu {kind}", self.corpus(kind, 100), 100, 0)
 
     def lossy(self) -> None:
         for kind in ("mp3", "opus"):
-            self.extract(f"melmill {kind}", self.corpus(kind, 30), 30, self.jobs)
+            self.extract(f"melmill {kind}", self.corpus(kind, 15), 15, self.jobs)
 
     def long(self) -> None:
         """One recording of 20 hours, which repeats a minute: so must its features."""

@@ -11,7 +11,10 @@ from pathlib import Path
 
 from melmill.locks import open_lock, try_lock
 
+_COMPUTE_MODE, _SHAREABLE = 20, 0  # an attribute of CUDA's, and its default
+
 log = logging.getLogger(__name__)
+_leases: list[tuple[ctypes.c_int, int]] = []
 
 
 @cache
@@ -66,10 +69,22 @@ def claim() -> Future[int | None]:
         driver, gpus = _driver(), visible_gpus()
         if not (driver and gpus):
             return None
-        index, _held_until_exit = lease(gpus)
+        index, descriptor = lease(gpus)
         device, context = ctypes.c_int(), ctypes.c_void_p()
         driver.cuDeviceGet(ctypes.byref(device), index)
+        _leases.append((device, descriptor))
         driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)  # torch reports a failure
         return index
 
     return ThreadPoolExecutor(1).submit(open_gpu)
+
+
+def hand_over() -> bool:
+    """Give up the claim. False if the next job could not open the GPU until this one has exited."""
+    while _leases and (driver := _driver()):
+        (device, descriptor), mode = _leases.pop(), ctypes.c_int(-1)
+        driver.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device)
+        if mode.value != _SHAREABLE:
+            return False
+        os.close(descriptor)
+    return True

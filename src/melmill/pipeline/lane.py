@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BATCH_VALUES_IN_ALL = 1 << 28  # over all threads: with the queues, under 8 GB of host memory
-_GPU_BATCH_VALUES = 1 << 26  # an hour at 16 kHz; FLAC decoding needs about that to fill an H100
+_GPU_BATCH_VALUES = 1 << 25  # 35 minutes at 16 kHz: more takes longer to pin than it saves
 _CPU_BATCH_VALUES = 1 << 20
 _PATIENCE = 20  # attempts at one utterance, while other threads and jobs hold the memory
 

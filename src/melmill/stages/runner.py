@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+from melmill import devices
+from melmill.detach import continue_in_child
 from melmill.errors import MelmillError
 from melmill.files import checksum, write_json
 from melmill.layout import Layout
@@ -28,6 +30,7 @@ def main() -> int:
     parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--log", type=Path, required=True)
     arguments = parser.parse_args()
+    succeed_early = continue_in_child() if arguments.gpus else None
     _log_to(arguments.log)
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
     layout, rule, name = Layout.of_receipt(arguments.receipt)
@@ -41,6 +44,8 @@ def main() -> int:
     except Exception:
         log.exception("The job %s %s failed.", rule, name)
     else:
+        if succeed_early and devices.hand_over():
+            succeed_early()
         return 0
     return 1
 
