@@ -122,6 +122,7 @@ def benchmark(folder: Path, utterances: int, cores: int, model: Plan) -> None:
     report("plan", *measure(folder, "plan", *flags)[:2])
     plan = Plan.load(Layout(folder / "results"))
     pretend_extracted(plan, model)
+    measure(folder, "--until", "stats", *flags)  # or Snakemake would normalize again after it
     measure(folder, *flags)
     for rule in (f"publish_{RAW}", f"publish_{NORMALIZED}", "report"):
         receipt = json.loads(plan.receipt(rule).read_text())
