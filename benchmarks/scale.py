@@ -106,7 +106,7 @@ def measure(folder: Path, *arguments: str) -> tuple[float, float, str]:
                 peak = max(peak, sum(process.memory_info().rss for process in family))
             except psutil.Error:
                 continue
-            time.sleep(0.1)
+            time.sleep(0.25)
         seconds = time.perf_counter() - start
         said.seek(0)
         if run.returncode:
@@ -128,10 +128,11 @@ def benchmark(folder: Path, utterances: int, cores: int, model: Plan) -> None:
         receipt = json.loads(plan.receipt(rule).read_text())
         report(rule, receipt["seconds"], receipt["peak_memory_mb"] / 1000)
     print(f"{'':12}index.html {plan.layout.report('index.html').stat().st_size / 1e6:.1f} MB")
-    seconds, gigabytes, said = measure(folder, *flags)
-    if "Nothing to be done" not in said:
-        raise SystemExit(f"The rerun had work to do:\n{said}")
-    report("rerun", seconds, gigabytes)
+    for what in ("rerun", "second rerun"):  # which finds the files' metadata freshly cached
+        seconds, gigabytes, said = measure(folder, *flags)
+        if "Nothing to be done" not in said:
+            raise SystemExit(f"The rerun had work to do:\n{said}")
+        report(what, seconds, gigabytes)
 
 
 def main() -> None:
