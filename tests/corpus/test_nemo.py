@@ -14,6 +14,13 @@ def test_fields(tmp_path):
     assert second.supervisions == [{"text": " hi ", "language": "en"}]
 
 
+def test_only_possible_names_are_watched(tmp_path):
+    path = save(tmp_path, {"m.json": '{"audio": "a\\ud800.wav"}\n{"audio": "b\\u0000.wav"}\n'})
+    watched = []
+    assert len(read(path, watch=watched.append)) == 2
+    assert watched == [str(path)]
+
+
 def test_ids_do_not_depend_on_other_lines(tmp_path):
     spans = [(0, 1), (0, 2.5), (2.5, None), (3, 0)]
     entries = [{"audio_filepath": "a.wav", "offset": o, "duration": d} for o, d in spans]

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from melmill.errors import MelmillError
 from tests.corpus.listing import placed, read, refusal, save
+from tests.harness import mill
 
 
 @pytest.mark.parametrize(
@@ -97,3 +99,25 @@ def test_bad_rows_are_named(tmp_path, row, words):
 def test_times_in_samples_are_noticed(tmp_path):
     content = "ID,duration,wav,start,stop\na,1.0,a.wav,0,16000\n"
     assert "in seconds" in refusal(save(tmp_path, {"m.csv": content}))
+
+
+@pytest.mark.parametrize("names", ["startMs,endMs", "STARTTIMEMS,stopmsec", "Offset (ms),DurMs"])
+def test_a_unit_needs_no_separator(tmp_path, names):
+    [u] = read(save(tmp_path, {"m.csv": f"path,{names},offsets\na.wav,0,1500,7\n"}))
+    assert (u.start, u.duration, u.custom) == (0, 1.5, {"offsets": "7"})
+
+
+@pytest.mark.parametrize("name", ["start_sample", "End (samples)", "beginFrame"])
+def test_bounds_in_samples_are_not_passed_over(tmp_path, name):
+    message = refusal(save(tmp_path, {"m.csv": f"path,{name}\na.wav,8000\n"}))
+    assert f"m.csv line 1: {name!r} is not in seconds" in message
+    [u] = read(save(tmp_path, {"m.csv": f"path,{name},start\na.wav,8000,0.5\n"}))
+    assert (u.start, u.custom) == (0.5, {name: "8000"})
+
+
+def test_a_rerun_finds_audio_that_was_unpacked_late(demo, tmp_path):
+    table = save(tmp_path, {"cv/train.tsv": "path\tsentence\na.flac\tten\n"})
+    with pytest.raises(MelmillError, match="Verdict: fail"):
+        mill(tmp_path / "out", corpus=table)
+    save(tmp_path, {"cv/clips/a.flac": (demo / "audio/train/cards-001.flac").read_bytes()})
+    assert mill(tmp_path / "out", corpus=table).report["verdict"] == "pass"

@@ -1,7 +1,7 @@
 """Flat entries, one utterance each: the rows of a table and the lines of a NeMo manifest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -33,19 +33,34 @@ _RANKS = {
     for rank, alias in enumerate(aliases.split())
 }
 _UNITS = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1000, "msec": 1000, "milliseconds": 1000}
+_WORD = re.compile(r"[^\W_]+")
+_COUNTED = re.compile(r"(.+)(?:sample|frame)s?")
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _DISAGREEMENT_SECONDS = 0.05
 
 
 def role_of(name: str) -> tuple[str, int, int] | None:
     """A column's role, its rank among that role's names, and its units to a second."""
-    words = re.findall(r"[^\W_]+", name.lower())
-    if found := _RANKS.get("".join(words)):
+    words = _WORD.findall(name.lower())
+    if found := _RANKS.get(joined := "".join(words)):
         return *found, 1
-    found = _RANKS.get("".join(words[:-1]))
-    if found and found[0] in _TIMES and words[-1] in _UNITS:
-        return *found, _UNITS[words[-1]]
+    for unit, units in _UNITS.items():
+        found = _RANKS.get(joined.removesuffix(unit))
+        if found and found[0] in _TIMES and (unit != "s" or words[-1] == "s"):  # not `offsets`
+            return *found, units
     return None
+
+
+def _refuse_counts(names: Sequence[str], roles: Container[str]) -> None:
+    """As custom fields, bounds in samples would leave every row with its whole recording."""
+    for name in names:
+        counted = _COUNTED.fullmatch("".join(_WORD.findall(name.lower())))
+        role, _ = _RANKS.get(counted[1] if counted else "", ("", 0))
+        if role in ("start", "end") and "start" not in roles:
+            raise Malformed(
+                f"{name!r} is not in seconds; add the columns `start` and `end` in seconds, "
+                "or rename it if each file is one utterance already"
+            )
 
 
 class Columns:
@@ -64,6 +79,8 @@ class Columns:
                 best[role] = min(best.get(role, (rank, index, units)), (rank, index, units))
         if "audio" not in best:
             raise Malformed("nothing names the audio; add a field `audio_filepath`")
+        if not nemo:  # whose own loaders ignore such fields
+            _refuse_counts(names, best)
         self.indices = {role: index for role, (_, index, _) in best.items()}
         self._units = {role: units for role, (_, _, units) in best.items()}
         # An absent role picks the None that `utterance` appends.

@@ -80,7 +80,7 @@ def _detect(path: str, reading: Reading) -> Listing:
     if is_yaml(path) or first[1].startswith("{") or (named_json and first[1].startswith("[")):
         return _read_manifest(path, reading)
     if header := find_header(path):
-        return read_table(path, header)
+        return read_table(path, header, reading)
     if named_json:
         return _read_manifest(path, reading)  # to say what is wrong with it
     raise CorpusError(
@@ -98,7 +98,7 @@ def _read_manifest(path: str, reading: Reading) -> Listing:
     if {"sources", "sampling_rate"} <= entry.keys():
         return read_recordings(path, entries, iter(()), reading)
     if _names_audio(entry):
-        return read_nemo(path, entries)
+        return read_nemo(path, entries, reading)
     if "recording_id" in entry:
         raise CorpusError(
             f"{path} holds Lhotse supervisions or features, which name no audio; "

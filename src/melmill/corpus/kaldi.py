@@ -29,7 +29,7 @@ class _DataDirectory:
         reading.watch(str(folder))
         self._wav_scp = str(folder / "wav.scp")
         reading.watch(self._wav_scp)
-        self._paths = AudioPaths(self._wav_scp, working_directory_first=True)
+        self._paths = AudioPaths(self._wav_scp, reading, working_directory_first=True)
         self._segments = self._file("segments")
         self._text = self._table("text")
         self._utt2spk = self._table("utt2spk")

@@ -96,7 +96,7 @@ class _Waiting:
 
 class _Converter:
     def __init__(self, path: str, reading: Reading) -> None:
-        self._paths, self._reading = AudioPaths(path), reading
+        self._paths, self._reading = AudioPaths(path, reading), reading
 
     def cut(self, cut: Json) -> list[Utterance]:
         kind = cut.get("type", "MonoCut")

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from melmill.corpus.reading import Malformed
+from melmill.corpus.reading import Malformed, Reading
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
@@ -14,7 +14,10 @@ _MAX_SEARCHES = 1000
 class AudioPaths:
     """One folder is the base of all relative paths: the first in which one of them is found."""
 
-    def __init__(self, manifest: str, working_directory_first: bool = False) -> None:
+    def __init__(
+        self, manifest: str, reading: Reading, working_directory_first: bool = False
+    ) -> None:
+        self._watch = reading.watch
         folder, here = Path(manifest).parent, Path.cwd()
         near = [folder, folder / "clips"]
         first = [here, *near] if working_directory_first else [*near, here]
@@ -35,6 +38,8 @@ class AudioPaths:
         if self._searches:
             self._searches -= 1
             for base in self._bases:
+                if _is_file_name(path):
+                    self._watch(base + path)  # audio that turns up later decides the base anew
                 if os.path.lexists(base + path):
                     self._base, self._searches = base, 0
                     break
@@ -48,6 +53,13 @@ class AudioPaths:
 def without_suffix(path: str) -> str:
     stem, dot, suffix = path.rpartition(".")
     return stem if dot and "/" not in suffix and stem[-1:] not in "/" else path
+
+
+def _is_file_name(path: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(path)
+    except UnicodeEncodeError:
+        return False
 
 
 def _tidy(path: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from melmill.corpus.columns import Columns, role_of
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Listing, Malformed
+from melmill.corpus.reading import Listing, Malformed, Reading
 from melmill.corpus.text import BLANK, MAX_LINE, read_lines
 from melmill.errors import CorpusError
 
@@ -42,7 +42,7 @@ def find_header(path: str) -> Header | None:
     return best
 
 
-def read_table(path: str, header: Header) -> Listing:
+def read_table(path: str, header: Header, reading: Reading) -> Listing:
     lines = islice(read_lines(path), header.line, None)
     if header.delimiter in "\t|" and not header.quoted:
         rows = _split_rows(path, lines, header)
@@ -52,7 +52,7 @@ def read_table(path: str, header: Header) -> Listing:
     names, width = header.names, len(header.names)
     try:
         decimal_comma = header.delimiter == ";"
-        columns = Columns(names, AudioPaths(path), nemo=False, decimal_comma=decimal_comma)
+        columns = Columns(names, AudioPaths(path, reading), nemo=False, decimal_comma=decimal_comma)
         least = 1 + max(columns.indices.get(role, 0) for role in _ESSENTIAL)
         for number, cells in rows:
             cells = list(map(str.strip, cells))
