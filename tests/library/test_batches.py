@@ -65,6 +65,7 @@ def check_every_form(step, items, padding, extra):
     assert_batch(public(items[0].expand(2, *items[0].shape)), expected[:1] * 2)
     on_device = torch.tensor(lengths, dtype=torch.int32, device=padded.device)
     assert_batch(public(padded, on_device), expected)
+    assert_batch(public(melmill.Batch(padded, on_device)), expected)
 
 
 @pytest.mark.parametrize("step", AUDIO_STEPS.values(), ids=AUDIO_STEPS)

@@ -65,6 +65,9 @@ def frontend_on(device: Device) -> Frontend:
 
 def gather(items: Items, lengths: Lengths | None, kind: Kind) -> tuple[Frontend, Ragged]:
     """One item, a list or a padded batch, with the frontend of the device that it lies on."""
+    if isinstance(items, Batch):  # a tuple too, which would pass for a list of two items
+        require(lengths is None, "A Batch has its own lengths. Give lengths with a padded tensor.")
+        items, lengths = items
     if isinstance(items, list | tuple):
         require(lengths is None, "A list has its own lengths. Give lengths with a padded batch.")
         return _gather_list(items, kind)
