@@ -14,7 +14,8 @@ def superseded(plan: Plan) -> list[Path]:
     for shard in plan.shards:
         group = shard.group
         needed |= {layout.listing(group.listing, kind) for kind in ("jsonl", "paths", "ids.npy")}
-        needed |= {layout.fingerprints(group.audio), layout.speaker_stats(shard.normalized or "")}
+        needed |= {layout.fingerprints(group.audio), layout.unreached(group.audio)}
+        needed |= {layout.speaker_stats(shard.normalized or "")}
 
     digest = "[0-9a-f]" * 16
     patterns = [

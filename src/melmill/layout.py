@@ -72,6 +72,10 @@ class Layout:
     def fingerprints(self, audio: str) -> Path:
         return self.state / "fingerprints" / f"{audio}.npy"
 
+    def unreached(self, audio: str) -> Path:
+        """The rows, if any, whose audio extraction could not get at."""
+        return self.state / "fingerprints" / f"{audio}.unreached.npy"
+
     def stats(self, name: str) -> Path:
         return self.state / "stats" / f"{name}.stats"
 

@@ -9,9 +9,12 @@ import sys
 import time
 
 import numpy as np
+import pytest
 import soundfile
 
 from melmill import version
+from melmill.errors import MelmillError
+from melmill.stages import extract
 from melmill.store import kaldi_matrix
 from tests.harness import Output, mill, snakemake
 
@@ -176,3 +179,46 @@ def test_a_newer_format_is_refused_and_left_alone(finished):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     for command in ("verify", "clean"):
         assert "Upgrade melmill" in melmill(command, finished.root).stderr
+
+
+@pytest.mark.parametrize("absent", ["program", "input"])
+def test_a_failed_command_is_tried_again(tmp_path, config, monkeypatch, absent):
+    needed = {"program": tmp_path / "bin" / "decode", "input": config["corpus"] / "cards-002.wav"}
+    needed["program"].parent.mkdir()
+    needed["program"].write_text('#!/bin/sh\nexec cat "$1"\n')
+    needed["program"].chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    (data := tmp_path / "data").mkdir()
+    (data / "wav.scp").write_text(
+        f"a {config['corpus'] / 'cards-001.flac'}\nb decode {needed['input']} |\n"
+    )
+    config |= {"corpus": data, "allow_commands": True, "max_rejected": 0.5}
+    aside = needed[absent].rename(tmp_path / "aside")
+    output = mill(tmp_path / "results", **config)
+    assert list(output.cuts()) == ["a"]
+    assert melmill("clean", output.root).returncode == 0
+    assert mill(output.root, **config).ran == []
+
+    aside.rename(needed[absent])
+    assert list(mill(output.root, **config).cuts()) == ["a", "b"]
+    np.testing.assert_array_equal(stats(output), stats(mill(tmp_path / "fresh", **config)))
+    assert mill(output.root, **config).ran == []
+
+
+def test_audio_that_only_the_job_could_not_see_is_tried_again(tmp_path, config, monkeypatch):
+    """As on a node that lacks a mount. The files' own sizes and times never change."""
+    mount = tmp_path / "mount"
+    mount.mkdir()
+    corpus = config["corpus"] = config["corpus"].rename(mount / "corpus")
+    run = extract.run
+
+    def unmounted(job):
+        mount.rename(tmp_path / "away")
+        run(job)
+        (tmp_path / "away").rename(mount)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(extract, "run", unmounted)
+        with pytest.raises(MelmillError, match="Verdict: fail"):
+            mill(tmp_path / "results", **config)
+    assert len(mill(tmp_path / "results", **config).cuts()) == len(list(corpus.glob("*.txt")))

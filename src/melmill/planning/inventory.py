@@ -15,10 +15,11 @@ from melmill.layout import Layout
 from melmill.parallel import map_in_processes
 from melmill.plan import Group, Inventory
 from melmill.planning.dealing import deal
-from melmill.planning.revision import revise
+from melmill.planning.revision import is_within_reach, revise
 from melmill.planning.survey import Survey
+from melmill.records import Utterance
 from melmill.settings import Settings
-from melmill.store.listing import listing_name
+from melmill.store.listing import listing_name, read_listing
 from melmill.version import __version__
 
 
@@ -74,7 +75,15 @@ class Stocktaking:
         if not (files[0].exists() and all(map(self._is_listed, previous.groups))):
             return False
         found = map_in_processes(_signature_of_listed, files, self._workers)
-        return all(a == b for a, b in zip(found, expected.values(), strict=True))
+        same = all(a == b for a, b in zip(found, expected.values(), strict=True))
+        return same and not any(map(self._has_more_audio, previous.groups))
+
+    def _has_more_audio(self, group: Group) -> bool:
+        def utterances(rows: list[int]) -> list[Utterance]:
+            entries = read_listing(self._layout.listing(group.listing), set(rows))
+            return [entry.utterance for entry in entries]
+
+        return is_within_reach(self._layout, group.audio, utterances)
 
     def _watch(self, path: str) -> None:
         if path not in self._watched:

@@ -1,6 +1,7 @@
 """Notices audio that has changed under a shard, and tells it from audio that was only touched."""
 
 import logging
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import starmap
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import audio_files
+from melmill.audio import audio_files, probe
+from melmill.errors import Rejected
 from melmill.files import digest
-from melmill.fingerprint import fingerprint_again
+from melmill.fingerprint import fingerprint, fingerprint_again
 from melmill.layout import Layout
 from melmill.parallel import chain_in_threads, chunked
 from melmill.planning.survey import Survey
+from melmill.records import Utterance
 
 _FILES_PER_TASK = 64
 _WORTH_A_WORD = 1000
@@ -26,6 +29,9 @@ def revise(
 ) -> tuple[str, NDArray[Any] | None]:
     """The name for a shard's audio as it is now, and its record if that needs writing again."""
     while layout.fingerprints(audio).exists():
+        if is_within_reach(layout, audio, lambda at: survey.utterances(rows[at])):
+            audio = digest(audio, "within reach")
+            continue
         seen = np.load(layout.fingerprints(audio))
         touched = np.flatnonzero(seen["signature"] != rows["signature"])
         if not len(touched):
@@ -37,6 +43,29 @@ def revise(
             return audio, seen
         audio = digest(audio, touched[altered].tolist(), now[altered].tolist())
     return audio, None
+
+
+def is_within_reach(
+    layout: Layout, audio: str, utterances: Callable[[list[int]], Iterable[Utterance]]
+) -> bool:
+    """Whether some audio can be had now that extraction could not get at.
+
+    No size or time shows that a program has been installed, or that a job lacked a mount.
+    """
+    if not layout.unreached(audio).exists():
+        return False
+    rows = np.load(layout.unreached(audio)).tolist()
+    return any(starmap(_is_reached, {(u.audio, u.piped) for u in utterances(rows)}))
+
+
+def _is_reached(audio: str, piped: bool) -> bool:
+    if not piped:
+        return bool(fingerprint([audio]))
+    try:
+        probe(audio, piped)
+    except Rejected as why:
+        return why.reason != "command_failed"
+    return True
 
 
 def _fingerprints(

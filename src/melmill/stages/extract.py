@@ -66,6 +66,9 @@ def run(job: Job) -> None:
     compute.note_memory()
     job.notes["hours"] = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
 
+    if ledger.unreached:
+        with atomic(layout.unreached(shard.group.audio)) as file:
+            np.save(file, ledger.unreached)
     # An older record stays: shards made with other options rest on the audio that it describes.
     if not layout.fingerprints(shard.group.audio).exists():
         with atomic(layout.fingerprints(shard.group.audio)) as file:
@@ -83,6 +86,7 @@ class _Ledger:
         self.audio = np.zeros(rows, AUDIO)
         self.total = np.zeros((2, dim + 1))
         self.rejected: list[Json] = []
+        self.unreached: list[int] = []
         self._origins: list[tuple[Origin, float | None]] = []
         self._scratch = scratch
 
@@ -103,6 +107,9 @@ class _Ledger:
                 why = {"reason": outcome.why.reason, "detail": outcome.why.detail}
                 self.rejected.append({"row": row, "id": utterance.id, "seconds": seconds} | why)
                 self._scratch.write(bytes(self.total.nbytes))
+                unopened = not (utterance.piped or outcome.origin.fingerprint)
+                if unopened or outcome.why.reason == "command_failed":
+                    self.unreached.append(row)
         done = [outcome for outcome in outcomes if isinstance(outcome, Extracted)]
         levels = np.array([outcome.levels for outcome in done], np.int64).reshape(-1).view(LEVELS)
         self.audio["levels"][[outcome.entry.row for outcome in done]] = levels
