@@ -27,7 +27,9 @@ def signature(paths: Iterable[str] | Iterable[bytes]) -> int:
             status = os.stat(path)  # noqa: PTH116 - several times faster, for millions of files
         except (OSError, ValueError):
             continue
-        total += (status.st_size * _GOLDEN_RATIO + status.st_mtime_ns) * 3 + status.st_ctime_ns
+        # Clips of one length that were written within a tick differ in nothing but their inodes.
+        file = (status.st_ino * _GOLDEN_RATIO + status.st_size) * _GOLDEN_RATIO
+        total += (file + status.st_mtime_ns) * 3 + status.st_ctime_ns
     return total % MODULUS
 
 

@@ -7,12 +7,13 @@ import shutil
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 
-from melmill import version
+from melmill import fingerprint, version
 from melmill.errors import MelmillError
 from melmill.stages import extract
 from melmill.store import kaldi_matrix
@@ -222,3 +223,22 @@ def test_audio_that_only_the_job_could_not_see_is_tried_again(tmp_path, config, 
         with pytest.raises(MelmillError, match="Verdict: fail"):
             mill(tmp_path / "results", **config)
     assert len(mill(tmp_path / "results", **config).cuts()) == len(list(corpus.glob("*.txt")))
+
+
+def test_a_file_of_the_same_size_and_times_is_still_another_file(tmp_path, monkeypatch):
+    """Clips of one length that were unpacked within one tick of the clock."""
+    for clip, noise in zip("ab", np.random.default_rng(0).random((2, 8000)), strict=True):
+        soundfile.write(tmp_path / f"{clip}.wav", noise, 16000)
+
+    def stat(path):
+        real = os.stat(path)  # noqa: PTH116
+        tied = SimpleNamespace(st_ino=real.st_ino, st_size=16044, st_mtime_ns=0, st_ctime_ns=0)
+        return tied if os.fsdecode(path).endswith(".wav") else real
+
+    monkeypatch.setattr(fingerprint, "os", SimpleNamespace(**vars(os) | {"stat": stat}))
+    table = tmp_path / "table.csv"
+    table.write_text("id,path\none,a.wav\ntwo,b.wav\n")
+    before = mill(tmp_path / "results", corpus=table).features()
+    table.write_text("id,path\none,b.wav\ntwo,a.wav\n")
+    after = mill(tmp_path / "results", corpus=table).features()
+    np.testing.assert_array_equal(after["one"], before["two"])
