@@ -242,3 +242,19 @@ def test_a_file_of_the_same_size_and_times_is_still_another_file(tmp_path, monke
     table.write_text("id,path\none,b.wav\ntwo,a.wav\n")
     after = mill(tmp_path / "results", corpus=table).features()
     np.testing.assert_array_equal(after["one"], before["two"])
+
+
+@pytest.mark.parametrize("damage", ["overwritten", "cut short"])
+def test_damage_to_a_raw_shard_does_not_live_on_in_its_normalized_copy(
+    tmp_path, config, finished, damage
+):
+    path = finished.plan.layout.shard("raw", finished.plan.shards[0].raw)
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(bytes(4)) if damage == "overwritten" else file.truncate()
+    config["cmvn"] = {"norm_vars": True}
+    with pytest.raises(MelmillError):
+        mill(finished.root, **config)
+    assert melmill("verify", finished.root).returncode == 1
+    mended, fresh = mill(finished.root, **config), mill(tmp_path / "fresh", **config)
+    assert fresh.digests().items() <= mended.digests().items()

@@ -12,7 +12,7 @@ from melmill.layout import NORMALIZED, RAW
 from melmill.parallel import chain_in_threads
 from melmill.stages.job import Job
 from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
-from melmill.store.index import Index
+from melmill.store.index import DamagedError, Index
 from melmill.store.listing import read_listing
 from melmill.store.rows import Rows
 from melmill.store.shard import ShardReader, checksum_of
@@ -50,8 +50,13 @@ def run(job: Job) -> None:
 
 
 def _from_stored(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:
+    path = job.layout.shard(RAW, job.shard.raw)
+    if path.stat().st_size < raw.about["size"]:
+        raise DamagedError(
+            f"{path} has been cut short. Run `melmill verify` on the output, then the workflow."
+        )
     # Not closed here: the writer may still be taking a long utterance from it.
-    shard = ShardReader(job.layout.shard(RAW, job.shard.raw), raw)
+    shard = ShardReader(path, raw)
     normalize = partial(compute.normalizer().stored, shard, clock=job.clock)
     frames = compute.lanes.batch_values // max(shard.dim, job.settings.features.hop)
     return chain_in_threads(normalize, shard.batches(frames), job.threads, depth=1)

@@ -4,7 +4,7 @@ import logging
 
 from melmill.errors import MelmillError
 from melmill.files import read_json
-from melmill.layout import SHARD_RULES
+from melmill.layout import NORMALIZED, RAW, SHARD_RULES
 from melmill.records import Json
 from melmill.stages.job import Job
 
@@ -31,7 +31,9 @@ def _reopen_failed(job: Job, unreadable: list[Json]) -> None:
         validation = read_json(receipt)
         names = shard.raw, shard.normalized
         damaged = {*validation["damaged"], *(u["copy"] for u in unreadable if u["shard"] in names)}
-        for copy in damaged:
+        if RAW in damaged and shard.normalized:
+            damaged.add(NORMALIZED)  # it may have been made from the damaged values
+        for copy in sorted(damaged):
             job.layout.receipt(SHARD_RULES[copy], shard.name(copy)).unlink(missing_ok=True)
         if damaged or validation["failed"]:
             receipt.unlink()
