@@ -86,14 +86,15 @@ def _verify(options: argparse.Namespace) -> int:
     from melmill.verify import problems
 
     plan = Plan.load(Layout(options.output))
-    if os.access(plan.layout.state, os.W_OK):
+    if writable := os.access(plan.layout.state, os.W_OK):
         claim(plan.layout.lock("run"), options.output)
     count = 0
     for problem in problems(plan, threads=min(8, os.cpu_count() or 1)):
         count += 1
         print(problem, flush=True)
     if count:
-        raise MelmillError(f"Problems found: {count}. Run the workflow again to mend them.")
+        cure = "Run" if writable else "Verify again with the right to write there, and run"
+        raise MelmillError(f"Problems found: {count}. {cure} the workflow again to mend them.")
     print(f"{options.output} is sound: {len(plan.shards)} shards read back as written.")
     return 0
 

@@ -154,16 +154,19 @@ class Plan:
     @classmethod
     def load(cls, layout: Layout) -> Self:
         try:
-            stored: Json = read_json(layout.plan)
+            return cls._from_json(layout, read_json(layout.plan))
         except (FileNotFoundError, NotADirectoryError):
             raise MelmillError(
                 f"{layout.root} is no melmill output: {layout.plan} is missing. "
                 "Name the folder that the config calls 'output'."
             ) from None
-        except ValueError as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise MelmillError(
                 f"{layout.plan} is damaged ({error}). Delete it and run the workflow again."
             ) from None
+
+    @classmethod
+    def _from_json(cls, layout: Layout, stored: Json) -> Self:
         check_format(stored.pop("format_version"), layout.plan)
         groups = [Group(**group) for group in stored["inventory"]["groups"]]
         nested: Json = {

@@ -1,5 +1,6 @@
 """Reads a whole output back, and marks what is damaged for the next run to make again."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,17 +25,23 @@ def problems(plan: Plan, threads: int) -> Iterator[str]:
         record = receipt if receipt.exists() else _put_aside(receipt)
         found = list(_job_problems(plan, rule, name, record, threads))
         if found and receipt.exists():
-            receipt.replace(_put_aside(receipt))
+            _mark(receipt, _put_aside(receipt))
         elif not found and not receipt.exists():
-            record.replace(receipt)  # the files have been restored
+            _mark(record, receipt)  # the files have been restored
         yield from found
     for shard in plan.shards:
         path = plan.layout.listing(shard.group.listing)
         if not path.exists():
             yield f"{path} is missing"
         elif _listing_name(path, shard.group.split) != shard.group.listing:
-            path.replace(_put_aside(path))
+            _mark(path, _put_aside(path))
             yield f"{path} differs from what was written"
+
+
+def _mark(path: Path, renamed: Path) -> None:
+    """An output that is read-only, or someone else's, can still be checked."""
+    if os.access(path.parent, os.W_OK):
+        path.replace(renamed)
 
 
 def _put_aside(path: Path) -> Path:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill import fingerprint, version
+from melmill import cli, fingerprint, version
 from melmill.errors import MelmillError
 from melmill.stages import extract
 from melmill.store import kaldi_matrix
@@ -258,3 +258,22 @@ def test_damage_to_a_raw_shard_does_not_live_on_in_its_normalized_copy(
     assert melmill("verify", finished.root).returncode == 1
     mended, fresh = mill(finished.root, **config), mill(tmp_path / "fresh", **config)
     assert fresh.digests().items() <= mended.digests().items()
+
+
+def test_verify_names_damage_in_an_output_that_it_may_not_write_to(finished, monkeypatch, capsys):
+    shards = list(finished.root.glob("raw/shards/*.h5"))
+    for shard in shards:
+        os.truncate(shard, 100)
+    before = times(finished, "*")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not stop root
+    assert cli.main(["verify", str(finished.root)]) == 1
+    said = capsys.readouterr().out
+    assert all(str(shard) in said for shard in shards)
+    assert times(finished, "*") == before
+
+
+def test_a_damaged_plan_is_named(finished, capsys):
+    path = finished.plan.layout.plan
+    path.write_text(path.read_text().replace('"spans"', '"spant"'))
+    assert cli.main(["verify", str(finished.root)]) == 1
+    assert f"{path} is damaged" in capsys.readouterr().err
