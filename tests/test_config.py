@@ -89,6 +89,8 @@ def test_one_value_stands_for_a_list_of_one():
         ("max_rejected: 5", "5% is 0.05"),
         ("keep_raw: maybe", "'keep_raw': 'maybe' is not of type"),
         ("features: mfcc", "'features': 'mfcc' is not of type"),
+        ("cmvn: none", "Write cmvn: {mode: none}"),
+        ("output: ~no-such-user/features", "'~no-such-user/features' starts at a home folder"),
         ("features: {num_mel_bins: 40.5}", "'features.num_mel_bins'"),
         ("features: {sample_rate: 16}", "It is in Hz"),
         ("name: a/b", "part of file names"),

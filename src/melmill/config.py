@@ -25,6 +25,8 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
     given = dict(config)
     if "corpus" in given:
         given["corpus"] = _spelled_out(given["corpus"])
+    if isinstance(mode := given.get("cmvn"), str):  # or `none` would pass for an empty section
+        raise ConfigError(f"Config key 'cmvn' is a section. Write cmvn: {{mode: {mode}}}.")
     for section in ("features", "cmvn"):
         if isinstance(given.get(section), dict):
             given[section] = in_our_terms(section, given[section])
@@ -50,7 +52,7 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
     del merged["channel"]
     settings = Settings(
         corpus=corpus,
-        output=os.path.normpath(Path(merged.pop("output")).expanduser()),
+        output=os.path.normpath(_expanded(merged.pop("output"))),
         features=FeatureOptions.from_preset(**merged.pop("features")),
         cmvn=CmvnOptions(**cmvn),
         stats_from=stats_from,
@@ -67,7 +69,16 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
 
 
 def _absolute(path: str) -> str:
-    return os.path.normpath(Path(path).expanduser().absolute())
+    return os.path.normpath(_expanded(path).absolute())
+
+
+def _expanded(path: str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ConfigError(
+            f"The path '{path}' starts at a home folder that is unknown. Write it out in full."
+        ) from None
 
 
 def _spelled_out(corpus: Any) -> Any:
