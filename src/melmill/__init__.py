@@ -1,4 +1,4 @@
-"""Kaldi-exact speech features on the GPU. Only the names in `__all__` are public."""
+"""Kaldi-exact speech features on the GPU. `__all__` and `bundled.SNAKEFILE` are public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

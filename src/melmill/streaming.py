@@ -8,6 +8,7 @@ import torch
 
 from melmill import filters
 from melmill.cuda.frames import NORMALIZE_TILE
+from melmill.errors import ConfigError
 from melmill.frontend import Frontend, Stats
 from melmill.lengths import resampled_length
 from melmill.options import CmvnOptions, FeatureOptions
@@ -55,7 +56,7 @@ class _Stream(ABC):
 
     def _require_unfinished(self) -> None:
         if self._finished:
-            raise ValueError("This stream is finished. Start a new one for the next signal.")
+            raise ConfigError("This stream is finished. Start a new one for the next signal.")
 
     @abstractmethod
     def _complete_outputs(self) -> int:

@@ -41,6 +41,7 @@ def test_ids_do_not_depend_on_other_lines(tmp_path):
         ('{"audio_filepath": "a.wav", "offset": NaN}', "start is nan"),
         ('{"audio_filepath": "a.wav", "id": 1.50}', "in quotes"),
         ('{"audio_filepath": "a.wav", "channel": "left"}', "channel is 'left'"),
+        ('{"audio_filepath": "a.wav", "video": {"width": 640}}', "take 'video' for an image"),
     ],
 )
 def test_bad_lines_are_named(tmp_path, line, words):

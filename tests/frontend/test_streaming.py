@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from melmill import whisper
+from melmill.errors import MelmillError
 from melmill.filters import Sinc
 from melmill.options import FeatureOptions
 from melmill.ragged import Excerpts, Ragged
@@ -91,5 +92,5 @@ def test_misuse_is_refused(frontend):
     with pytest.raises(ValueError, match="out already"):
         stream.finish(10)
     stream.finish()
-    with pytest.raises(ValueError, match="finished"):
+    with pytest.raises(MelmillError, match="finished"):
         stream.push(torch.zeros(9))

@@ -63,6 +63,15 @@ def _refuse_counts(names: Sequence[str], roles: Container[str]) -> None:
             )
 
 
+def _loadable(name: str, value: Any) -> Any:
+    if type(value) is dict and "width" in value:
+        raise Malformed(
+            f"Lhotse would take {name!r} for an image, by its `width`, and fail to load the "
+            "manifest; rename that key, or remove the field"
+        )
+    return value
+
+
 class Columns:
     """What the values under one list of names mean."""
 
@@ -115,7 +124,7 @@ class Columns:
         if text is not None:
             text = label(text, "the text")
         if self._nemo:
-            custom = {key: values[index] for key, index in self._custom}
+            custom = {key: _loadable(key, values[index]) for key, index in self._custom}
         else:
             custom = {key: value for key, index in self._custom if (value := values[index])}
         return Utterance(
