@@ -91,6 +91,7 @@ def test_one_value_stands_for_a_list_of_one():
         ("features: mfcc", "'features': 'mfcc' is not of type"),
         ("cmvn: none", "Write cmvn: {mode: none}"),
         ("output: ~no-such-user/features", "'~no-such-user/features' starts at a home folder"),
+        ("features: {conf: ~no-such-user/mfcc.conf}", "~no-such-user/mfcc.conf"),
         ("features: {num_mel_bins: 40.5}", "'features.num_mel_bins'"),
         ("features: {sample_rate: 16}", "It is in Hz"),
         ("name: a/b", "part of file names"),

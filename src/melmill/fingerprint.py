@@ -21,16 +21,17 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 def signature(paths: Iterable[str] | Iterable[bytes]) -> int:
     """Changes with any write, copy or change of permissions. No program can set ctime back."""
-    total = 0
+    inodes = sizes = modified = changed = 0
     for path in paths:
         try:
             status = os.stat(path)  # noqa: PTH116 - several times faster, for millions of files
         except (OSError, ValueError):
             continue
-        # Clips of one length that were written within a tick differ in nothing but their inodes.
-        file = (status.st_ino * _GOLDEN_RATIO + status.st_size) * _GOLDEN_RATIO
-        total += (file + status.st_mtime_ns) * 3 + status.st_ctime_ns
-    return total % MODULUS
+        inodes += status.st_ino  # clips of one length, written within a tick, differ in no more
+        sizes += status.st_size
+        modified += status.st_mtime_ns
+        changed += status.st_ctime_ns
+    return (((inodes * _GOLDEN_RATIO + sizes) * _GOLDEN_RATIO + modified) * 3 + changed) % MODULUS
 
 
 def fingerprint(paths: Iterable[str]) -> int:

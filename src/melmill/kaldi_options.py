@@ -1,5 +1,6 @@
 """Options as Kaldi spells them, in the config or in a file such as mfcc.conf."""
 
+import os
 from pathlib import Path
 
 from melmill.corpus import read_option_file
@@ -45,7 +46,7 @@ def with_option_file(section: str, options: Json) -> Json:
     if (conf := options.pop("conf", None)) is None:
         return options
     try:
-        written = read_option_file(Path(conf).expanduser())
+        written = read_option_file(Path(os.path.expanduser(conf)))  # noqa: PTH111 - never raises
     except CorpusError as error:
         raise ConfigError(f"{section}.conf: {error}") from None
     try:

@@ -1,7 +1,11 @@
 """Reads a whole output back, and marks what is damaged for the next run to make again."""
 
+import gzip
+import json
 import os
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +40,17 @@ def problems(plan: Plan, threads: int) -> Iterator[str]:
         elif _listing_name(path, shard.group.split) != shard.group.listing:
             _mark(path, _put_aside(path))
             yield f"{path} differs from what was written"
+    yield from _moved(plan)
+
+
+def _moved(plan: Plan) -> Iterator[str]:
+    """A manifest that cannot be read has been named already, by its checksum."""
+    layout, settings = plan.layout, plan.settings
+    path = layout.manifest(settings.copies[-1], settings.name, next(iter(settings.corpus)))
+    with suppress(OSError, EOFError, ValueError, LookupError, zlib.error), gzip.open(path) as lines:
+        shard = Path(json.loads(lines.readline())["features"]["storage_path"])
+        if not shard.is_relative_to(layout.resolved().root):
+            yield f"{layout.root} has been moved: its manifests still point to {shard.parent}"
 
 
 def _mark(path: Path, renamed: Path) -> None:

@@ -277,3 +277,21 @@ def test_a_damaged_plan_is_named(finished, capsys):
     path.write_text(path.read_text().replace('"spans"', '"spant"'))
     assert cli.main(["verify", str(finished.root)]) == 1
     assert f"{path} is damaged" in capsys.readouterr().err
+
+
+def test_verify_says_that_a_moved_output_needs_another_run(tmp_path, config, finished):
+    moved = shutil.copytree(finished.root, tmp_path / "moved")
+    assert "has been moved" in melmill("verify", moved).stdout
+    mill(moved, **config)
+    assert melmill("verify", moved).returncode == 0
+
+
+@pytest.mark.parametrize("pattern", ["fingerprints/*.npy", "listings/*.ids.npy"])
+def test_damaged_records_of_planning_hide_no_change(tmp_path, config, finished, pattern):
+    for path in (finished.root / "state").glob(pattern):
+        os.truncate(path, 100)
+    path = next(config["corpus"].glob("*.flac"))
+    samples, rate = soundfile.read(path)
+    soundfile.write(path, samples / 2, rate)
+    mended, fresh = mill(finished.root, **config), mill(tmp_path / "fresh", **config)
+    np.testing.assert_equal(mended.features(), fresh.features())

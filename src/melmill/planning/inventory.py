@@ -19,6 +19,7 @@ from melmill.planning.revision import is_within_reach, revise
 from melmill.planning.survey import Survey
 from melmill.records import Utterance
 from melmill.settings import Settings
+from melmill.store.index import read_record
 from melmill.store.listing import listing_name, read_listing
 from melmill.version import __version__
 
@@ -95,7 +96,7 @@ class Stocktaking:
         previous = [group for group in self._previous if group.split == split]
         revisions = {group.spans: group.audio for group in previous}
         id_files = (self._layout.listing(group.listing, "ids.npy") for group in previous)
-        old_ids = [np.load(file) for file in id_files if file.exists()]
+        old_ids = [ids for ids in map(read_record, id_files) if ids is not None]
         shards = deal(table, old_ids, self._settings.shard_hours * 3600)
 
         names, tokens = [], np.empty(len(table), np.uint64)

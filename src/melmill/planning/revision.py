@@ -17,6 +17,7 @@ from melmill.layout import Layout
 from melmill.parallel import chain_in_threads, chunked
 from melmill.planning.survey import Survey
 from melmill.records import Utterance
+from melmill.store.index import read_record
 
 _FILES_PER_TASK = 64
 _WORTH_A_WORD = 1000
@@ -29,10 +30,10 @@ def revise(
 ) -> tuple[str, NDArray[Any] | None]:
     """The name for a shard's audio as it is now, and its record if that needs writing again."""
     while layout.fingerprints(audio).exists():
-        if is_within_reach(layout, audio, lambda at: survey.utterances(rows[at])):
-            audio = digest(audio, "within reach")
+        seen = read_record(layout.fingerprints(audio))
+        if seen is None or is_within_reach(layout, audio, lambda at: survey.utterances(rows[at])):
+            audio = digest(audio, "again")
             continue
-        seen = np.load(layout.fingerprints(audio))
         touched = np.flatnonzero(seen["signature"] != rows["signature"])
         if not len(touched):
             break
@@ -54,8 +55,9 @@ def is_within_reach(
     """
     if not layout.unreached(audio).exists():
         return False
-    rows = np.load(layout.unreached(audio)).tolist()
-    return any(starmap(_is_reached, {(u.audio, u.piped) for u in utterances(rows)}))
+    if (rows := read_record(layout.unreached(audio))) is None:
+        return True  # extraction will tell
+    return any(starmap(_is_reached, {(u.audio, u.piped) for u in utterances(rows.tolist())}))
 
 
 def _is_reached(audio: str, piped: bool) -> bool:

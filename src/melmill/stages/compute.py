@@ -59,7 +59,7 @@ class Compute:
     def provenance(self) -> Json:
         """What a shard's bytes can depend on, beside its audio and the options."""
         libraries = {"melmill": __version__, "torch": torch.__version__, "numpy": np.__version__}
-        libraries |= {name: version(name) for name in ("h5py", "soundfile")}
+        libraries |= {name: version(name) for name in ("h5py", "numba", "soundfile")}
         device = self.lanes.device.type
         return {"device": device, "algorithm": ALGORITHM_VERSION, "versions": libraries}
 

@@ -4,6 +4,7 @@ import json
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
@@ -80,3 +81,11 @@ def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
         raise DamagedError(
             f"{path} is damaged ({error}). Run `melmill verify` on the output, then the workflow."
         ) from None
+
+
+def read_record(path: Path) -> NDArray[Any] | None:
+    """One of the arrays that planning keeps, or None if it is missing or damaged."""
+    try:
+        return np.load(path)
+    except (FileNotFoundError, ValueError, EOFError, TokenError):
+        return None
