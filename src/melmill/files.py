@@ -97,3 +97,11 @@ def digest(*parts: Any) -> str:
 def text_bytes(text: str) -> bytes:
     """UTF-8 that also carries the undecodable bytes of a file name."""
     return text.encode("utf-8", "surrogatepass")
+
+
+def file_name(path: str) -> bytes:
+    """Empty if no file can have this name."""
+    try:
+        return b"" if "\0" in path else os.fsencode(path)
+    except UnicodeEncodeError:
+        return b""

@@ -1,6 +1,5 @@
 """Reads a whole output back, and marks what is damaged for the next run to make again."""
 
-import gzip
 import json
 import os
 import zlib
@@ -14,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 from melmill.files import checksum, read_json
 from melmill.layout import SHARD_RULES
 from melmill.plan import Plan
-from melmill.store import integrity
+from melmill.store import integrity, manifests
 from melmill.store.index import Index
 from melmill.store.listing import listing_name
 from melmill.store.shard import ShardReader
@@ -47,8 +46,8 @@ def _moved(plan: Plan) -> Iterator[str]:
     """A manifest that cannot be read has been named already, by its checksum."""
     layout, settings = plan.layout, plan.settings
     path = layout.manifest(settings.copies[-1], settings.name, next(iter(settings.corpus)))
-    with suppress(OSError, EOFError, ValueError, LookupError, zlib.error), gzip.open(path) as lines:
-        shard = Path(json.loads(lines.readline())["features"]["storage_path"])
+    with suppress(OSError, EOFError, ValueError, LookupError, zlib.error):
+        shard = Path(json.loads(next(manifests.read_lines(path), b""))["features"]["storage_path"])
         if not shard.is_relative_to(layout.resolved().root):
             yield f"{layout.root} has been moved: its manifests still point to {shard.parent}"
 

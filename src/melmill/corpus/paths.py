@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from melmill.corpus.reading import Malformed, Reading
+from melmill.files import file_name
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
@@ -38,7 +39,7 @@ class AudioPaths:
         if self._searches:
             self._searches -= 1
             for base in self._bases:
-                if _is_file_name(path):
+                if file_name(base + path):
                     self._watch(base + path)  # audio that turns up later decides the base anew
                 if os.path.lexists(base + path):
                     self._base, self._searches = base, 0
@@ -53,13 +54,6 @@ class AudioPaths:
 def without_suffix(path: str) -> str:
     stem, dot, suffix = path.rpartition(".")
     return stem if dot and "/" not in suffix and stem[-1:] not in "/" else path
-
-
-def _is_file_name(path: str) -> bool:
-    try:
-        return b"\0" not in os.fsencode(path)
-    except UnicodeEncodeError:
-        return False
 
 
 def _tidy(path: str) -> str:

@@ -16,7 +16,7 @@ from melmill import filters
 from melmill.audio import audio_files
 from melmill.corpus import read_corpus
 from melmill.errors import ConfigError, CorpusError
-from melmill.files import text_bytes
+from melmill.files import file_name, text_bytes
 from melmill.fingerprint import signature
 from melmill.parallel import chunked, map_in_processes
 from melmill.planning.cutting import cut_up
@@ -126,7 +126,7 @@ def _tabulate(
         if whole.audio != audio:
             audio, files = whole.audio, audio_files(whole.audio, whole.piped)
             recording, signed = _hash(audio), signature(files)
-            paths = b"".join(_file_name(file) + b"\0" for file in files)
+            paths = b"".join(file_name(file) + b"\0" for file in files)
         for u, seconds, dropped in cut_up(whole, source):
             if dropped:
                 filtered[dropped].append(seconds)
@@ -142,10 +142,3 @@ def _tabulate(
             rows.append((*hashes, signed, u.start, seconds, u.warp or np.nan, *place))
             text += line + paths
     return np.array(rows, ROW), text, filtered, sorted(unused)
-
-
-def _file_name(path: str) -> bytes:
-    try:
-        return b"" if "\0" in path else os.fsencode(path)
-    except UnicodeEncodeError:
-        return b""  # no file has this name
