@@ -25,23 +25,26 @@ CONFIG = {
     "features": {"preset": "kaldi"},  # which dithers
 }
 VICTIMS = ("worker", "snakemake", "both")
+STAYING = "a worker that stayed"
 STAGES = ("start", "extract", "stats", "normalize", "publish", "validate", "report", "verdict")
 
 
 def workers(run: psutil.Process) -> dict[psutil.Process, str]:
-    found = {}
-    for child in run.children(recursive=True):
-        with suppress(psutil.Error):
-            words = child.cmdline()
-            if words[1:2] == ["-P"]:
-                found[child] = Path(words[3]).parent.name
+    """The jobs' commands with their rules, and the processes that stay from job to job."""
+    found, commands = {}, run.children(recursive=True)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, ProcessLookupError):
+            words = process.cmdline()
+            if words[1:2] == ["-P"] and os.getpgid(process.pid) == run.pid:
+                found[process] = Path(words[3]).parent.name if process in commands else STAYING
     return found
 
 
-def disturb(folder: Path, stage: str, victim: str, delay: float) -> str | None:
+def disturb(folder: Path, stage: str, victim: str, rng: random.Random) -> str | None:
     """Kill during `stage`, or the first moment after. Returns what was hit, None if it finished."""
     command = snakemake_command(folder, CONFIG)
     run = psutil.Popen(command, cwd=folder, stderr=subprocess.PIPE, start_new_session=True)
+    delay = rng.uniform(0, 3 if stage in ("start", "extract") else 0.3)
     later, due = STAGES[STAGES.index(stage) :], None
     while run.poll() is None:
         running = workers(run)
@@ -49,12 +52,13 @@ def disturb(folder: Path, stage: str, victim: str, delay: float) -> str | None:
         due = due or (time.monotonic() + delay if reached else None)
         if due and time.monotonic() >= due and (running or victim != "worker"):
             with suppress(psutil.Error, ProcessLookupError):
+                hit = rng.choice(list(running) or [None])
                 if victim == "both":
                     os.killpg(run.pid, signal.SIGKILL)
                 else:
-                    (run if victim == "snakemake" else next(iter(running))).kill()
+                    (run if victim == "snakemake" else hit).kill()
                 run.wait()
-                return next(iter(running.values()), "between jobs")
+                return running.get(hit, "between jobs")
         time.sleep(0.01)
     if run.returncode:
         raise SystemExit(f"An undisturbed run failed:\n{run.stderr.read().decode()[-3000:]}")
@@ -87,8 +91,7 @@ def main() -> None:
             before = {}
             for stage in STAGES:
                 victim = rng.choice(VICTIMS)
-                longest = 3 if stage in ("start", "extract", "normalize") else 0.3
-                hit = disturb(folder, stage, victim, rng.uniform(0, longest))
+                hit = disturb(folder, stage, victim, rng)
                 if hit is None:
                     break
                 hits[hit] += 1

@@ -35,16 +35,17 @@ def test_a_killed_job_frees_its_gpu(tmp_path):
     assert (index, devices.lease(["a", "b"], tmp_path)[0]) == (1, 0)
 
 
-@pytest.mark.parametrize(("compute_mode", "freed"), [(0, True), (3, False)])
-def test_an_exclusive_gpu_is_held_until_exit(monkeypatch, tmp_path, compute_mode, freed):
+@pytest.mark.parametrize(("compute_mode", "shareable"), [(0, True), (3, False)])
+def test_a_claim_knows_its_gpu_and_can_be_released(monkeypatch, tmp_path, compute_mode, shareable):
     def get_attribute(value, *_):
         value._obj.value = compute_mode
 
     driver = SimpleNamespace(cuDeviceGetAttribute=get_attribute)
     monkeypatch.setattr(devices, "_driver", lambda: driver)
     monkeypatch.setattr(devices, "_leases", [devices.lease(["a"], tmp_path)])
-    assert devices.hand_over() == freed
-    assert devices.lease(["a", "b"], tmp_path)[0] == (0 if freed else 1)
+    assert devices.is_shareable() == shareable
+    devices.release()
+    assert devices.lease(["a", "b"], tmp_path)[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -79,12 +79,18 @@ def claim() -> Future[int | None]:
     return ThreadPoolExecutor(1).submit(open_gpu)
 
 
-def hand_over() -> bool:
-    """Give up the claim. False if the next job could not open the GPU until this one has exited."""
-    while _leases and (driver := _driver()):
-        (device, descriptor), mode = _leases.pop(), ctypes.c_int(-1)
-        driver.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device)
+def is_shareable() -> bool:
+    """False if no other process can open the claimed GPU until this one has exited."""
+    for device, _ in _leases:
+        mode = ctypes.c_int(-1)
+        if driver := _driver():
+            driver.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device)
         if mode.value != _SHAREABLE:
             return False
-        os.close(descriptor)
     return True
+
+
+def release() -> None:
+    """Give up the claim now: this process will take a second to exit."""
+    while _leases:
+        os.close(_leases.pop()[1])

@@ -10,59 +10,84 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from melmill import standby
+from melmill.layout import Layout
+from melmill.locks import claim
 from tests.conftest import missing
 from tests.harness import Output, mill, snakemake, snakemake_command
 
 
-def start(folder, config):
-    command = snakemake_command(folder, config, "--cores", "1")
-    return psutil.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True)
+class HeldRun:
+    """A real run, in which each job of `rule` waits at its lock until it is let through."""
 
+    def __init__(self, folder, config, rule, like):
+        layout = Layout(folder / "results")
+        paths = [layout.lock(f"{r}-{name}") for r, name in like.plan.jobs() if r == rule]
+        self.locks = {str(path): claim(path, layout.root) for path in paths}
+        command = snakemake_command(folder, config, "--cores", "1")
+        self.snakemake = psutil.Popen(
+            command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True
+        )
 
-def worker_of(run, rule, after=lambda: True):
-    """Waits for a job of `rule`, and holds it still."""
-    while run.poll() is None:
-        for child in run.children(recursive=True):
-            with suppress(psutil.Error):
-                words = child.cmdline()
-                if words[1:2] == ["-P"] and f"/receipts/{rule}/" in words[3] and after():
-                    child.suspend()
-                    return child
-        time.sleep(0.005)
-    pytest.fail(f"the run ended with no job of the rule {rule}")
+    def next_worker(self):
+        while self.snakemake.poll() is None:
+            for process in psutil.process_iter():
+                with suppress(psutil.Error, ProcessLookupError):
+                    if os.getpgid(process.pid) == self.snakemake.pid:
+                        for file in process.open_files():
+                            if file.path in self.locks:
+                                self.waited_for = file.path
+                                return process
+            time.sleep(0.01)
+        pytest.fail("the run ended before the job")
+
+    def let_through(self):
+        os.close(self.locks.pop(self.waited_for))
 
 
 @pytest.mark.parametrize(
-    ("rule", "victims"), [("extract", "both"), ("normalize", "snakemake"), ("validate", "worker")]
+    ("rule", "victims"),
+    [
+        ("extract", "both"),
+        ("normalize", "snakemake"),
+        ("normalize", "worker"),
+        ("validate", "worker"),
+    ],
 )
 def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, config, rule, victims):
-    output = Output(tmp_path / "results")
+    output, undisturbed = Output(tmp_path / "results"), mill(tmp_path / "undisturbed", **config)
+    run = HeldRun(tmp_path, config, rule, undisturbed)
+    first = run.next_worker()
+    run.let_through()
+    worker = run.next_worker()
+    assert (worker == first) == (rule != "validate"), "who has loaded torch stays for the next job"
 
-    def receipts(rule):
-        return list((output.root / "state" / "receipts" / rule).glob("*.json"))
-
-    run = start(tmp_path, config)
-    worker = worker_of(run, rule, after=lambda: len(receipts(rule)) == 1)
     if victims == "both":
         refused = snakemake(tmp_path, config, succeeds=False)
         assert "Another run is working on results" in refused.said
-        os.killpg(run.pid, signal.SIGKILL)
+        os.killpg(run.snakemake.pid, signal.SIGKILL)
         shutil.rmtree(tmp_path / ".snakemake")
         (output.root / "raw" / "shards" / ".0123456789abcdef.melmill-tmp").write_text("half")
     elif victims == "snakemake":
-        run.kill()
-        worker.resume()  # it races the next run for its shard
+        run.snakemake.kill()  # its job races the next run for the shard
     else:
         worker.kill()
-    assert run.wait() != 0
+    assert run.snakemake.wait() != 0
 
-    done = [receipt for stage in ("extract", "normalize") for receipt in receipts(stage)]
-    before = {receipt: receipt.read_text() for receipt in done}
+    receipts = (output.root / "state" / "receipts").glob("*/*.json")
+    before = {r: r.read_text() for r in receipts if r.parent.name in ("extract", "normalize")}
+    run.let_through()
     resumed = snakemake(tmp_path, config)
     assert resumed.ran.count(rule) <= 1
-    assert {receipt: receipt.read_text() for receipt in done} == before
-    assert resumed.digests() == mill(tmp_path / "undisturbed", **config).digests()
+    assert {receipt: receipt.read_text() for receipt in before} == before
+    assert resumed.digests() == undisturbed.digests()
     assert not list(output.root.rglob("*.melmill-tmp"))
+
+
+def test_no_worker_stays_where_memory_is_rationed(tmp_path, config):
+    said = snakemake(tmp_path, config, "--printshellcmds", "--resources", "mem=9GB").said
+    assert "job_main.py" in said
+    assert standby.OPTION not in said
 
 
 @pytest.fixture
@@ -84,13 +109,15 @@ def test_a_full_disk_is_foreseen_or_survived(tmp_path, config, small_disk):
     assert "GB free, and this run needs" in snakemake(tmp_path, config, succeeds=False).said
     (small_disk / "filler").unlink()
 
-    run = start(tmp_path, config)
-    worker = worker_of(run, "extract")
+    roomy = mill(tmp_path / "roomy", **config)
+    run = HeldRun(tmp_path, config, "extract", roomy)
+    run.next_worker()
     fill(leaving=1 << 17)
-    worker.resume()
-    assert run.wait() != 0
+    run.let_through()
+    assert run.snakemake.wait() != 0
+    os.close(*run.locks.values())
     assert not list(small_disk.rglob("*.h5"))
     assert "No space left" in "".join(log.read_text() for log in small_disk.rglob("*.log"))
 
     (small_disk / "filler").unlink()
-    assert snakemake(tmp_path, config).digests() == mill(tmp_path / "roomy", **config).digests()
+    assert snakemake(tmp_path, config).digests() == roomy.digests()

@@ -29,7 +29,7 @@ class Compute:
         minutes = settings.batch_minutes
         values = max(1, round(minutes * 60 * settings.features.sample_rate)) if minutes else None
         self.frontend = Frontend(device)
-        self.lanes = Lanes(device, job.threads, values)
+        self.lanes = Lanes(device, self.frontend.launcher, job.threads, values)
         job.notes["device"] = torch.cuda.get_device_name(device) if self.lanes.on_gpu else "cpu"
         job.notes["backends"] = self.frontend.backends
         log.info("Computing on %s with %d threads.", job.notes["device"], job.threads)
@@ -52,9 +52,12 @@ class Compute:
         job.notes["decoded"] = extractor.decoded
         return extractor
 
-    def note_memory(self) -> None:
+    def finish(self) -> None:
+        """Note the GPU's memory and give it back: the process may stay for another job."""
         if self.lanes.on_gpu:
             self._job.notes["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved() >> 20
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
 
     def provenance(self) -> Json:
         """What a shard's bytes can depend on, beside its audio and the options."""

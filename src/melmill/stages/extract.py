@@ -63,7 +63,7 @@ def run(job: Job) -> None:
         about = {"rejected": ledger.rejected, "provenance": provenance, "audio": fingerprint}
         index = Index(raw.about | about, raw.placement, ledger.total, ledger.audio)
         index.save(layout.index(RAW, shard.raw), ledger.moments())
-    compute.note_memory()
+    compute.finish()
     job.notes["hours"] = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
 
     if ledger.unreached:

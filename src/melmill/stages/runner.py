@@ -7,30 +7,50 @@ import os
 import resource
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from melmill import devices
-from melmill.detach import continue_in_child
 from melmill.errors import MelmillError
 from melmill.files import checksum, write_json
-from melmill.layout import Layout
+from melmill.layout import SHARD_RULES, Layout
 from melmill.locks import waiting_for
 from melmill.plan import Plan
 from melmill.stages.job import Job
+from melmill.standby import Worker
 
 _STAGE_OF_RULE = {"publish_raw": "publish", "publish_normalized": "publish"}
+_MOST_MEMORY_TO_STAY_MB = 5000  # a worker keeps some of what its jobs took
 
 log = logging.getLogger(__name__)
 
 
-def main() -> int:
+def main(arguments: list[str], worker: Worker | None) -> int:
+    """Does the job and, as a worker, those that are handed to it afterwards."""
+    while layout := _attempt(arguments):
+        if not (worker and devices.is_shareable()):
+            return 0
+        if _peak_memory_mb() > _MOST_MEMORY_TO_STAY_MB:
+            devices.release()
+            worker.succeed()
+            return 0
+        if not (following := worker.succeed_and_wait(_has_work_left(Plan.load(layout)))):
+            devices.release()
+            return 0
+        arguments = following
+    if worker:
+        worker.fail()
+    return 1
+
+
+def _attempt(words: list[str]) -> Layout | None:
+    """The output on which the job worked, or None if it failed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("receipt", type=Path, help="OUTPUT/state/receipts/RULE/NAME.json")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--log", type=Path, required=True)
-    arguments = parser.parse_args()
-    succeed_early = continue_in_child() if arguments.gpus else None
+    arguments = parser.parse_args(words)
     _log_to(arguments.log)
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
     layout, rule, name = Layout.of_receipt(arguments.receipt)
@@ -44,10 +64,19 @@ def main() -> int:
     except Exception:
         log.exception("The job %s %s failed.", rule, name)
     else:
-        if succeed_early and devices.hand_over():
-            succeed_early()
-        return 0
-    return 1
+        return layout
+    return None
+
+
+def _has_work_left(plan: Plan) -> Callable[[], bool]:
+    receipts = [plan.layout.receipt(*job) for job in plan.jobs() if job[0] in SHARD_RULES.values()]
+
+    def check() -> bool:
+        while receipts and receipts[-1].exists():
+            receipts.pop()
+        return bool(receipts)
+
+    return check
 
 
 def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> None:
@@ -86,8 +115,12 @@ def _receipt(job: Job, started: float) -> dict[str, object]:
         "seconds": time.time() - started,
         "activities": job.clock.seconds,
         "threads": job.threads,
-        "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        "peak_memory_mb": _peak_memory_mb(),
     }
+
+
+def _peak_memory_mb() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
 def _log_to(path: Path) -> None:
@@ -100,5 +133,5 @@ def _log_to(path: Path) -> None:
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     terminal.setFormatter(logging.Formatter("melmill: %(message)s"))
     terminal.setLevel(logging.WARNING)
-    logging.basicConfig(handlers=[file, terminal])
+    logging.basicConfig(handlers=[file, terminal], force=True)
     logging.getLogger("melmill").setLevel(logging.INFO)
