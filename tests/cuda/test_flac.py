@@ -15,14 +15,22 @@ from melmill.cuda.runtime import Gpu
 from tests.emulator import Emulator
 from tests.fuzz import flac_encoder as encoder
 from tests.fuzz.flac_encoder import field, fields, random_stream, seal, seal_header, to_bytes
-from tests.fuzz.flac_harness import Item, decode, every_channel, libflac, run_flac, whole_file
+from tests.fuzz.flac_harness import (
+    NATIVE,
+    Item,
+    decode,
+    every_channel,
+    libflac,
+    run_flac,
+    whole_file,
+)
 
 SIZE = 32  # Samples in a handmade frame.
 
 
-@pytest.fixture(params=[Emulator, pytest.param(Gpu, marks=pytest.mark.gpu)])
+@pytest.fixture(params=["native", Emulator, pytest.param(Gpu, marks=pytest.mark.gpu)])
 def launcher(request):
-    return request.param()
+    return NATIVE if request.param == "native" else request.param()
 
 
 def assert_decodes(launcher, items, expected):
@@ -102,7 +110,8 @@ def test_files_from_the_flac_program(stereo_speech, options):
     wav = io.BytesIO()
     soundfile.write(wav, stereo_speech, 16000, "PCM_16", format="WAV")
     data = run_flac(wav.getvalue(), *options.split())
-    assert_decodes(Emulator(), every_channel(data), libflac(data))
+    for launcher in (NATIVE, Emulator()):
+        assert_decodes(launcher, every_channel(data), libflac(data))
 
 
 @pytest.mark.parametrize("bits", [8, 13, 16, 17, 24, None])
@@ -217,6 +226,9 @@ def test_a_channel_that_the_file_lacks(launcher, channel):
 
 @pytest.mark.parametrize(
     ("depths", "dtype"), [([], torch.int16), ([8, 16], torch.int16), ([16, 17], torch.float32)]
+)
+@pytest.mark.parametrize(
+    "launcher", [Emulator, pytest.param(Gpu, marks=pytest.mark.gpu)], indirect=True
 )
 def test_the_deepest_span_decides_the_sample_type(launcher, depths, dtype):
     spans = [whole_file(random_stream(random.Random(0), bits=bits).data()).span for bits in depths]

@@ -1,6 +1,7 @@
 """Feeds damaged FLAC to the kernels' source, under AddressSanitizer and UBSan.
 
     python -m tests.fuzz.flac_fuzzer --seconds 3600 --seed 1
+    NUMBA_BOUNDSCHECK=1 python -m tests.fuzz.flac_fuzzer --native
 
 No batch may crash or hang, its undamaged files must decode, and whatever else the kernels accept
 must be what libFLAC decodes. A failure names its batch, which `--seed N --batches 1` repeats.
@@ -17,7 +18,7 @@ import numpy as np
 
 from tests import emulator
 from tests.fuzz.flac_encoder import random_stream, seal
-from tests.fuzz.flac_harness import decode, libflac, whole_file
+from tests.fuzz.flac_harness import NATIVE, decode, libflac, whole_file
 
 STREAMS, MUTANTS = 24, 24  # In a batch, and of each stream.
 MOST_SAMPLES = 2**20  # A damaged STREAMINFO can ask for more than is worth allocating.
@@ -113,8 +114,10 @@ def main():
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--batches", type=int)
     parser.add_argument("--seed", type=int, default=1, help="of the first batch")
+    parser.add_argument("--native", action="store_true", help="the CPU's decoder instead")
     arguments = parser.parse_args()
-    launcher, counts, start = FullySanitized(), Counter(), time.monotonic()
+    launcher = NATIVE if arguments.native else FullySanitized()
+    counts, start = Counter(), time.monotonic()
     for seed in itertools.islice(itertools.count(arguments.seed), arguments.batches):
         print(f"batch {seed}: {counts.total()} files so far", flush=True)
         counts += check_batch(launcher, seed)

@@ -1,4 +1,4 @@
-"""Runs files through our FLAC decoder and through libFLAC, to results that can be compared."""
+"""Runs files through our FLAC decoders and through libFLAC, to results that can be compared."""
 
 import io
 import random
@@ -12,7 +12,10 @@ import torch
 
 from melmill.audio.flac_stream import FlacSpan, parse_header, whole
 from melmill.cuda import flac
+from melmill.native import flac as native
 from tests.conftest import missing
+
+NATIVE = "the CPU's decoder, in place of a launcher"
 
 
 class Item(NamedTuple):
@@ -34,6 +37,8 @@ def every_channel(data):
 
 def decode(launcher, items):
     """Each item's samples at the full scale of int32, or None if it is not good."""
+    if launcher is NATIVE:
+        return [_full_scale(native.decode(d[s.begin : s.end], s, c)) for d, s, c in items]
     rng, packed, offsets = random.Random(len(items)), bytearray(), []
     for data, span, _ in items:
         packed += (b"\xff\xf8" + rng.randbytes(16))[: rng.randrange(18)]
@@ -42,11 +47,14 @@ def decode(launcher, items):
     upload = torch.from_numpy(np.frombuffer(packed, np.uint8)).to(launcher.device)
     spans, channels = [item.span for item in items], [item.channel for item in items]
     audio, ok = flac.decode(upload, offsets, spans, channels, launcher)
-    scale = 2**16 if audio.data.dtype == torch.int16 else 2**31
-    return [
-        samples.cpu().numpy().astype(np.float64) * scale if good else None
-        for samples, good in zip(audio, ok.tolist(), strict=True)
-    ]
+    pairs = zip(audio, ok.tolist(), strict=True)
+    return [_full_scale(samples.cpu().numpy() if good else None) for samples, good in pairs]
+
+
+def _full_scale(samples):
+    if samples is None:
+        return None
+    return samples.astype(np.float64) * (2**16 if samples.dtype == np.int16 else 2**31)
 
 
 def run_flac(data, *arguments):

@@ -1,10 +1,15 @@
+import os
 import random
+import re
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
 import pytest
 
 from melmill.cuda.runtime import Gpu
+from tests.conftest import ROOT
 from tests.emulator import Emulator
 from tests.fuzz.flac_encoder import random_stream
 from tests.fuzz.flac_fuzzer import FullySanitized, check_batch, make_batch
@@ -21,6 +26,14 @@ def test_damaged_files_under_the_sanitizers():
     counts = sum((check_batch(FullySanitized(), seed) for seed in range(8)), Counter())
     # Damage must get past the CRCs, to both verdicts, or the run has shown little.
     assert min(counts["subframes", True], counts["subframes", False]) > 100
+
+
+def test_damaged_files_in_the_cpus_decoder_with_its_bounds_checked():
+    command = [sys.executable, "-m", "tests.fuzz.flac_fuzzer", "--native", "--batches", "8"]
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    said = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    counts = re.search(r"damage subframes: (\d+) accepted, (\d+) refused", said).groups()
+    assert min(map(int, counts)) > 100
 
 
 @pytest.mark.gpu

@@ -8,7 +8,7 @@ import soundfile
 import torch
 
 from melmill.frontend import Frontend
-from melmill.pipeline import loader, normalizer
+from melmill.pipeline import flac_file, loader, normalizer
 from melmill.reference.tolerance import log_mel_allowance
 from melmill.store import rows, shard
 from tests.harness import mill
@@ -146,7 +146,7 @@ def test_flac_that_the_gpu_doubts_goes_to_the_cpu(tmp_path, demo):
 
 
 def test_segments_of_a_long_flac_follow_its_changes(tmp_path, demo, gpu, monkeypatch):
-    monkeypatch.setattr(loader, "_SMALL_FILE_BYTES", 1000)
+    monkeypatch.setattr(flac_file, "_SMALL_FILE_BYTES", 1000)
     samples, rate = soundfile.read(demo / "audio" / "train" / "austen-0870.flac", dtype="int16")
     data = tmp_path / "data"
     data.mkdir()
@@ -170,3 +170,16 @@ def test_segments_of_a_long_flac_follow_its_changes(tmp_path, demo, gpu, monkeyp
     for kind in ("flac", "wav"):
         soundfile.write(data / f"long.{kind}", samples, rate)
     assert "extract" in run()
+
+
+def test_the_cpus_own_flac_decoder_changes_no_byte(tmp_path, demo, monkeypatch):
+    sources = {"train": {}, "cut": {"window": 1.3, "speeds": [0.9, 1.0]}}
+    corpus = {split: {"path": demo / "audio" / "train"} | how for split, how in sources.items()}
+    config = {"corpus": corpus, "cmvn": {"mode": "none"}}
+    with monkeypatch.context() as patch:
+        patch.setattr("melmill.native.flac.decode", lambda *_: None)
+        by_library = mill(tmp_path / "library", **config)
+    opened, open_audio = [], loader.open_audio
+    monkeypatch.setattr(loader, "open_audio", lambda *a: opened.append(a[0]) or open_audio(*a))
+    assert mill(tmp_path / "own", **config).digests() == by_library.digests()
+    assert not [path for path in opened if path.endswith(".flac")]

@@ -1,7 +1,7 @@
 """Finds the frames that hold a segment of a long FLAC file, in a few small reads.
 
 The search goes by the frame headers' own sample numbers, so it needs no seek table. Nothing found
-here is trusted: the GPU checks that the frames run from the one boundary to the other.
+here is trusted: the decoder checks that the frames run from the one boundary to the other.
 """
 
 import itertools
@@ -30,7 +30,7 @@ class _Frame(NamedTuple):
 def locate(fd: int, stream: FlacStream, file_size: int, first: int, count: int) -> FlacSpan | None:
     """The fewest frames that hold `count` samples from `first`, or as many as the file has.
 
-    None if it has none of them, or is a file for the CPU decoder.
+    None if it has none of them, or is a file for the libraries.
     """
     stop = min(first + count, stream.total)
     if not 0 <= first < stop or file_size <= stream.audio_offset:

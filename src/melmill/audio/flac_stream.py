@@ -1,6 +1,6 @@
-"""What the host reads of a FLAC file (RFC 9639) before the GPU decodes it.
+"""What the host reads of a FLAC file (RFC 9639) before melmill's own decoders take it.
 
-None, wherever it is returned, means that the file is one for the CPU decoder.
+None, wherever it is returned, means that the file is one for the libraries.
 """
 
 import os

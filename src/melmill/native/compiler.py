@@ -51,4 +51,5 @@ def _cache_folder() -> Path:
     """Numba would miss a change in a neighbouring file, and let a cluster's nodes collide."""
     sources = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.py"))]
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return cache_home() / "native" / digest(sources, processor, numba.__version__, __version__)
+    compiler = numba.__version__, numba.config.BOUNDSCHECK
+    return cache_home() / "native" / digest(sources, processor, compiler, __version__)

@@ -18,8 +18,9 @@ from melmill.frontend import Frontend
 from melmill.levels import Levels
 from melmill.parallel import chain_in_threads
 from melmill.pipeline import loader
+from melmill.pipeline.flac_file import Flac
 from melmill.pipeline.lane import Lanes
-from melmill.pipeline.loader import Clip, Flac, LongClip, Origin, Refusal
+from melmill.pipeline.loader import Clip, LongClip, Origin, Refusal
 from melmill.pipeline.long_audio import stream_to_disk
 from melmill.pipeline.meter import Meter
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
@@ -89,7 +90,7 @@ class Extractor:
         self._lanes.enter()
         batch: list[Clip | Refusal] = []
         values = 0.0
-        loaded = loader.load(entries, self._options, keep_flac=self._lanes.on_gpu)
+        loaded = loader.load(entries, self._options, "gpu" if self._lanes.on_gpu else "native")
         for item in self._clock.timed("read", loaded):
             size = max(item.decoded, self._values(item.length)) if isinstance(item, Clip) else 0
             if batch and (isinstance(item, LongClip) or values + size > self._lanes.batch_values):
@@ -118,7 +119,7 @@ class Extractor:
     def _decode_again(self, clip: Clip) -> list[Outcome]:
         self._count("cpu_after_gpu", 1)
         outcomes: list[Outcome] = []
-        for item in loader.load([clip.entry], self._options, keep_flac=False):
+        for item in loader.load([clip.entry], self._options, "library"):
             outcomes += [self._stream(item)] if isinstance(item, LongClip) else self._finish([item])
         return outcomes
 
@@ -169,7 +170,7 @@ class Extractor:
             rounded = features.data.to(getattr(torch, dtype)).float()
             features = Ragged(rounded, features.starts, features.lengths)
 
-        raw = lanes.download_items(features, dtype)
+        raw: list[Any] = lanes.download_items(features, dtype)
         moments = lanes.download(frontend.moments(features))
         normalized: list[Any] = [None] * len(clips)
         if self._normalizer:

@@ -1,24 +1,20 @@
 """Reads the audio of a listing's utterances, each recording once."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import AudioInfo, Recording, audio_files, flac_stream, open_audio, probe
-from melmill.audio.flac_seek import locate
-from melmill.audio.flac_stream import FlacSpan
-from melmill.audio.limits import MAX_RATE, MIN_RATE
-from melmill.audio.recording import flac_info
+from melmill.audio import AudioInfo, Recording, audio_files, open_audio
 from melmill.errors import Rejected
 from melmill.fingerprint import fingerprint, fingerprint_of, fingerprint_of_part, signature
 from melmill.options import FeatureOptions
+from melmill.pipeline.flac_file import Flac, FlacFile
 from melmill.store.listing import Entry
 from melmill.store.rows import CHUNK_FRAMES
 from melmill.timeline import Timeline
@@ -26,9 +22,9 @@ from melmill.timeline import Timeline
 MOST_SAMPLES = 1 << 24
 """An utterance with more, before or after resampling, is streamed."""
 
-_SMALL_FILE_BYTES = 1 << 24
-
 Samples = NDArray[Any]
+FlacDecoder = Literal["gpu", "native", "library"]
+"""For the GPU, a clip keeps its frames. What `native` doubts goes to the library at once."""
 
 
 @dataclass
@@ -41,14 +37,6 @@ class Origin:
     end: int = 0
     """If set, the fingerprint covers only these bytes."""
     info: AudioInfo | None = None
-
-
-class Flac(NamedTuple):
-    """Frames that are left for the GPU to decode."""
-
-    frames: memoryview
-    span: FlacSpan
-    channel: int
 
 
 class Clip(NamedTuple):
@@ -84,10 +72,12 @@ def recording_of(entry: Entry) -> tuple[str, bool]:
     return entry.utterance.audio, entry.utterance.piped
 
 
-def load(entries: Iterable[Entry], options: FeatureOptions, keep_flac: bool) -> Iterator[Loaded]:
+def load(
+    entries: Iterable[Entry], options: FeatureOptions, decoder: FlacDecoder
+) -> Iterator[Loaded]:
     for (audio, piped), same_recording in groupby(entries, recording_of):
         with ExitStack() as resources:
-            reader = _Reader(audio, piped, options, keep_flac, resources)
+            reader = _Reader(audio, piped, options, decoder, resources)
             for entry in same_recording:
                 try:
                     yield reader.load(entry)
@@ -116,12 +106,18 @@ def _most_samples(timeline: Timeline, options: FeatureOptions) -> int:
 
 class _Reader:
     def __init__(
-        self, audio: str, piped: bool, options: FeatureOptions, keep_flac: bool, stack: ExitStack
+        self,
+        audio: str,
+        piped: bool,
+        options: FeatureOptions,
+        decoder: FlacDecoder,
+        stack: ExitStack,
     ) -> None:
         self._audio, self._piped, self._options, self._stack = audio, piped, options, stack
         self._files = audio_files(audio, piped)
         self._signature = signature(self._files)
-        self._flac = _FlacFile.open(audio, stack) if keep_flac and not piped else None
+        self._decoder = decoder
+        self._flac = None if piped or decoder == "library" else FlacFile.open(audio, stack)
         self._opened: Recording | Rejected | None = None
         self._last: tuple[Any, Any] = None, None
 
@@ -138,7 +134,7 @@ class _Reader:
         most = _most_samples(timeline, self._options)
         count = most + 1 if timeline.count is None else min(timeline.count, most + 1)
         request = entry.utterance.channel or 0, timeline.first, count, timeline.gain
-        audio = self._shared(self._compressed, *request) if self._flac else None
+        audio = self._shared(self._compressed, *request) if self._decoder == "gpu" else None
         if audio is None or audio.span.count > most:
             audio = self._shared(self._samples, *request)
         decoded = audio.span.count if isinstance(audio, Flac) else len(audio)
@@ -154,7 +150,7 @@ class _Reader:
                 self.origin.info = recording.info()
             except Rejected:  # damaged beyond the segments that were read
                 self.origin.info = AudioInfo(recording.rate, recording.channels, 0, "", False)
-        elif self._flac and self._flac.content:
+        elif self._flac and (self._flac.content or self._decoder == "native"):
             self.origin.info = self._flac.info
 
     def _origin_of(self, audio: Samples | Flac) -> Origin:
@@ -194,10 +190,21 @@ class _Reader:
         return self._flac.frames(channel, first, count) if self._flac and gain == 1 else None
 
     def _samples(self, channel: int, first: int, count: int, gain: float) -> Samples:
-        samples = self._recording().read(channel, first, first + count)
+        samples = self._native(channel, first, count) if self._decoder == "native" else None
+        if samples is None:
+            samples = self._recording().read(channel, first, first + count)
         if gain == 1:
             return samples
         return samples * np.float32(gain / 32768 if samples.dtype == np.int16 else gain)
+
+    def _native(self, channel: int, first: int, count: int) -> Samples | None:
+        if not self._flac or self._opened is not None:  # one doubt is enough
+            return None
+        from melmill.native.flac import decode
+
+        _ = self.origin  # first, so that a change during decoding shows as a change
+        frames = self._flac.frames(channel, first, count)
+        return decode(*frames) if frames else None
 
     def _blocks(self, head: Samples, entry: Entry, timeline: Timeline) -> Iterator[Samples]:
         read = partial(self._samples, entry.utterance.channel or 0)
@@ -207,50 +214,3 @@ class _Reader:
             done += len(block)
             count = size if timeline.count is None else min(size, timeline.count - done)
             block = read(timeline.first + done, count, timeline.gain)
-
-
-class _FlacFile:
-    """Anything doubtful about it is left to the CPU decoder, which knows how to refuse."""
-
-    def __init__(self, path: str, descriptor: int) -> None:
-        self._path, self.descriptor = path, descriptor
-        self._size = os.fstat(descriptor).st_size
-        self.content = None
-        if self._size <= _SMALL_FILE_BYTES:
-            self.content = os.pread(descriptor, self._size, 0)
-            stream = flac_stream.parse_header(self.content)
-        else:
-            stream = flac_stream.read_header(descriptor)
-        if stream is None or not MIN_RATE <= stream.rate <= MAX_RATE:
-            raise ValueError(f"{path} is not for the GPU")
-        self.stream = stream
-        self.info: AudioInfo | None = None
-
-    @classmethod
-    def open(cls, path: str, stack: ExitStack) -> "_FlacFile | None":
-        if not path.lower().endswith(".flac"):
-            return None
-        try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            stack.callback(os.close, descriptor)
-            return cls(path, descriptor)
-        except (OSError, ValueError):
-            return None
-
-    def frames(self, channel: int, first: int, count: int) -> Flac | None:
-        if self.content and first == 0 and count >= self.stream.total:
-            span = flac_stream.whole(self.stream, self._size)
-            self.info = flac_info(self._path, self.stream)
-        else:
-            self.info = self.info or probe(self._path)  # which finds a missing end
-            span = locate(self.descriptor, self.stream, self._size, first, count)
-        if span is None or channel >= span.channels:
-            return None
-        if self.content:
-            return Flac(memoryview(self.content)[span.begin : span.end], span, channel)
-        frames = os.pread(self.descriptor, span.end - span.begin, span.begin)
-        return (
-            Flac(memoryview(frames), span, channel)
-            if len(frames) == span.end - span.begin
-            else None
-        )

@@ -1,0 +1,68 @@
+"""Takes from a FLAC file the frames that melmill's own decoders need."""
+
+import os
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from melmill.audio import AudioInfo, flac_stream, probe
+from melmill.audio.flac_seek import locate
+from melmill.audio.flac_stream import FlacSpan
+from melmill.audio.limits import MAX_RATE, MIN_RATE
+from melmill.audio.recording import flac_info
+
+_SMALL_FILE_BYTES = 1 << 24
+
+
+class Flac(NamedTuple):
+    """Frames that are still to be decoded."""
+
+    frames: memoryview
+    span: FlacSpan
+    channel: int
+
+
+class FlacFile:
+    """Anything doubtful about it is left to the libraries, which know how to refuse."""
+
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._path, self.descriptor = path, descriptor
+        self._size = os.fstat(descriptor).st_size
+        self.content = None
+        if self._size <= _SMALL_FILE_BYTES:
+            self.content = os.pread(descriptor, self._size, 0)
+            stream = flac_stream.parse_header(self.content)
+        else:
+            stream = flac_stream.read_header(descriptor)
+        if stream is None or not MIN_RATE <= stream.rate <= MAX_RATE:
+            raise ValueError(f"{path} is one for the libraries")
+        self.stream = stream
+        self.info: AudioInfo | None = None
+
+    @classmethod
+    def open(cls, path: str, stack: ExitStack) -> "FlacFile | None":
+        if not path.lower().endswith(".flac"):
+            return None
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            stack.callback(os.close, descriptor)
+            return cls(path, descriptor)
+        except (OSError, ValueError):
+            return None
+
+    def frames(self, channel: int, first: int, count: int) -> Flac | None:
+        if self.content and first == 0 and count >= self.stream.total:
+            span = flac_stream.whole(self.stream, self._size)
+            self.info = flac_info(self._path, self.stream)
+        else:
+            self.info = self.info or probe(self._path)  # which finds a missing end
+            span = locate(self.descriptor, self.stream, self._size, first, count)
+        if span is None or channel >= span.channels:
+            return None
+        if self.content:
+            return Flac(memoryview(self.content)[span.begin : span.end], span, channel)
+        frames = os.pread(self.descriptor, span.end - span.begin, span.begin)
+        return (
+            Flac(memoryview(frames), span, channel)
+            if len(frames) == span.end - span.begin
+            else None
+        )
