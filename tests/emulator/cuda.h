@@ -81,6 +81,7 @@ inline int __clzll(uint64_t x) { return x ? __builtin_clzll(x) : 64; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return __uint128_t(a) * b >> 64; }
 inline uint64_t joined(unsigned low, unsigned high) { return uint64_t(high) << 32 | low; }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
   return joined(low, high) << (by & 31) >> 32;

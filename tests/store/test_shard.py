@@ -8,12 +8,15 @@ from melmill.parallel import chunked
 from melmill.stopwatch import Stopwatch
 from melmill.store import integrity
 from melmill.store.index import AUDIO, DamagedError, Index
+from melmill.store.rows import HeldRows
 from melmill.store.shard import ShardReader, ShardWriter
 
 
 def write(path, matrices, batch=3):
     with ShardWriter.create(path, len(matrices), 5, "float32", {}, Stopwatch()) as writer:
-        for utterances in chunked(((r, m) for r, m in enumerate(matrices) if len(m)), batch):
+        unknown = np.zeros(1, np.uint64)
+        kinds = (HeldRows(m, unknown, 0) if row % 4 else m for row, m in enumerate(matrices))
+        for utterances in chunked(((r, m) for r, m in enumerate(kinds) if len(m)), batch):
             writer.add(utterances)
     return Index(writer.about, writer.placement, np.zeros((2, 6)), np.zeros(0, AUDIO))
 

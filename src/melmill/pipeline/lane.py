@@ -4,14 +4,19 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
+from melmill.cuda.checksums import checksums
+from melmill.cuda.compiler import KernelUnavailable
+from melmill.cuda.runtime import Launcher
 from melmill.errors import MelmillError
 from melmill.ragged import Ragged
+from melmill.store.rows import HeldRows, checksum_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,14 +30,20 @@ log = logging.getLogger(__name__)
 
 
 class Lanes:
-    def __init__(self, device: torch.device, threads: int, batch_values: int | None) -> None:
+    def __init__(
+        self,
+        device: torch.device,
+        launcher: Launcher | None,
+        threads: int,
+        batch_values: int | None,
+    ) -> None:
         self.device, self.on_gpu = device, device.type == "cuda"
         usual = min(_GPU_BATCH_VALUES, _BATCH_VALUES_IN_ALL // threads)
         self.batch_values = batch_values or (usual if self.on_gpu else _CPU_BATCH_VALUES)
         """Samples or feature values in a batch. It shrinks when the GPU runs out of memory."""
         self.depth = max(1, usual // self.batch_values)
         """Batches that a thread may hold before they are written."""
-        self._local = threading.local()
+        self._launcher, self._local = launcher, threading.local()
 
     def enter(self) -> None:
         """Give the calling thread its stream."""
@@ -63,10 +74,24 @@ class Lanes:
         host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
         return host.copy_(tensor, non_blocking=True).numpy()
 
-    def download_items(self, batch: Ragged, dtype: str) -> list[NDArray[Any]]:
-        values = self.download(batch.data.to(getattr(torch, dtype)))
+    def download_items(self, batch: Ragged, dtype: str) -> list[HeldRows]:
+        stored = replace(batch, data=batch.data.to(getattr(torch, dtype)))
+        return self.with_checksums(self.download(stored.data), stored)
+
+    def with_checksums(self, values: NDArray[Any], batch: Ragged) -> list[HeldRows]:
+        """The items of `values`, which is the host's copy of `batch`. Use them after `wait`."""
         bounds = zip(batch.starts.tolist(), (batch.starts + batch.lengths).tolist(), strict=True)
-        return [values[start:stop] for start, stop in bounds]
+        items = [values[start:stop] for start, stop in bounds]
+        sums = np.zeros(len(items), np.uint64)
+        if launcher := self._launcher:
+            try:
+                sums = self.download(checksums(launcher, batch)).view(np.uint64)
+            except KernelUnavailable as reason:
+                log.warning("The CPU computes the checksums, more slowly. %s", reason)
+                self._launcher = None
+        elif not self.on_gpu:  # now, while the values are in this core's cache
+            sums[:] = [checksum_of(item) for item in items]
+        return [HeldRows(item, sums, place) for place, item in enumerate(items)]
 
     def wait(self) -> None:
         if self.on_gpu:

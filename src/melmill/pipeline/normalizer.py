@@ -1,9 +1,11 @@
 """CMVN and then deltas, for batches and for utterances too long for one."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from melmill.frontend import Frontend
@@ -51,21 +53,28 @@ class Normalizer:
         return _Normalized(self, raw, priors)
 
     def stored(
-        self, shard: ShardReader, rows: list[int], clock: Stopwatch
+        self, shard: ShardReader, rows: list[int], intact: NDArray[np.bool_], clock: Stopwatch
     ) -> Iterator[list[tuple[int, Rows]]]:
-        """Normalize one long utterance of a raw shard, or several others."""
-        lanes = self._lanes
+        """Normalize one long utterance of a raw shard, or several others.
+
+        Of those others, `intact` notes the rows that have read back as they were written.
+        """
+        lanes, placement = self._lanes, shard.index.placement
         lanes.enter()
 
         def compute(rows: list[int]) -> list[tuple[int, Rows]]:
-            frames = shard.index.placement["frames"][rows]
+            frames = placement["frames"][rows]
             with clock("read"):
                 staged = lanes.staging((int(frames.sum()), shard.dim), shard.dtype)
                 shard.read_into(staged.numpy(), rows)
             with clock("compute"):
-                result = self.batch(Ragged.packed(lanes.send(staged).float(), frames), rows)
+                sent = Ragged.packed(lanes.send(staged), frames)
+                raw = lanes.with_checksums(staged.numpy(), sent)
+                result = self.batch(replace(sent, data=sent.data.float()), rows)
                 values = lanes.download_items(result, self._settings.dtype)
                 lanes.wait()
+            found = np.array([item.checksum for item in raw], np.uint64)
+            intact[rows] = found == placement["checksum"][rows]
             return list(zip(rows, values, strict=True))
 
         if len(shard[rows[0]]) > CHUNK_FRAMES:
@@ -81,7 +90,7 @@ class Normalizer:
         self._lanes.enter()
         wider = raw[first - lead : stop + settings.reach].astype(np.float32, copy=False)
         result = self._apply(self._lanes.upload([wider]), priors)
-        (values,) = self._lanes.download_items(result, settings.dtype)
+        values = self._lanes.download(result.data.to(getattr(torch, settings.dtype)))
         self._lanes.wait()
         return values[lead : lead + stop - first]
 

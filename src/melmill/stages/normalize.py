@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from melmill.errors import MelmillError
+from melmill.fingerprint import signature
 from melmill.layout import NORMALIZED, RAW
 from melmill.parallel import chain_in_threads
 from melmill.stages.job import Job
 from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
 from melmill.store.index import DamagedError, Index
 from melmill.store.listing import read_listing
-from melmill.store.rows import Rows
-from melmill.store.shard import ShardReader, checksum_of
+from melmill.store.rows import Rows, checksum_of
+from melmill.store.shard import ShardReader
 
 if TYPE_CHECKING:
     from melmill.stages.compute import Compute
@@ -44,7 +45,7 @@ def run(job: Job) -> None:
             writer.add(batch)
             job.report_progress(batch[-1][0])
     save_normalized_index(writer, compute.provenance(), files[1])
-    compute.note_memory()
+    compute.finish()
     options = job.settings.features
     job.notes["hours"] = int(raw.audio["samples"].sum()) / options.sample_rate / 3600
 
@@ -55,11 +56,14 @@ def _from_stored(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, N
         raise DamagedError(
             f"{path} has been cut short. Run `melmill verify` on the output, then the workflow."
         )
+    read = signature([str(path)])
     # Not closed here: the writer may still be taking a long utterance from it.
-    shard = ShardReader(path, raw)
-    normalize = partial(compute.normalizer().stored, shard, clock=job.clock)
+    shard, intact = ShardReader(path, raw), np.zeros(len(raw.placement), bool)
+    normalize = partial(compute.normalizer().stored, shard, intact=intact, clock=job.clock)
     frames = compute.lanes.batch_values // max(shard.dim, job.settings.features.hop)
-    return chain_in_threads(normalize, shard.batches(frames), job.threads, depth=1)
+    yield from chain_in_threads(normalize, shard.batches(frames), job.threads, depth=1)
+    if intact[shard.stored_rows()].all():
+        job.notes["raw_read_back"] = read  # spares validation that reading, until the file changes
 
 
 def _from_audio(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from melmill.errors import Rejected
+from melmill.files import read_json
+from melmill.fingerprint import signature
 from melmill.layout import NORMALIZED, RAW
 from melmill.parallel import chain_in_threads
 from melmill.pipeline import spot_check
@@ -33,7 +35,8 @@ def run(job: Job) -> None:
             readers[copy] = stack.enter_context(reader)
         for copy, reader in readers.items():
             with job.clock("read"):
-                for fault in integrity.faults(reader, job.threads):
+                values = not (copy == RAW and _was_read_back(job, reader))
+                for fault in integrity.faults(reader, job.threads, values):
                     findings.add(copy, *fault)
             for check in ("checksums", "finite", "shapes"):
                 findings.checked[check] += len(reader.stored_rows())
@@ -42,6 +45,17 @@ def run(job: Job) -> None:
             with job.clock("reference"):
                 job.notes["agreement"] = _check_sample(job, readers, findings)
     job.notes |= findings.summary()
+
+
+def _was_read_back(job: Job, raw: ShardReader) -> bool:
+    """Whether normalization has found the values of this very file intact, and they are finite."""
+    if not (job.shard.normalized and np.isfinite(raw.index.moments).all()):
+        return False
+    try:
+        receipt = read_json(job.layout.receipt("normalize", job.shard.normalized))
+    except ValueError:
+        return False
+    return bool(receipt.get("raw_read_back") == signature([str(raw.path)]))
 
 
 class _Findings:

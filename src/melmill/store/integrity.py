@@ -23,7 +23,8 @@ Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
 
 
-def faults(shard: ShardReader, workers: int) -> Iterator[Fault]:
+def faults(shard: ShardReader, workers: int, values: bool = True) -> Iterator[Fault]:
+    """Without `values`, only HDF5's own records are read."""
     about = shard.index.about
     size = os.fstat(shard.file.fileno()).st_size
     if size != about["size"]:
@@ -35,16 +36,18 @@ def faults(shard: ShardReader, workers: int) -> Iterator[Fault]:
         yield "checksums", None, "has a damaged HDF5 structure"
         return
     # In processes: threads would spend their time handing over the GIL, once an utterance.
-    check = partial(_faults_of_part, shard.path, replace(shard.index, audio=np.empty(0)))
+    check = partial(_faults_of_part, shard.path, replace(shard.index, audio=np.empty(0)), values)
     parts = chunked(shard.batches(_FRAMES_PER_READ), _READS_PER_TASK)
     for found_faults in map_in_processes(check, parts, workers):
         yield from found_faults
 
 
-def _faults_of_part(path: Path, index: Index, batches: list[list[int]]) -> list[Fault]:
+def _faults_of_part(
+    path: Path, index: Index, values: bool, batches: list[list[int]]
+) -> list[Fault]:
     with ShardReader(path, index) as shard, h5py.File(path, "r", locking=False) as hdf5:
         shapes = _shape_faults(shard, hdf5, [row for rows in batches for row in rows])
-        return [*shapes, *_value_faults(shard, batches)]
+        return [*shapes, *_value_faults(shard, batches if values else [])]
 
 
 def _shape_faults(shard: ShardReader, hdf5: h5py.File, rows: list[int]) -> Iterator[Fault]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, Protocol
 
 import numpy as np
+import xxhash
 from numpy.typing import DTypeLike, NDArray
 
 CHUNK_FRAMES = 1 << 17
@@ -22,6 +23,33 @@ class Rows(Protocol):
 def chunks(rows: Rows) -> Iterator[NDArray[Any]]:
     for first in range(0, len(rows), CHUNK_FRAMES):
         yield rows[first : first + CHUNK_FRAMES]
+
+
+def checksum_of(rows: Rows) -> int:
+    if isinstance(rows, HeldRows):
+        return rows.checksum
+    state = xxhash.xxh3_64()
+    for chunk in chunks(rows):
+        state.update(chunk.data)
+    return state.intdigest()
+
+
+class HeldRows:
+    """A matrix in memory, whose checksum may have been computed where its values were."""
+
+    def __init__(self, values: NDArray[Any], checksums: NDArray[np.uint64], place: int) -> None:
+        """`checksums[place]` may still be on its way, as may `values`. It is 0 if unknown."""
+        self.values, self._checksums, self._place = values, checksums, place
+
+    @property
+    def checksum(self) -> int:
+        return self._checksums.item(self._place) or checksum_of(self.values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, where: slice, /) -> NDArray[Any]:
+        return self.values[where]
 
 
 class FileRows:

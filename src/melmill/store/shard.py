@@ -20,20 +20,13 @@ from melmill.files import atomic, read_range, write_at
 from melmill.records import Json
 from melmill.stopwatch import Stopwatch
 from melmill.store.index import PLACEMENT, Index
-from melmill.store.rows import CHUNK_FRAMES, FileRows, Rows, chunks
+from melmill.store.rows import CHUNK_FRAMES, FileRows, HeldRows, Rows, checksum_of, chunks
 from melmill.version import FORMAT_VERSION
 
 
 def _block_size(rows: int) -> int:
     """HDF5 keeps its records in blocks of this size. Between them the values lie end to end."""
     return min(2048 + 400 * rows, 1 << 19)
-
-
-def checksum_of(rows: Rows) -> int:
-    state = xxhash.xxh3_64()
-    for chunk in chunks(rows):
-        state.update(chunk.data)
-    return state.intdigest()
 
 
 def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int) -> int:
@@ -70,7 +63,7 @@ class ShardWriter:
         self._creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         self._creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
         self._creation.set_obj_track_times(False)
-        self._threads = ThreadPoolExecutor(2)
+        self._thread = ThreadPoolExecutor(1)
         self._pending: list[Future[None]] = []
 
     def add(self, utterances: Sequence[tuple[int, Rows]]) -> None:
@@ -79,10 +72,11 @@ class ShardWriter:
         with self._clock("allot"):
             self.placement["frames"][rows] = [len(values) for _, values in utterances]
             self.placement["offset"][rows] = [self._allot(r, len(v)) for r, v in utterances]
+        held = {row: values for row, values in utterances if isinstance(values, HeldRows)}
+        self.placement["checksum"][list(held)] = [values.checksum for values in held.values()]
         self._wait()
-        held = {row: values for row, values in utterances if isinstance(values, np.ndarray)}
-        submit = self._threads.submit
-        self._pending = [submit(self._write, held), submit(self._checksum, held)]
+        submit = self._thread.submit
+        self._pending = [submit(self._write, held)]
         self._pending += [submit(self._write_long, *u) for u in utterances if u[0] not in held]
 
     def note(self, row: int, values: Rows) -> None:
@@ -94,14 +88,9 @@ class ShardWriter:
         name = b"%d" % row
         return h5py.h5d.create(self._hdf5.id, name, self._type, space, self._creation).get_offset()
 
-    def _write(self, held: dict[int, NDArray[Any]]) -> None:
+    def _write(self, held: dict[int, HeldRows]) -> None:
         for run in _runs(self.placement, list(held), self._dim * self._dtype.itemsize):
-            self._put([held[row] for row in run], int(self.placement["offset"][run[0]]))
-
-    def _checksum(self, held: dict[int, NDArray[Any]]) -> None:
-        with self._clock("checksum"):
-            sums = [xxhash.xxh3_64_intdigest(values.data) for values in held.values()]
-        self.placement["checksum"][list(held)] = sums
+            self._put([held[row].values for row in run], int(self.placement["offset"][run[0]]))
 
     def _write_long(self, row: int, values: Rows) -> None:
         state, offset = xxhash.xxh3_64(), int(self.placement["offset"][row])
@@ -131,7 +120,7 @@ class ShardWriter:
         """Once the block has ended, `placement` and `about` are complete and `path` exists."""
         with atomic(path) as file:
             writer = cls(file, rows, dim, dtype, clock)
-            with writer._hdf5 as hdf5, writer._threads:
+            with writer._hdf5 as hdf5, writer._thread:
                 hdf5.attrs["melmill_format_version"] = FORMAT_VERSION
                 hdf5.attrs["melmill_options"] = np.bytes_(json.dumps(options, sort_keys=True))
                 yield writer
