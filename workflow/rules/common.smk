@@ -12,6 +12,8 @@ from melmill.driver.run import Run
 
 RUN = Run.of(config, workflow)
 ENVIRONMENT = "../../envs/cpu.yaml" if RUN.settings.device == "cpu" else "../../envs/cuda.yaml"
+# What leads to features goes before checks and manifests, so that no GPU or worker waits.
+FIRST = 1
 
 
 wildcard_constraints:

@@ -7,6 +7,7 @@ rule extract:
         receipt=RUN.receipt("extract"),
     log:
         RUN.log("extract"),
+    priority: FIRST
     conda:
         ENVIRONMENT
     threads: RUN.threads("extract")
@@ -29,6 +30,7 @@ rule stats:
         receipt=RUN.receipt("stats"),
     log:
         RUN.log("stats"),
+    priority: FIRST
     localrule: True
     conda:
         ENVIRONMENT

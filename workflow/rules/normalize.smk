@@ -9,6 +9,7 @@ if RUN.has("speaker_stats"):
             receipt=RUN.receipt("speaker_stats"),
         log:
             RUN.log("speaker_stats"),
+        priority: FIRST
         localrule: True
         conda:
             ENVIRONMENT
@@ -27,6 +28,7 @@ rule normalize:
         receipt=RUN.receipt("normalize"),
     log:
         RUN.log("normalize"),
+    priority: FIRST
     conda:
         ENVIRONMENT
     threads: RUN.threads("normalize")

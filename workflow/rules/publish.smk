@@ -24,7 +24,7 @@ if RUN.has("check_joins"):
             receipt=RUN.receipt("check_joins"),
         log:
             RUN.log("check_joins"),
-        priority: 1
+        priority: FIRST + 1
         localrule: True
         conda:
             ENVIRONMENT
