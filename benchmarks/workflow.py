@@ -10,9 +10,11 @@ import json
 import math
 import os
 import shutil
+import statistics
 import tempfile
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -25,13 +27,15 @@ import soundfile
 from benchmarks import corpora, ours, peers, speech
 
 SECTIONS = ("workflow", "lhotse", "kaldi", "cpu", "resample", "disk", "lossy", "fewer", "long")
+REPEATED = ("workflow", "lhotse", "cpu", "disk")  # in turns, since a host's speed drifts
 UNTIL_EXTRACT = ("--until", "extract")
 TARGETS = [  # what is compared, our figure, the rivals' figures (the best counts), the least ratio
     ("extract", "melmill extract", "lhotse cpu|lhotse cuda|kaldi cpu|kaldi cuda", 4),
+    ("extract from 44.1 kHz", "melmill 44.1 kHz", "lhotse cpu 44.1 kHz|lhotse cuda 44.1 kHz", 5),
     ("extract from 48 kHz", "melmill 48 kHz", "lhotse cpu 48 kHz|lhotse cuda 48 kHz", 5),
     ("workflow, to Lhotse", "melmill workflow", "lhotse with statistics", 2),
     ("workflow, to Kaldi", "melmill workflow", "kaldi with CMVN", 1),
-    ("extract to disk", "melmill to disk", "disk alone", 0.8),
+    ("extract to disk", "melmill to disk", "disk, one file|disk, a file a job", 0.8),
     ("no GPU, FLAC", "melmill cpu flac", "lhotse cpu", 1.8),
     ("no GPU, WAV", "melmill cpu wav", "kaldi cpu", 1.5),
 ]
@@ -43,8 +47,12 @@ class Benchmark:
         self.recordings, self.scale = arguments.recordings, arguments.scale
         self.cores, self.jobs = arguments.cores, arguments.jobs
         self.ram, self.disk_folder, self.output = ram, disk, ram / "output"
-        self.speeds: dict[str, float] = {}
+        self.rounds: dict[str, list[float]] = defaultdict(list)
         self._encoded = cache(self._encode)
+
+    @property
+    def speeds(self) -> dict[str, float]:
+        return {name: statistics.median(speeds) for name, speeds in self.rounds.items()}
 
     def workflow(self) -> None:
         timing = self.melmill(self.corpus("flac", 300), 300, self.jobs)
@@ -73,19 +81,19 @@ class Benchmark:
         self.record("kaldi with CMVN", hours, min(on_cpu, on_gpu) + cmvn)
 
     def resample(self) -> None:
-        self.extract("melmill 48 kHz", self.corpus("flac", 200, 48000), 200, self.jobs)
-        for device in ("cpu", "cuda"):
-            seconds, _ = peers.lhotse(
-                self.corpus("flac", 10, 48000), self.fresh(), device, self.cores
-            )
-            self.record(f"lhotse {device} 48 kHz", 10 * self.scale, seconds)
+        for rate in (44100, 48000):
+            name, few = f"{rate / 1000:g} kHz", self.corpus("flac", 10, rate)
+            self.extract(f"melmill {name}", self.corpus("flac", 200, rate), 200, self.jobs)
+            for device in ("cpu", "cuda"):
+                seconds, _ = peers.lhotse(few, self.fresh(), device, self.cores)
+                self.record(f"lhotse {device} {name}", 10 * self.scale, seconds)
 
     def disk(self) -> None:
-        hours = 100 * self.scale
-        best = min(write_synced(self.disk_folder, hours, files) for files in (1, self.jobs))
-        self.record("disk alone", hours, best)
-        output = self.disk_folder / "output"
+        hours, output = 100 * self.scale, self.disk_folder / "output"
+        self.record("disk, one file", hours, write_synced(self.disk_folder, hours, 1))
         self.extract("melmill to disk", self.corpus("flac", 100), 100, self.jobs, output)
+        shutil.rmtree(output)
+        self.record("disk, a file a job", hours, write_synced(self.disk_folder, hours, self.jobs))
 
     def cpu(self) -> None:
         for kind in ("flac", "wav"):
@@ -133,12 +141,13 @@ class Benchmark:
         return self.output
 
     def record(self, name: str, hours: float, seconds: float) -> None:
-        self.speeds[name] = hours * 3600 / seconds
-        print(
-            f"{name:26} {self.speeds[name]:10,.0f}x  ({hours:.0f} h in {seconds:.1f} s)", flush=True
-        )
+        self.rounds[name].append(speed := hours * 3600 / seconds)
+        print(f"{name:26} {speed:10,.0f}x  ({hours:.0f} h in {seconds:.1f} s)", flush=True)
 
     def compare(self) -> None:
+        for name, speeds in self.rounds.items():
+            spread = f"  ({min(speeds):,.0f} to {max(speeds):,.0f})" * (len(speeds) > 1)
+            print(f"{name:26} {self.speeds[name]:10,.0f}x{spread}")
         for what, name, rivals, least in TARGETS:
             if all(key in self.speeds for key in (name, *rivals.split("|"))):
                 ratio = self.speeds[name] / max(self.speeds[key] for key in rivals.split("|"))
@@ -161,11 +170,13 @@ def write_synced(folder: Path, hours: float, files: int) -> float:
                 os.posix_fadvise(file.fileno(), at, len(block), os.POSIX_FADV_DONTNEED)
             os.fsync(file.fileno())
 
+    os.sync()  # what was written or deleted before must not compete
     start = time.perf_counter()
     with ThreadPoolExecutor(files) as pool:
         list(pool.map(write, range(files)))
         seconds = time.perf_counter() - start
     remove(folder.glob("probe-*"))
+    os.sync()
     return seconds
 
 
@@ -183,6 +194,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=8, help="melmill jobs that share the GPU")
     parser.add_argument("--scale", type=float, default=1, help="of every corpus")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}")
     parser.add_argument("--json", type=Path, help="where to save the speeds")
     arguments = parser.parse_args()
     with (
@@ -195,8 +207,10 @@ def main() -> None:
         # A first run compiles the kernels, which every later one finds on disk.
         for gpus in (1, 0):
             ours.run(benchmark.corpus("flac", 0.1), benchmark.fresh(), arguments.cores, gpus)
-        failed = []
-        for section in arguments.only:
+        failed, repeated = [], [section for section in arguments.only if section in REPEATED]
+        for section in repeated * arguments.rounds + [
+            s for s in arguments.only if s not in repeated
+        ]:
             print(f"{section}, at {time.strftime('%X')}", flush=True)
             try:
                 getattr(benchmark, section)()

@@ -36,14 +36,24 @@ def test_a_killed_job_frees_its_gpu(tmp_path):
 
 
 @pytest.mark.parametrize(("compute_mode", "shareable"), [(0, True), (3, False)])
-def test_a_claim_knows_its_gpu_and_can_be_released(monkeypatch, tmp_path, compute_mode, shareable):
+def test_an_exclusive_gpu_is_not_held_in_waiting(monkeypatch, tmp_path, compute_mode, shareable):
     def get_attribute(value, *_):
         value._obj.value = compute_mode
 
-    driver = SimpleNamespace(cuDeviceGetAttribute=get_attribute)
+    def claim():
+        leases.append(devices.lease(["a"], tmp_path)[1])
+        return SimpleNamespace(result=lambda: 0)
+
+    driver = SimpleNamespace(cuDeviceGetAttribute=get_attribute, cuDeviceGet=lambda *_: 0)
+    leases = []
     monkeypatch.setattr(devices, "_driver", lambda: driver)
-    monkeypatch.setattr(devices, "_leases", [devices.lease(["a"], tmp_path)])
-    assert devices.is_shareable() == shareable
+    monkeypatch.setattr(devices, "visible_gpus", lambda: ["a"])
+    monkeypatch.setattr(devices, "_leases", leases)
+    monkeypatch.setattr(devices, "claim", claim)
+    assert not devices.holds_exclusively()
+    assert devices.claim_if_shareable().result() == shareable == bool(leases)
+    devices.claim()
+    assert devices.holds_exclusively() != shareable
     devices.release()
     assert devices.lease(["a", "b"], tmp_path)[0] == 0
 

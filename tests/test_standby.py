@@ -14,12 +14,20 @@ PROGRAM = """
 import os, sys, time
 from melmill import standby
 arguments = sys.argv[2:]
-worker = standby.delegate(sys.argv[1], arguments)
 needed = lambda: not os.path.exists("enough")
+if arguments[0] == "recruit":
+    worker = standby.recruit(sys.argv[1], 2)
+    open(f"recruit-{os.getpid()}", "w")
+    exec(arguments[1])
+    arguments = worker.next_job(needed)
+else:
+    worker = standby.delegate(sys.argv[1], arguments)
 while arguments:
     open(arguments[0], "w").write(str(os.getpid()))
     exec(arguments[1])
-    arguments = worker.succeed_and_wait(needed)
+    worker.offer()
+    worker.succeed()
+    arguments = worker.next_job(needed)
 """
 
 
@@ -60,10 +68,23 @@ def ends(pid):
 
 
 def test_one_worker_takes_job_after_job(run):
-    assert run("a") == run("b", OMP_NUM_THREADS="7") == run("c \n\udcff")
+    assert run("a") == run("b") == run("c \n\udcff")
 
 
-def test_another_environment_gets_another_worker(run):
+def test_a_job_has_its_own_environment(tmp_path, run):
+    see = "import tempfile; print(os.getenv('A'), tempfile.gettempdir(), file=open('saw', 'w'))"
+    assert run("a", see, A="1", TMPDIR="/var/tmp") == run("b", see, TMPDIR=str(tmp_path))
+    assert (tmp_path / "saw").read_text() == f"None {tmp_path}\n"
+
+
+def test_a_job_waits_for_a_worker_that_is_getting_ready(tmp_path, start, run):
+    assert start("recruit", "time.sleep(1)").wait(timeout=60) == 0
+    while len(recruits := [path.name for path in tmp_path.glob("recruit-*")]) < 2:
+        time.sleep(0.01)
+    assert f"recruit-{run('a')}" in recruits
+
+
+def test_another_choice_of_gpus_gets_another_worker(run):
     assert run("a") != run("b", CUDA_VISIBLE_DEVICES="7")
 
 

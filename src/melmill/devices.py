@@ -14,7 +14,7 @@ from melmill.locks import open_lock, try_lock
 _COMPUTE_MODE, _SHAREABLE = 20, 0  # an attribute of CUDA's, and its default
 
 log = logging.getLogger(__name__)
-_leases: list[tuple[ctypes.c_int, int]] = []
+_leases: list[int] = []
 
 
 @cache
@@ -70,20 +70,36 @@ def claim() -> Future[int | None]:
         if not (driver and gpus):
             return None
         index, descriptor = lease(gpus)
+        _leases.append(descriptor)
         device, context = ctypes.c_int(), ctypes.c_void_p()
         driver.cuDeviceGet(ctypes.byref(device), index)
-        _leases.append((device, descriptor))
         driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)  # torch reports a failure
         return index
 
     return ThreadPoolExecutor(1).submit(open_gpu)
 
 
-def is_shareable() -> bool:
-    """False if no other process can open the claimed GPU until this one has exited."""
-    for device, _ in _leases:
-        mode = ctypes.c_int(-1)
+def claim_if_shareable() -> Future[bool]:
+    """For a process that may never get a job. False if it could stand in another's way."""
+
+    def attempt() -> bool:
+        if shareable := _are_shareable():
+            claim().result()
+        return shareable
+
+    return ThreadPoolExecutor(1).submit(attempt)
+
+
+def holds_exclusively() -> bool:
+    """Whether it may be that no other process can open this one's GPU."""
+    return bool(_leases) and not _are_shareable()
+
+
+def _are_shareable() -> bool:
+    for ordinal in range(len(visible_gpus())):
+        device, mode = ctypes.c_int(), ctypes.c_int(-1)
         if driver := _driver():
+            driver.cuDeviceGet(ctypes.byref(device), ordinal)
             driver.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device)
         if mode.value != _SHAREABLE:
             return False
@@ -93,4 +109,4 @@ def is_shareable() -> bool:
 def release() -> None:
     """Give up the claim now: this process will take a second to exit."""
     while _leases:
-        os.close(_leases.pop()[1])
+        os.close(_leases.pop())

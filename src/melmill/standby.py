@@ -12,6 +12,7 @@ import select
 import socket
 import struct
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -23,8 +24,10 @@ PATIENCE_SECONDS = 10.0
 
 _PLACES = 256
 _POLL_SECONDS = 0.05
-_LONGEST_REQUEST = 1 << 16
+_LONGEST_REQUEST = 1 << 20
 _ACCEPTED, _SUCCEEDED, _FAILED = b"a", b"s", b"f"
+_READ_AT_START = ("CUDA", "HDF5", "LD_", "NUMBA", "PYTHON", "PYTORCH", "TORCH", "XDG_CACHE")
+"""A worker takes on a job's environment, but it is too late for variables that begin so."""
 
 
 class Beacon:
@@ -41,55 +44,83 @@ class Beacon:
 
 def delegate(beacon: str, arguments: list[str]) -> "Worker":
     """Exits with the job's status. Returns only in a new worker, which has that job to do."""
-    places = _places(beacon)
-    for place in places:
+    request = json.dumps([arguments, dict(os.environ)]).encode()
+    for place in _places(beacon):
         with _new_socket() as worker:
-            if _hand_over(worker, place, arguments):
+            if _hand_over(worker, place, request):
                 _await_outcome(worker)
     worker, command = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     if child := os.fork():
         command.close()
         _await_outcome(worker, child)
     worker.close()
-    return Worker(beacon, places, command)
+    return Worker(beacon, command)
+
+
+def recruit(beacon: str, count: int) -> "Worker":
+    """Exits. Returns in each of `count` new workers, for which jobs may queue from now on."""
+    for _ in range(count):
+        if not os.fork():
+            worker = Worker(beacon)
+            worker.offer()
+            return worker
+    os._exit(0)
 
 
 class Worker:
     """Dies at once if the command whose job it is doing is killed."""
 
-    def __init__(self, beacon: str, places: list[str], command: socket.socket) -> None:
-        self._beacon, self._places = beacon, places
-        self._begin(command)
+    def __init__(self, beacon: str, command: socket.socket | None = None) -> None:
+        self._beacon, self._places, self._door = beacon, _places(beacon), _new_socket()
+        if command:
+            self._serve(command)
 
-    def fail(self) -> None:
-        """The command fails once this process has exited."""
-        self._command.send(_FAILED)
+    def offer(self) -> None:
+        """For one more job. Call this before `succeed`, or that job might come too early."""
+        for place in self._places:
+            with suppress(OSError):  # another worker is there
+                self._door.bind(place)
+                self._door.listen()
+                return
 
     def succeed(self) -> None:
         """The command returns at once."""
         self._answered.set()
         self._command.send(_SUCCEEDED)
 
-    def succeed_and_wait(self, is_needed: Callable[[], bool]) -> list[str] | None:
-        """The next job's arguments, or None if no job comes."""
-        with _new_socket() as door:
-            is_open = any(_listen(door, place) for place in self._places)
-            self.succeed()  # only now, or the next command might come too early
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            while is_open and time.monotonic() < deadline and self._run_goes_on() and is_needed():
+    def fail(self) -> None:
+        """The command fails once this process has exited."""
+        self._command.send(_FAILED)
+
+    def next_job(self, is_needed: Callable[[], bool]) -> list[str] | None:
+        """Its arguments, or None if no job comes. The offer ends either way."""
+        door, self._door = self._door, _new_socket()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        with door:
+            while door.getsockname() and self.run_goes_on() and is_needed():
                 if select.select([door], [], [], _POLL_SECONDS)[0]:
-                    with suppress(OSError, ValueError):  # that command has been killed
+                    with suppress(OSError, ValueError):  # a stranger, or one that has been killed
                         return self._accept(door.accept()[0])
+                if time.monotonic() > deadline:
+                    break
         return None
+
+    def run_goes_on(self) -> bool:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
+            return probe.connect_ex(f"\0{self._beacon}") == 0
 
     def _accept(self, command: socket.socket) -> list[str]:
         _check_user(command)
-        arguments: list[str] = json.loads(command.recv(_LONGEST_REQUEST))
+        arguments, environment = json.loads(command.recv(_LONGEST_REQUEST))
         command.send(_ACCEPTED)
-        self._begin(command)
-        return arguments
+        self._serve(command)
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        tempfile.tempdir = None
+        return list(arguments)
 
-    def _begin(self, command: socket.socket) -> None:
+    def _serve(self, command: socket.socket) -> None:
         self._command, self._answered = command, threading.Event()
 
         def watch(answered: threading.Event) -> None:
@@ -100,14 +131,10 @@ class Worker:
 
         threading.Thread(target=watch, args=[self._answered], daemon=True).start()
 
-    def _run_goes_on(self) -> bool:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
-            return probe.connect_ex(f"\0{self._beacon}") == 0
-
 
 def _places(beacon: str) -> list[str]:
     """Where those workers listen that would do a job just as this process would."""
-    variables = sorted(item for item in os.environ.items() if not item[0].endswith("_THREADS"))
+    variables = sorted(item for item in os.environ.items() if item[0].startswith(_READ_AT_START))
     alike = sys.executable, os.stat(os.curdir).st_ino, variables  # noqa: PTH116
     key = hashlib.sha256(ascii(alike).encode()).hexdigest()[:16]
     return [f"\0{beacon}-{key}-{place}" for place in range(_PLACES)]
@@ -117,20 +144,11 @@ def _new_socket() -> socket.socket:
     return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
 
-def _listen(door: socket.socket, place: str) -> bool:
-    try:
-        door.bind(place)
-    except OSError:
-        return False
-    door.listen()
-    return True
-
-
-def _hand_over(worker: socket.socket, place: str, arguments: list[str]) -> bool:
+def _hand_over(worker: socket.socket, place: str, request: bytes) -> bool:
     try:
         worker.connect(place)
         _check_user(worker)
-        worker.send(json.dumps(arguments).encode())
+        worker.send(request)
         return worker.recv(1) == _ACCEPTED
     except OSError:  # nobody is there, or another command was quicker
         return False
@@ -138,21 +156,20 @@ def _hand_over(worker: socket.socket, place: str, arguments: list[str]) -> bool:
 
 def _check_user(connection: socket.socket) -> None:
     """Anyone on the host can reach an abstract socket."""
-    _, user, _ = struct.unpack(
-        "iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    )
-    if user != os.geteuid():
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    if struct.unpack("iII", peer)[1] != os.geteuid():
         raise PermissionError
 
 
 def _await_outcome(worker: socket.socket, child: int = 0) -> NoReturn:
+    """A worker that is this process's `child` may also succeed by exiting."""
     outcome = worker.recv(1)
     if outcome == _SUCCEEDED:
         os._exit(0)
     worker.recv(1)  # its end, by which it has let go of the GPU
-    if not (child and os.waitpid(child, 0)[1] == 0):
-        if not outcome:
-            message = "melmill: The job's process ended abruptly. Did the host run out of memory?"
-            print(message, file=sys.stderr, flush=True)
-        os._exit(1)
-    os._exit(0)
+    if child and os.waitpid(child, 0)[1] == 0:
+        os._exit(0)
+    if not outcome:
+        message = "melmill: The job's process ended abruptly. Did the host run out of memory?"
+        print(message, file=sys.stderr, flush=True)
+    os._exit(1)

@@ -10,7 +10,6 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from melmill import standby
 from melmill.layout import Layout
 from melmill.locks import claim
 from tests.conftest import missing
@@ -82,12 +81,6 @@ def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, config, rule, victims)
     assert {receipt: receipt.read_text() for receipt in before} == before
     assert resumed.digests() == undisturbed.digests()
     assert not list(output.root.rglob("*.melmill-tmp"))
-
-
-def test_no_worker_stays_where_memory_is_rationed(tmp_path, config):
-    said = snakemake(tmp_path, config, "--printshellcmds", "--resources", "mem=9GB").said
-    assert "job_main.py" in said
-    assert standby.OPTION not in said
 
 
 @pytest.fixture

@@ -36,6 +36,11 @@ class Executor:
         return self.workflow.local_exec
 
     @property
+    def seems_to_run_locally(self) -> bool:
+        """All that can be told while the Snakefile is read. True for `--dag` and its like too."""
+        return not (self.in_job or self.workflow.output_settings.dryrun or self.limit("_nodes"))
+
+    @property
     def uses_conda(self) -> bool:
         methods = self.workflow.deployment_settings.deployment_method
         return any(method.name == "CONDA" for method in methods)

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,12 @@ from typing import Any, ClassVar
 from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
-from melmill import bundled, dependencies, standby
+from melmill import bundled, dependencies
 from melmill.config import load_settings
 from melmill.driver import preflight, resources
 from melmill.driver.executor import Executor, cancel_scheduler_timers, cluster_has_gpus
 from melmill.driver.progress import Progress
+from melmill.driver.workers import Workers
 from melmill.errors import ConfigError, MelmillError
 from melmill.layout import SHARD_RULES, Layout
 from melmill.locks import claim
@@ -55,7 +56,8 @@ class Run:
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self._executor, self._ending = Executor(workflow), ExitStack()
         self._begun = self._executor.in_job
-        self._beacon: standby.Beacon | None = None
+        self._workers, self._worker_flags = Workers(self._executor), list[str]()
+        self._ending.callback(self._workers.dismiss)
         _log_to_terminal()
         with _shown_plainly():
             self.settings = load_settings(config)
@@ -64,6 +66,8 @@ class Run:
             if self._executor.in_job and self._previous:
                 self.plan = self._previous
                 return
+            if self.settings.corpus and self.settings.device != "cpu" and not self._previous:
+                self._workers.start_early()
             inventory = self._previous.inventory if self._previous else None
             self._stock = Stocktaking(self.settings, self.layout, inventory, self._executor.cores)
             check_speakers(self.settings, self._stock.inventory)
@@ -100,10 +104,8 @@ class Run:
     def command(self, wildcards: object, output: Any) -> list[str]:
         """As a function of `output`, it is none of the parameters whose change reruns a job."""
         python = "python" if self._executor.uses_conda else sys.executable
-        command = [python, "-P", str(bundled.PACKAGE / "job_main.py"), output.receipt]
-        if self._beacon and Path(output.receipt).parent.name in SHARD_RULES.values():
-            command.append(standby.OPTION + self._beacon.name)
-        return command
+        computes = Path(output.receipt).parent.name in SHARD_RULES.values()
+        return [python, "-P", str(bundled.JOB_MAIN), output.receipt, *self._worker_flags * computes]
 
     def gpus(self, wildcards: object) -> int:
         return min(1, self._local_gpu_jobs) if self._executor.is_local else self._cluster_gpus
@@ -158,9 +160,8 @@ class Run:
         preflight.check_disk(self.plan)
         if self._executor.is_local and gpus:
             self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)
-        # A waiting worker holds memory that Snakemake would count as free.
-        if self._executor.is_local and self._executor.limit("mem_mb") is None:
-            self._beacon = self._ending.enter_context(closing(standby.Beacon()))
+        if self._executor.is_local:
+            self._worker_flags = self._workers.flags()
         self._stock.save()
         if self._previous:
             preflight.withdraw_outdated(self.plan, self._previous)

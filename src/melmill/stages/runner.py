@@ -7,44 +7,22 @@ import os
 import resource
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from melmill import devices
 from melmill.errors import MelmillError
 from melmill.files import checksum, write_json
-from melmill.layout import SHARD_RULES, Layout
+from melmill.layout import Layout
 from melmill.locks import waiting_for
 from melmill.plan import Plan
 from melmill.stages.job import Job
-from melmill.standby import Worker
 
 _STAGE_OF_RULE = {"publish_raw": "publish", "publish_normalized": "publish"}
-_MOST_MEMORY_TO_STAY_MB = 5000  # a worker keeps some of what its jobs took
 
 log = logging.getLogger(__name__)
 
 
-def main(arguments: list[str], worker: Worker | None) -> int:
-    """Does the job and, as a worker, those that are handed to it afterwards."""
-    while layout := _attempt(arguments):
-        if not (worker and devices.is_shareable()):
-            return 0
-        if _peak_memory_mb() > _MOST_MEMORY_TO_STAY_MB:
-            devices.release()
-            worker.succeed()
-            return 0
-        if not (following := worker.succeed_and_wait(_has_work_left(Plan.load(layout)))):
-            devices.release()
-            return 0
-        arguments = following
-    if worker:
-        worker.fail()
-    return 1
-
-
-def _attempt(words: list[str]) -> Layout | None:
-    """The output on which the job worked, or None if it failed."""
+def attempt(words: list[str]) -> Plan | None:
+    """Does the job of a command line. Returns its plan, or None if it has failed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("receipt", type=Path, help="OUTPUT/state/receipts/RULE/NAME.json")
     parser.add_argument("--threads", type=int, default=1)
@@ -56,6 +34,7 @@ def _attempt(words: list[str]) -> Layout | None:
     layout, rule, name = Layout.of_receipt(arguments.receipt)
     try:
         run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
+        return Plan.load(layout)
     except MelmillError as error:
         log.error("%s", error)
     except OSError as error:
@@ -63,20 +42,7 @@ def _attempt(words: list[str]) -> Layout | None:
         log.info("It happened here:", exc_info=True)
     except Exception:
         log.exception("The job %s %s failed.", rule, name)
-    else:
-        return layout
     return None
-
-
-def _has_work_left(plan: Plan) -> Callable[[], bool]:
-    receipts = [plan.layout.receipt(*job) for job in plan.jobs() if job[0] in SHARD_RULES.values()]
-
-    def check() -> bool:
-        while receipts and receipts[-1].exists():
-            receipts.pop()
-        return bool(receipts)
-
-    return check
 
 
 def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> None:
@@ -115,11 +81,11 @@ def _receipt(job: Job, started: float) -> dict[str, object]:
         "seconds": time.time() - started,
         "activities": job.clock.seconds,
         "threads": job.threads,
-        "peak_memory_mb": _peak_memory_mb(),
+        "peak_memory_mb": peak_memory_mb(),
     }
 
 
-def _peak_memory_mb() -> int:
+def peak_memory_mb() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
