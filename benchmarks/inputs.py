@@ -10,6 +10,7 @@ import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ import soundfile
 
 from melmill.audio import estimate_seconds, open_audio
 from melmill.corpus import read_corpus
+from melmill.native.flac import decode
+from melmill.pipeline.flac_file import FlacFile
 
 DEMO = Path(__file__).parents[1] / "demo" / "audio" / "train"
 TEXT = (DEMO / "austen-0870.txt").read_text().strip()
@@ -93,6 +96,9 @@ def in_own_process(function, *arguments):
 
 
 def read_ours(path):
+    with ExitStack() as stack:
+        if flac := FlacFile.open(path, stack):
+            return decode(*flac.frames(0, 0, flac.stream.total))
     with open_audio(path) as opened:
         opened.read(0, 0, 600 * opened.rate)
         opened.info()
