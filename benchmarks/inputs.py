@@ -100,8 +100,7 @@ def read_ours(path):
         if flac := FlacFile.open(path, stack):
             return decode(*flac.frames(0, 0, flac.stream.total))
     with open_audio(path) as opened:
-        opened.read(0, 0, 600 * opened.rate)
-        opened.info()
+        return opened.read(0, 0, 600 * opened.rate), opened.info()
 
 
 def read_soundfile(path):

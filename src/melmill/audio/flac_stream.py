@@ -7,6 +7,8 @@ import os
 import struct
 from typing import NamedTuple
 
+from melmill.audio.flac_metadata import Bytes, is_well_formed
+
 # The marker, the first block's header, and STREAMINFO up to its MD5 sum.
 _OPENING = struct.Struct(">4sIHH6xQ16x")
 _STREAMINFO_LENGTH = 34
@@ -62,8 +64,8 @@ class _FileBytes:
         return os.pread(self._fd, where.stop - where.start, where.start)
 
 
-def parse_header(data: bytes | bytearray | memoryview | _FileBytes) -> FlacStream | None:
-    """Reads a file's leading bytes, which must reach the header of its last metadata block."""
+def parse_header(data: Bytes) -> FlacStream | None:
+    """Reads a file's leading bytes, which must reach the last length in its metadata."""
     opening = data[0 : _OPENING.size]
     if len(opening) < _OPENING.size:
         return None
@@ -82,8 +84,10 @@ def parse_header(data: bytes | bytearray | memoryview | _FileBytes) -> FlacStrea
         header = data[offset : offset + 4]
         if len(header) < 4:
             break
-        block = int.from_bytes(header)
-        offset += 4 + (block & 0xFFFFFF)
+        block, begin = int.from_bytes(header), offset + 4
+        offset = begin + (block & 0xFFFFFF)
+        if not is_well_formed(data, block >> 24 & ~_LAST_BLOCK, begin, offset):
+            break
     return None
 
 

@@ -9,6 +9,7 @@ from melmill.audio.flac_seek import locate
 from melmill.audio.flac_stream import FlacSpan
 from melmill.audio.limits import MAX_RATE, MIN_RATE
 from melmill.audio.recording import flac_info
+from melmill.errors import Rejected
 
 _SMALL_FILE_BYTES = 1 << 24
 
@@ -37,6 +38,7 @@ class FlacFile:
             raise ValueError(f"{path} is one for the libraries")
         self.stream = stream
         self.info: AudioInfo | None = None
+        self._refused = False
 
     @classmethod
     def open(cls, path: str, stack: ExitStack) -> "FlacFile | None":
@@ -53,9 +55,10 @@ class FlacFile:
         if self.content and first == 0 and count >= self.stream.total:
             span = flac_stream.whole(self.stream, self._size)
             self.info = flac_info(self._path, self.stream)
-        else:
-            self.info = self.info or probe(self._path)  # which finds a missing end
+        elif self._passes_probe():
             span = locate(self.descriptor, self.stream, self._size, first, count)
+        else:
+            return None
         if span is None or channel >= span.channels:
             return None
         if self.content:
@@ -66,3 +69,12 @@ class FlacFile:
             if len(frames) == span.end - span.begin
             else None
         )
+
+    def _passes_probe(self) -> bool:
+        """It finds a missing end, which may take as long as decoding the file."""
+        if not (self.info or self._refused):
+            try:
+                self.info = probe(self._path)
+            except Rejected:
+                self._refused = True
+        return not self._refused

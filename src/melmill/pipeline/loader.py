@@ -120,6 +120,7 @@ class _Reader:
         self._flac = None if piped or decoder == "library" else FlacFile.open(audio, stack)
         self._opened: Recording | Rejected | None = None
         self._last: tuple[Any, Any] = None, None
+        self._decoded_until = 0
 
     @cached_property
     def origin(self) -> Origin:
@@ -200,8 +201,11 @@ class _Reader:
     def _native(self, channel: int, first: int, count: int) -> Samples | None:
         if not self._flac or self._opened is not None:  # one doubt is enough
             return None
+        if first < self._decoded_until:  # a Recording keeps what segments share
+            return None
         from melmill.native.flac import decode
 
+        self._decoded_until = first + count
         _ = self.origin  # first, so that a change during decoding shows as a change
         frames = self._flac.frames(channel, first, count)
         return decode(*frames) if frames else None
