@@ -4,9 +4,12 @@ import pytest
 
 from melmill.errors import MelmillError
 from melmill.frontend import Frontend
+from melmill.pipeline import normalizer
 from melmill.stages import normalize, validate
 from melmill.store import integrity
 from tests.harness import Output, mill
+
+DAMAGED = r"raw/shards/\S+ differs from what was written"
 
 
 def damage(job):
@@ -29,11 +32,25 @@ def test_sound_values_are_read_back_once(tmp_path, demo, gpu, monkeypatch, mode,
     assert read == copies
 
 
-@pytest.mark.parametrize("stage", [normalize, validate], ids=["normalize", "validate"])
-def test_damage_before_either_stage_is_found(tmp_path, demo, gpu, monkeypatch, stage):
-    run = stage.run
-    monkeypatch.setattr(stage, "run", lambda job: damage(job) or run(job))
-    with pytest.raises(MelmillError, match=r"raw/shards/\S+ differs from what was written"):
+@pytest.mark.parametrize("chunk", [normalizer.CHUNK_FRAMES, 0], ids=["short", "long"])
+def test_damaged_values_are_never_normalized(tmp_path, demo, gpu, monkeypatch, chunk):
+    run = normalize.run
+    monkeypatch.setattr(normalize, "run", lambda job: damage(job) or run(job))
+    monkeypatch.setattr(normalizer, "CHUNK_FRAMES", chunk)
+    with pytest.raises(MelmillError, match=DAMAGED):
+        mill(tmp_path, corpus=demo / "audio" / "train", gpu=gpu)
+    assert not list((tmp_path / "normalized").rglob("*.h5"))
+
+
+@pytest.mark.parametrize("rot", [False, True], ids=["written to", "rotted in a day"])
+def test_damage_after_normalization_is_found(tmp_path, demo, gpu, monkeypatch, rot):
+    run = validate.run
+    monkeypatch.setattr(validate, "run", lambda job: damage(job) or run(job))
+    if rot:
+        for stage in (normalize, validate):
+            monkeypatch.setattr(stage, "signature", lambda _: 1)
+        monkeypatch.setattr(validate, "_TRUSTED_SECONDS", 0)
+    with pytest.raises(MelmillError, match=DAMAGED):
         mill(tmp_path, corpus=demo / "audio" / "train", gpu=gpu)
     assert Output(tmp_path).report["verdict"] == "fail"
 

@@ -11,7 +11,7 @@ from melmill.errors import MelmillError
 from melmill.files import text_bytes
 from melmill.layout import SHARD_RULES
 from melmill.plan import Plan, Shard
-from melmill.store.index import DamagedError, Index
+from melmill.store.index import Index, damaged
 from melmill.store.listing import decode_id
 
 PLACE = np.dtype(
@@ -23,10 +23,6 @@ PLACE = np.dtype(
 class File(NamedTuple):
     path: str
     size: int
-
-
-def damaged(path: Path | str, fault: str) -> DamagedError:
-    return DamagedError(f"{path} {fault}. Run `melmill verify` on the output, then the workflow.")
 
 
 class Catalog:

@@ -13,7 +13,8 @@ from melmill.pipeline.lane import Lanes
 from melmill.ragged import Ragged
 from melmill.settings import Settings
 from melmill.stopwatch import Stopwatch
-from melmill.store.rows import CHUNK_FRAMES, Rows, chunks
+from melmill.store.index import damaged
+from melmill.store.rows import CHUNK_FRAMES, Rows, checksum_of, chunks
 from melmill.store.shard import ShardReader
 
 Stats = NDArray[np.float64]
@@ -53,14 +54,15 @@ class Normalizer:
         return _Normalized(self, raw, priors)
 
     def stored(
-        self, shard: ShardReader, rows: list[int], intact: NDArray[np.bool_], clock: Stopwatch
+        self, shard: ShardReader, rows: list[int], clock: Stopwatch
     ) -> Iterator[list[tuple[int, Rows]]]:
-        """Normalize one long utterance of a raw shard, or several others.
-
-        Of those others, `intact` notes the rows that have read back as they were written.
-        """
+        """Normalize one long utterance of a raw shard, or several others, if they are intact."""
         lanes, placement = self._lanes, shard.index.placement
         lanes.enter()
+
+        def check(rows: list[int], raw: Sequence[Rows]) -> None:
+            if list(map(checksum_of, raw)) != placement["checksum"][rows].tolist():
+                raise damaged(shard.path, "differs from what was written")
 
         def compute(rows: list[int]) -> list[tuple[int, Rows]]:
             frames = placement["frames"][rows]
@@ -73,11 +75,12 @@ class Normalizer:
                 result = self.batch(replace(sent, data=sent.data.float()), rows)
                 values = lanes.download_items(result, self._settings.dtype)
                 lanes.wait()
-            found = np.array([item.checksum for item in raw], np.uint64)
-            intact[rows] = found == placement["checksum"][rows]
+            check(rows, raw)
             return list(zip(rows, values, strict=True))
 
         if len(shard[rows[0]]) > CHUNK_FRAMES:
+            with clock("read"):
+                check(rows, [shard[row] for row in rows])
             yield [(row, self.long(shard[row], row)) for row in rows]
         else:
             yield lanes.fitting(compute, rows)

@@ -13,7 +13,7 @@ from melmill.layout import NORMALIZED, RAW
 from melmill.parallel import chain_in_threads
 from melmill.stages.job import Job
 from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
-from melmill.store.index import DamagedError, Index
+from melmill.store.index import Index, damaged
 from melmill.store.listing import read_listing
 from melmill.store.rows import Rows, checksum_of
 from melmill.store.shard import ShardReader
@@ -53,17 +53,14 @@ def run(job: Job) -> None:
 def _from_stored(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:
     path = job.layout.shard(RAW, job.shard.raw)
     if path.stat().st_size < raw.about["size"]:
-        raise DamagedError(
-            f"{path} has been cut short. Run `melmill verify` on the output, then the workflow."
-        )
+        raise damaged(path, "has been cut short")
     read = signature([str(path)])
     # Not closed here: the writer may still be taking a long utterance from it.
-    shard, intact = ShardReader(path, raw), np.zeros(len(raw.placement), bool)
-    normalize = partial(compute.normalizer().stored, shard, intact=intact, clock=job.clock)
+    shard = ShardReader(path, raw)
+    normalize = partial(compute.normalizer().stored, shard, clock=job.clock)
     frames = compute.lanes.batch_values // max(shard.dim, job.settings.features.hop)
     yield from chain_in_threads(normalize, shard.batches(frames), job.threads, depth=1)
-    if intact[shard.stored_rows()].all():
-        job.notes["raw_read_back"] = read  # spares validation that reading, until the file changes
+    job.notes["raw_read_back"] = read  # spares validation that reading, until the file changes
 
 
 def _from_audio(job: Job, compute: "Compute", raw: Index) -> Generator[Batch, None, None]:

@@ -1,6 +1,7 @@
 """Reads a shard back and checks it. The findings go into the receipt, for the report to judge."""
 
 import math
+import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 
@@ -22,6 +23,7 @@ from melmill.store.shard import ShardReader
 from melmill.store.statistics import global_stats, speaker_stats
 
 _EXAMPLES = 20
+_TRUSTED_SECONDS = 24 * 3600
 
 
 def run(job: Job) -> None:
@@ -48,14 +50,15 @@ def run(job: Job) -> None:
 
 
 def _was_read_back(job: Job, raw: ShardReader) -> bool:
-    """Whether normalization has found the values of this very file intact, and they are finite."""
+    """Whether normalization has lately found this very file intact, and its values are finite."""
     if not (job.shard.normalized and np.isfinite(raw.index.moments).all()):
         return False
     try:
         receipt = read_json(job.layout.receipt("normalize", job.shard.normalized))
     except ValueError:
         return False
-    return bool(receipt.get("raw_read_back") == signature([str(raw.path)]))
+    is_recent = time.time() - receipt.get("started", 0) < _TRUSTED_SECONDS
+    return bool(is_recent and receipt.get("raw_read_back") == signature([str(raw.path)]))
 
 
 class _Findings:

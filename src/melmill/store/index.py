@@ -41,6 +41,10 @@ class DamagedError(MelmillError):
     """A stored file that is not as it was written."""
 
 
+def damaged(path: Path | str, fault: str) -> DamagedError:
+    return DamagedError(f"{path} {fault}. Run `melmill verify` on the output, then the workflow.")
+
+
 @dataclass(frozen=True)
 class Index:
     about: Json
@@ -78,9 +82,7 @@ def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
         with path.open("rb") as file, np.load(file) as archive:
             return [archive[name] for name in names]
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
-        raise DamagedError(
-            f"{path} is damaged ({error}). Run `melmill verify` on the output, then the workflow."
-        ) from None
+        raise damaged(path, f"is damaged ({error})") from None
 
 
 def read_record(path: Path) -> NDArray[Any] | None:
