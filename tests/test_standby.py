@@ -88,6 +88,16 @@ def test_another_choice_of_gpus_gets_another_worker(run):
     assert run("a") != run("b", CUDA_VISIBLE_DEVICES="7")
 
 
+@pytest.mark.parametrize(
+    "change",
+    ["os.umask(0o027)", "os.nice(1)", "resource.setrlimit(resource.RLIMIT_AS, [2**40] * 2)"],
+)
+def test_a_command_on_other_terms_gets_another_worker(run, monkeypatch, change):
+    first = run("a")
+    monkeypatch.setattr(sys.modules[__name__], "PROGRAM", f"import os, resource; {change}{PROGRAM}")
+    assert run("b") != first
+
+
 def test_commands_at_the_same_time_get_a_worker_each(tmp_path, start):
     def wave(prefix):
         meet = f"while len([n for n in os.listdir() if n[:-1] == '{prefix}']) < 4: time.sleep(0.01)"

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -67,12 +68,14 @@ def read_range(descriptor: int, begin: int, end: int) -> Iterator[bytes]:
         yield chunk
 
 
-def remove_unfinished(folder: Path) -> None:
-    """Delete the temporary files of writers that were killed."""
+def remove_unfinished(folder: Path, deadline: float = 0.0) -> None:
+    """Delete the temporary files of writers that are dead by `deadline`, a monotonic time."""
     for path in folder.rglob(f".*{_UNFINISHED}"):
         try:
             with path.open("r+b") as file:
-                if try_lock(file.fileno()):
+                while not (dead := try_lock(file.fileno())) and time.monotonic() < deadline:
+                    time.sleep(0.02)
+                if dead:
                     path.unlink()
         except FileNotFoundError:
             continue  # its writer has just finished

@@ -15,6 +15,7 @@ if __name__ == "__main__":
     # A job spreads its own work over its threads.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+    os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
 
     gc.set_threshold(100_000)  # by default, the collector walks all of torch again and again
 

@@ -7,6 +7,7 @@ They meet at sockets of Linux's abstract kind, which vanish with their processes
 import hashlib
 import json
 import os
+import resource
 import secrets
 import select
 import socket
@@ -46,15 +47,15 @@ def delegate(beacon: str, arguments: list[str]) -> "Worker":
     """Exits with the job's status. Returns only in a new worker, which has that job to do."""
     request = json.dumps([arguments, dict(os.environ)]).encode()
     for place in _places(beacon):
-        with _new_socket() as worker:
-            if _hand_over(worker, place, request):
-                _await_outcome(worker)
-    worker, command = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with _new_socket() as line:
+            if _hand_over(line, place, request):
+                _await_outcome(line)
+    to_worker, to_command = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     if child := os.fork():
-        command.close()
-        _await_outcome(worker, child)
-    worker.close()
-    return Worker(beacon, command)
+        to_command.close()
+        _await_outcome(to_worker, child)
+    to_worker.close()
+    return Worker(beacon, to_command)
 
 
 def recruit(beacon: str, count: int) -> "Worker":
@@ -135,21 +136,28 @@ class Worker:
 def _places(beacon: str) -> list[str]:
     """Where those workers listen that would do a job just as this process would."""
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_READ_AT_START))
-    alike = sys.executable, os.stat(os.curdir).st_ino, variables  # noqa: PTH116
+    alike = sys.executable, os.stat(os.curdir).st_ino, variables, _inherited()  # noqa: PTH116
     key = hashlib.sha256(ascii(alike).encode()).hexdigest()[:16]
     return [f"\0{beacon}-{key}-{place}" for place in range(_PLACES)]
+
+
+def _inherited() -> tuple[object, ...]:
+    """What `umask`, `nice`, `taskset` or `ulimit` in front of a command would change."""
+    os.umask(mask := os.umask(0o077))
+    limits = resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE
+    return mask, os.nice(0), sorted(os.sched_getaffinity(0)), *map(resource.getrlimit, limits)
 
 
 def _new_socket() -> socket.socket:
     return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
 
-def _hand_over(worker: socket.socket, place: str, request: bytes) -> bool:
+def _hand_over(line: socket.socket, place: str, request: bytes) -> bool:
     try:
-        worker.connect(place)
-        _check_user(worker)
-        worker.send(request)
-        return worker.recv(1) == _ACCEPTED
+        line.connect(place)
+        _check_user(line)
+        line.send(request)
+        return line.recv(1) == _ACCEPTED
     except OSError:  # nobody is there, or another command was quicker
         return False
 
@@ -161,12 +169,12 @@ def _check_user(connection: socket.socket) -> None:
         raise PermissionError
 
 
-def _await_outcome(worker: socket.socket, child: int = 0) -> NoReturn:
+def _await_outcome(line: socket.socket, child: int = 0) -> NoReturn:
     """A worker that is this process's `child` may also succeed by exiting."""
-    outcome = worker.recv(1)
+    outcome = line.recv(1)
     if outcome == _SUCCEEDED:
         os._exit(0)
-    worker.recv(1)  # its end, by which it has let go of the GPU
+    line.recv(1)  # its end, by which it has let go of the GPU
     if child and os.waitpid(child, 0)[1] == 0:
         os._exit(0)
     if not outcome:

@@ -25,7 +25,11 @@ class HeldRun:
         self.locks = {str(path): claim(path, layout.root) for path in paths}
         command = snakemake_command(folder, config, "--cores", "1")
         self.snakemake = psutil.Popen(
-            command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True
+            command,
+            cwd=folder,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as at a terminal
         )
 
     def next_worker(self):
@@ -81,6 +85,18 @@ def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, config, rule, victims)
     assert {receipt: receipt.read_text() for receipt in before} == before
     assert resumed.digests() == undisturbed.digests()
     assert not list(output.root.rglob("*.melmill-tmp"))
+
+
+def test_an_interrupted_run_clears_up_after_a_writer_that_is_slow_to_die(tmp_path, config):
+    run = HeldRun(tmp_path, config, "extract", mill(tmp_path / "undisturbed", **config))
+    run.next_worker()
+    half = tmp_path / "results" / "raw" / "shards" / ".0123456789abcdef.melmill-tmp"
+    writer = claim(half, tmp_path)
+    os.killpg(run.snakemake.pid, signal.SIGINT)
+    time.sleep(1.5)
+    os.close(writer)
+    assert run.snakemake.wait() != 0
+    assert not half.exists()
 
 
 @pytest.fixture

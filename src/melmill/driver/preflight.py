@@ -67,9 +67,10 @@ def check_disk(plan: Plan) -> None:
         )
 
 
-def remove_leftovers(plan: Plan) -> None:
+def remove_leftovers(plan: Plan, patience_seconds: float = 0.0) -> None:
+    deadline = time.monotonic() + patience_seconds
     for folder in plan.layout.folders():
-        remove_unfinished(folder)
+        remove_unfinished(folder, deadline)
 
 
 def withdraw_outdated(plan: Plan, previous: Plan) -> None:

@@ -156,7 +156,8 @@ class Run:
     def _take_over(self, gpus: int) -> None:
         self._ending.callback(os.close, claim(self.layout.lock("run"), self.layout.root))
         preflight.remove_leftovers(self.plan)
-        self._ending.callback(preflight.remove_leftovers, self.plan)
+        # After an interrupt, a worker takes longer to die than its job's command.
+        self._ending.callback(preflight.remove_leftovers, self.plan, patience_seconds=3)
         preflight.check_disk(self.plan)
         if self._executor.is_local and gpus:
             self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)

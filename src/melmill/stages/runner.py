@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import logging
-import os
 import resource
 import sys
 import time
@@ -29,10 +28,9 @@ def attempt(words: list[str]) -> Plan | None:
     parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--log", type=Path, required=True)
     arguments = parser.parse_args(words)
-    _log_to(arguments.log)
-    os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
     layout, rule, name = Layout.of_receipt(arguments.receipt)
     try:
+        _log_to(arguments.log)
         run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
         return Plan.load(layout)
     except MelmillError as error:
