@@ -69,6 +69,7 @@ def mill(output, threads=1, gpu=False, **config):
     workflow = SimpleNamespace(
         is_main_process=True,
         dryrun=False,
+        output_settings=SimpleNamespace(dryrun=True),  # or workers would start
         local_exec=True,
         executor_plugin="in this process",
         global_resources=limits,
