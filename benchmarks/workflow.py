@@ -208,9 +208,7 @@ def main() -> None:
         for gpus in (1, 0):
             ours.run(benchmark.corpus("flac", 0.1), benchmark.fresh(), arguments.cores, gpus)
         failed, repeated = [], [section for section in arguments.only if section in REPEATED]
-        for section in repeated * arguments.rounds + [
-            s for s in arguments.only if s not in repeated
-        ]:
+        for section in [*arguments.only, *repeated * (arguments.rounds - 1)]:
             print(f"{section}, at {time.strftime('%X')}", flush=True)
             try:
                 getattr(benchmark, section)()
