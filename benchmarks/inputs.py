@@ -18,8 +18,6 @@ import soundfile
 
 from melmill.audio import estimate_seconds, open_audio
 from melmill.corpus import read_corpus
-from melmill.native.flac import decode
-from melmill.pipeline.flac_file import FlacFile
 
 DEMO = Path(__file__).parents[1] / "demo" / "audio" / "train"
 TEXT = (DEMO / "austen-0870.txt").read_text().strip()
@@ -95,12 +93,20 @@ def in_own_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def read_ours(path):
-    with ExitStack() as stack:
-        if flac := FlacFile.open(path, stack):
-            return decode(*flac.frames(0, 0, flac.stream.total))
+def read_wav(path):
     with open_audio(path) as opened:
-        return opened.read(0, 0, 600 * opened.rate), opened.info()
+        opened.read(0, 0, 600 * opened.rate)
+        opened.info()
+
+
+def read_flac(path):
+    # Not at the top, where Numba would count towards the listings' memory.
+    from melmill.native.flac import decode
+    from melmill.pipeline.flac_file import FlacFile
+
+    with ExitStack() as stack:
+        flac = FlacFile.open(path, stack)
+        decode(*flac.frames(0, 0, flac.stream.total))
 
 
 def read_soundfile(path):
@@ -124,11 +130,11 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     speech = np.resize(soundfile.read(DEMO / "austen-0870.flac", dtype="int16")[0], 12 * 16000)
-    for suffix in ("wav", "flac"):
+    for suffix, read_ours in (("wav", read_wav), ("flac", read_flac)):
         with tempfile.NamedTemporaryFile(suffix=f".{suffix}") as file:
             soundfile.write(file.name, speech, 16000)
             for function in (read_ours, read_soundfile, estimate_seconds):
-                cost = time_calls(function, file.name, options.threads)
+                cost = in_own_process(time_calls, function, file.name, options.threads)
                 print(f"12 s of {suffix:4} {function.__name__:16} {cost:7.1f} us a file")
     for kind in ("cuts", "nemo", "tsv", "kaldi", "recordings"):
         with tempfile.TemporaryDirectory() as folder:
