@@ -31,8 +31,7 @@ def attempt(words: list[str]) -> Plan | None:
     layout, rule, name = Layout.of_receipt(arguments.receipt)
     try:
         _log_to(arguments.log)
-        run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
-        return Plan.load(layout)
+        return run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
     except MelmillError as error:
         log.error("%s", error)
     except OSError as error:
@@ -43,14 +42,15 @@ def attempt(words: list[str]) -> Plan | None:
     return None
 
 
-def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> None:
+def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> Plan:
+    """Returns the plan that the job went by."""
     receipt = layout.receipt(rule, name)
     runs_once = rule in Plan.load(layout).receipts
     # A job can outlive its Snakemake. Its successor waits for it here, and may find the work done.
     with waiting_for(layout.lock(rule if runs_once else f"{rule}-{name}")):
         started, job = time.time(), Job(Plan.load(layout), rule, name, threads, gpu)
         if receipt.exists() and all(path.exists() for path in job.plan.outputs(rule, name)):
-            return
+            return job.plan
         if runs_once:
             if job.plan.receipts.get(rule) != name:
                 raise MelmillError(f"A newer run has replaced the job {rule} {name}.")
@@ -66,6 +66,7 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
             layout.progress(rule, name).unlink(missing_ok=True)
         write_json(receipt, _receipt(job, started))
         log.info("Done in %.1f s.", time.time() - started)
+    return job.plan
 
 
 def _receipt(job: Job, started: float) -> dict[str, object]:
