@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from melmill.files import write_bytes
 from melmill.layout import Layout
 from melmill.plan import Plan
-from melmill.store.index import DamagedError, Index
+from melmill.store.index import Index, damaged
 from melmill.store.shard import ShardReader
 
 
@@ -29,10 +29,7 @@ def checked_chunks(shard: ShardReader, row: int, frames: int) -> Iterator[NDArra
     except EOFError:
         pass  # what has been read cannot match
     if state.intdigest() != shard.index.placement["checksum"][row]:
-        raise DamagedError(
-            f"Dataset {row} of {shard.path} differs from what was written. "
-            "Run `melmill verify` on the output, then the workflow."
-        )
+        raise damaged(f"Dataset {row} of {shard.path}", "differs from what was written")
 
 
 def write_keys(plan: Plan, export: str, name: str, keys: Mapping[int, str]) -> None:
