@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from melmill import devices
-from melmill.driver import preflight
+from melmill.driver.gpus import local_gpu_jobs
 from melmill.errors import ConfigError
 
 
@@ -75,9 +75,9 @@ def test_how_many_jobs_use_gpus(monkeypatch, device, limit, found, jobs):
     monkeypatch.setattr(devices, "visible_gpus", lambda: ["uuid"] * found)
     if jobs is None:
         with pytest.raises(ConfigError, match="cuda"):
-            preflight.local_gpu_jobs(device, limit)
+            local_gpu_jobs(device, limit)
     else:
-        assert preflight.local_gpu_jobs(device, limit) == jobs
+        assert local_gpu_jobs(device, limit) == jobs
 
 
 @pytest.mark.gpu

@@ -1,43 +1,17 @@
 """What happens once, before a run's first job: checks that spare a wasted night, and tidying."""
 
-import logging
 import os
 import shutil
 import time
 from itertools import product
 
-from melmill import devices
-from melmill.errors import ConfigError, MelmillError
+from melmill.errors import MelmillError
 from melmill.files import remove_unfinished
 from melmill.layout import ARCHIVE_RULES, KALDI, LILCOM, NORMALIZED, RAW, SHARD_RULES
 from melmill.plan import Plan
 
 _BYTES_PER_UTTERANCE = 2500  # listings, manifests, moments and HDF5's own records
 _EXPORT_BYTES_PER_VALUE = {KALDI: 4, LILCOM: 1.5}
-
-log = logging.getLogger(__name__)
-
-
-def local_gpu_jobs(device: str, limit: int | None) -> int:
-    """How many jobs may use this host's GPUs at once. 0 means the CPU."""
-    if device == "cpu":
-        return 0
-    if limit == 0:
-        if device == "cuda":
-            raise ConfigError("device is 'cuda', but --resources gpu=0 forbids it. Change one.")
-        return 0
-    found = len(devices.visible_gpus())
-    if not found:
-        if device == "cuda":
-            raise ConfigError(
-                "device is 'cuda', but no GPU is visible. Check the driver and "
-                "CUDA_VISIBLE_DEVICES, or set device: auto to compute on the CPU."
-            )
-        log.warning("No GPU is visible, so the CPU does the work.")
-        return 0
-    if limit and limit > found:
-        log.warning("gpu=%d on a host with %d: jobs will share a GPU.", limit, found)
-    return limit or found
 
 
 def bytes_needed(plan: Plan) -> int:

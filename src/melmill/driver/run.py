@@ -18,6 +18,7 @@ from melmill import bundled, dependencies
 from melmill.config import load_settings
 from melmill.driver import preflight, resources
 from melmill.driver.executor import Executor, cancel_scheduler_timers, cluster_has_gpus
+from melmill.driver.gpus import local_gpu_jobs
 from melmill.driver.progress import Progress
 from melmill.driver.workers import Workers
 from melmill.errors import ConfigError, MelmillError
@@ -191,7 +192,7 @@ class Run:
     def _cluster_gpus(self) -> int:
         device = self.plan.settings.device
         if device == "cpu" or self._executor.limit("gpu") == 0:
-            return preflight.local_gpu_jobs(device, 0)  # none, or a refusal of device: cuda
+            return local_gpu_jobs(device, 0)  # none, or a refusal of device: cuda
         if device == "auto" and not self._executor.in_job and not cluster_has_gpus():
             log.warning("SLURM lists no GPU on this cluster, so its CPUs do the work.")
             return 0
@@ -199,7 +200,7 @@ class Run:
 
     @cached_property
     def _local_gpu_jobs(self) -> int:
-        return preflight.local_gpu_jobs(self.settings.device, self._executor.limit("gpu"))
+        return local_gpu_jobs(self.settings.device, self._executor.limit("gpu"))
 
     @cached_property
     def _seconds_left(self) -> dict[str, float]:
