@@ -13,6 +13,7 @@ allow_commands: false # run the shell commands in wav.scp and in Lhotse sources
 
 name: corpus # the manifests' prefix
 output: results
+accept_vanished: false # go on although audio that an earlier run read has vanished with its folder
 
 device: auto # auto, cuda or cpu
 shard_hours: 100 # audio per job and per HDF5 file

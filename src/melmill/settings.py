@@ -44,6 +44,7 @@ class Settings:
     shuffled: dict[str, list[str]]
     shuffle_seed: int
     export: list[str]
+    accept_vanished: bool = False
 
     @property
     def normalizes(self) -> bool:

@@ -12,6 +12,7 @@ properties:
   allow_commands: {type: boolean}
   name: {$ref: "#/$defs/name"}
   output: {$ref: "#/$defs/path"}
+  accept_vanished: {type: boolean}
   device: {enum: [auto, cuda, cpu]}
   shard_hours: {$ref: "#/$defs/positive"}
   batch_minutes: {$ref: "#/$defs/positive_or_null"}
