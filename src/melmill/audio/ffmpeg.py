@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
+from typing import Any
 
 import av
 import numpy as np
@@ -11,12 +12,15 @@ import numpy as np
 from melmill.audio.decoder import Decoder, Unsupported, damaged, truncated
 from melmill.audio.source import Source
 
+_PYAV = int(av.__version__.partition(".")[0])
 # Self-contained formats only: playlists and their like would open other files, or the network.
 _CONTAINERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,"
     "nistsphere,ogg,rm,shn,tak,tta,w64,wav,wv"
 )
 _OPTIONS = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+# Tags need not be UTF-8. From version 19, PyAV knows that, and has no such argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV < 19 else {}
 _NARROW = ("u8", "u8p", "s16", "s16p")
 _BLOCK_SAMPLES = 1 << 15
 _SLACK_SECONDS = 0.5
@@ -30,7 +34,7 @@ class FfmpegDecoder(Decoder):
             file = stack.enter_context(os.fdopen(source.rewound(), "rb"))
             try:
                 self._container = stack.enter_context(
-                    av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore")
+                    av.open(file, "r", container_options=_OPTIONS, **_ANY_TAGS)
                 )
             except av.FFmpegError as error:
                 self._raise_system_error(error)
