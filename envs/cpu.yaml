@@ -19,6 +19,7 @@ dependencies:
   - torchaudio>=2.10
   - pip
   - pip:
+      - cuda-bindings>=12.9
       - lhotse>=1.33
       - lilcom>=1.8
       - snakemake>=9.27,<10

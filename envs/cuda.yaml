@@ -17,6 +17,7 @@ dependencies:
   - pyyaml>=6
   - pip
   - pip:
+      - cuda-bindings>=12.9
       - lhotse>=1.33
       - lilcom>=1.8
       - snakemake>=9.27,<10
