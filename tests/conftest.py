@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -18,12 +19,26 @@ def missing(what):
     pytest.skip(f"needs {what}")
 
 
+def program(name):
+    """The path of an optional program. `.ci/stand-ins` has to list it."""
+    return shutil.which(name) or missing(f"the program {name}")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def said(caplog, monkeypatch):
+    """`caplog`, with melmill's messages: a run keeps those from the root logger."""
+    logger = logging.getLogger("melmill")
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(logger, "propagate", False)
+    return caplog
 
 
 @pytest.fixture(scope="session")
@@ -44,9 +59,10 @@ def test_audio():
 @pytest.fixture(scope="session")
 def kaldi():
     """Maps the name of a Kaldi program to its path."""
-    search = os.pathsep.join([str(ROOT / ".kaldi" / "bin"), os.environ["PATH"]])
+    folder = os.environ.get("MELMILL_TEST_KALDI", str(ROOT / ".kaldi" / "bin"))
+    search = os.pathsep.join([folder, os.environ["PATH"]])
 
-    def find(program):
-        return shutil.which(program, path=search) or missing(f"Kaldi's {program} (make kaldi)")
+    def find(name):
+        return shutil.which(name, path=search) or missing(f"Kaldi's {name} (make kaldi)")
 
     return find

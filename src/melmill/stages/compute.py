@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
+from melmill.devices import NONE_VISIBLE
 from melmill.errors import MelmillError
 from melmill.frontend import Frontend
 from melmill.pipeline.extractor import Extractor
@@ -68,16 +69,12 @@ class Compute:
 
 
 def _device(job: Job) -> torch.device:
-    wanted = job.settings.device
     claim = job.claim_gpu()
-    if claim and (index := claim.result()) is not None and torch.cuda.is_available():
+    if claim and (index := claim.result()) is not None:
         torch.cuda.set_device(index)
         return torch.device("cuda", index)
-    if wanted == "cuda":
-        raise MelmillError(
-            f"device is 'cuda', but torch {torch.__version__} finds no GPU for this job. "
-            "Check the driver, CUDA_VISIBLE_DEVICES and the build of torch, or set device: auto."
-        )
-    if wanted == "auto" and job.gpu:
-        log.warning("torch %s finds no GPU for this job, so it uses the CPU.", torch.__version__)
+    if job.settings.device == "cuda":
+        raise MelmillError(f"device is 'cuda', but this job has no GPU. {NONE_VISIBLE}")
+    if claim:
+        log.warning("The CPU does this job. %s", NONE_VISIBLE)
     return torch.device("cpu")
