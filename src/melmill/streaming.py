@@ -17,6 +17,8 @@ from melmill.ragged import Excerpts, Ragged
 
 
 class _Stream(ABC):
+    """It changes no tensor in place, so a shallow copy is a stream of its own."""
+
     def __init__(self, frontend: Frontend) -> None:
         self.frontend = frontend
         self.received = 0

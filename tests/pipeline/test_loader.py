@@ -14,7 +14,7 @@ from melmill.errors import MelmillError
 from melmill.native import flac
 from melmill.pipeline import flac_file
 from melmill.pipeline.flac_file import FlacFile
-from tests.conftest import missing
+from tests.conftest import program
 from tests.harness import mill
 
 CUESHEET = 'FILE "a.wav" WAVE\n  TRACK 01 AUDIO\n    INDEX 01 00:00:00\n'
@@ -32,10 +32,7 @@ def tagged(tmp_path, noise):
     (tmp_path / "a.cue").write_text(CUESHEET)
     (tmp_path / "a.png").write_bytes(b"pixels")
     extras = "--tag=A=b", "--cuesheet=a.cue", "--picture=3|image/png|front|1x1x24|a.png"
-    try:
-        subprocess.run(["flac", "--silent", "-P4", *extras, "a.wav"], cwd=tmp_path, check=True)
-    except FileNotFoundError:
-        missing("the flac program")
+    subprocess.run([program("flac"), "--silent", "-P4", *extras, "a.wav"], cwd=tmp_path, check=True)
     return tmp_path / "a.flac"
 
 

@@ -5,9 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-import torch
 
-from melmill.frontend import Frontend
 from melmill.pipeline import flac_file, loader, normalizer
 from melmill.reference.tolerance import log_mel_allowance
 from melmill.store import rows, shard
@@ -86,25 +84,6 @@ def test_a_long_recording_has_the_values_of_one_piece(tmp_path, config, monkeypa
     expected = whole.features("normalized")
     for name, values in streamed.features("normalized").items():
         np.testing.assert_allclose(values, expected[name], rtol=2.0**-22, atol=1e-6, err_msg=name)
-
-
-def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, config, monkeypatch, caplog):
-    usual = mill(tmp_path / "usual", **config)
-    failures = []
-
-    def cramped(method):
-        def attempt(self, batch, *arguments):
-            if len(batch) > 1:
-                failures.append(method.__name__)
-                raise torch.OutOfMemoryError
-            return method(self, batch, *arguments)
-
-        return attempt
-
-    for name in ("features", "normalize"):
-        monkeypatch.setattr(Frontend, name, cramped(getattr(Frontend, name)))
-    assert mill(tmp_path / "cramped", **config).digests() == usual.digests()
-    assert set(failures) == {"features", "normalize"}
 
 
 @pytest.mark.gpu

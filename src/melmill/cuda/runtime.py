@@ -13,7 +13,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from melmill.cuda.compiler import Constants, KernelError, cached_cubin, translation_unit
+from melmill.cuda.compiler import (
+    Constants,
+    KernelError,
+    KernelUnavailable,
+    cached_cubin,
+    translation_unit,
+)
 
 Argument = torch.Tensor | None | int | float | np.generic
 """In C++: a pointer, a null pointer, `long long`, `float`, or the NumPy scalar's own type."""
@@ -117,14 +123,16 @@ def _table(
 def _load(kernel: Kernel, device: torch.device) -> Any:
     major, minor = torch.cuda.get_device_capability(device)
     cubin = cached_cubin(kernel.text(), 10 * major + minor)
+    try:
+        from cuda.bindings.driver import CUfunction_attribute
 
-    from cuda.bindings.driver import CUfunction_attribute
-
-    with _context(device):
-        module = _driver("cuModuleLoadData", cubin)
-        function = _driver("cuModuleGetFunction", module, kernel.name.encode())
-        limit = CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _driver("cuFuncSetAttribute", function, limit, kernel.shared_bytes)
+        with _context(device):
+            module = _driver("cuModuleLoadData", cubin)
+            function = _driver("cuModuleGetFunction", module, kernel.name.encode())
+            limit = CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _driver("cuFuncSetAttribute", function, limit, kernel.shared_bytes)
+    except (ImportError, KernelError) as error:
+        raise KernelUnavailable(f"The kernel {kernel.name} cannot be loaded: {error}") from error
     return function
 
 

@@ -1,5 +1,6 @@
 """Turns loaded audio into features, a batch at a time."""
 
+import logging
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator
@@ -12,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from melmill.cuda import flac
+from melmill.cuda.compiler import KernelUnavailable
 from melmill.dither import dither_key
 from melmill.errors import Rejected
 from melmill.frontend import Frontend
@@ -20,7 +22,7 @@ from melmill.parallel import chain_in_threads
 from melmill.pipeline import loader
 from melmill.pipeline.flac_file import Flac
 from melmill.pipeline.lane import Lanes
-from melmill.pipeline.loader import Clip, LongClip, Origin, Refusal
+from melmill.pipeline.loader import Clip, FlacDecoder, LongClip, Origin, Refusal
 from melmill.pipeline.long_audio import stream_to_disk
 from melmill.pipeline.meter import Meter
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
@@ -29,6 +31,8 @@ from melmill.settings import Settings
 from melmill.stopwatch import Stopwatch
 from melmill.store.listing import Entry
 from melmill.store.rows import Rows
+
+log = logging.getLogger(__name__)
 
 
 class Extracted(NamedTuple):
@@ -59,8 +63,9 @@ class Extractor:
         self._frontend, self._lanes, self._normalizer = frontend, lanes, normalizer
         self._scratch, self._clock = scratch, clock
         self._meter = Meter(frontend.launcher)
+        self._flac_decoder: FlacDecoder = "gpu" if frontend.launcher else "native"
         self.decoded: Counter[str] = Counter()
-        """Utterances by decoder: `gpu`, `cpu`, and `cpu_after_gpu` where the GPU had doubts."""
+        """Utterances by decoder: `gpu`, `cpu`, and `cpu_after_gpu` where the GPU gave up."""
         self._counting = threading.Lock()
 
     def run(self, entries: Iterable[Entry], threads: int) -> Generator[list[Outcome], None, None]:
@@ -90,7 +95,7 @@ class Extractor:
         self._lanes.enter()
         batch: list[Clip | Refusal] = []
         values = 0.0
-        loaded = loader.load(entries, self._options, "gpu" if self._lanes.on_gpu else "native")
+        loaded = loader.load(entries, self._options, self._flac_decoder)
         for item in self._clock.timed("read", loaded):
             size = max(item.decoded, self._values(item.length)) if isinstance(item, Clip) else 0
             if batch and (isinstance(item, LongClip) or values + size > self._lanes.batch_values):
@@ -125,8 +130,14 @@ class Extractor:
 
     def _compute(self, clips: list[Clip]) -> list[Extracted | Clip]:
         """A clip comes back as it is if the GPU could not vouch for its samples."""
-        with self._clock("upload"):
-            audio, vouched, which = self._upload(clips)
+        try:
+            with self._clock("upload"):
+                audio, vouched, which = self._upload(clips)
+        except KernelUnavailable as reason:
+            if self._flac_decoder == "gpu":
+                log.warning("The CPU decodes FLAC, more slowly. %s", reason)
+            self._flac_decoder = "native"
+            return list(clips)
         with self._clock("compute"):
             by_steps = defaultdict(list)
             for at, clip in enumerate(clips):
@@ -149,7 +160,7 @@ class Extractor:
         place = {key: at for at, key in enumerate(distinct)}
         frames, spans, channels = zip(*distinct.values(), strict=True)
         data = self._lanes.upload([np.frombuffer(content, np.uint8) for content in frames])
-        audio, good = flac.decode(data.data, data.starts, spans, channels)
+        audio, good = flac.decode(data.data, data.starts, spans, channels, self._frontend.launcher)
         chosen = [place[id(part)] for part in parts]
         return audio.select(chosen), self._lanes.download(good), chosen
 
@@ -182,15 +193,15 @@ class Extractor:
         ]
 
     def _stream(self, clip: LongClip) -> Outcome:
-        key = self._key(clip.entry)
+        key, frontend, lanes = self._key(clip.entry), self._frontend, self._lanes
         with self._clock("stream"):
             try:
                 raw, length, clamped, levels = stream_to_disk(
-                    clip, key, self._settings, self._frontend, self._meter, self._scratch
+                    clip, key, self._settings, frontend, lanes, self._meter, self._scratch
                 )
             except Rejected as why:
                 return Refusal(clip.entry, clip.origin, why.with_traceback(None))
-            moments = moments_of_long(raw, self._frontend, self._lanes)
+            moments = moments_of_long(raw, frontend, lanes)
         self._count("cpu", 1)
         normalized = self._normalizer.long(raw, clip.entry.row) if self._normalizer else None
         return Extracted(clip.entry, clip.origin, length, clamped, levels, moments, raw, normalized)

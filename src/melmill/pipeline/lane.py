@@ -1,6 +1,7 @@
 """Moves batches to the device and back. Each thread has a CUDA stream, so their work overlaps."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -48,7 +49,7 @@ class Lanes:
     def enter(self) -> None:
         """Give the calling thread its stream."""
         if self.on_gpu and not hasattr(self._local, "stream"):
-            self._local.stream = torch.cuda.Stream(self.device)
+            self._local.stream = self.patiently(torch.cuda.Stream, self.device)
             torch.cuda.set_stream(self._local.stream)
 
     def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> torch.Tensor:
@@ -106,14 +107,15 @@ class Lanes:
         for _ in range(_PATIENCE):
             try:
                 return compute(batch)
-            except torch.OutOfMemoryError:
-                pass  # leave the handler first: its traceback holds the tensors
-            torch.cuda.empty_cache()
+            except RuntimeError as error:
+                if not _is_out_of_memory(error):
+                    raise
+            torch.cuda.empty_cache()  # after the handler, whose traceback holds the tensors
             if len(batch) > 1:
                 self.batch_values = max(
                     min(self.batch_values, _CPU_BATCH_VALUES), self.batch_values // 2
                 )
-                log.warning("Out of GPU memory with %d utterances; halving the batch.", len(batch))
+                log.warning("Out of GPU memory; halving a batch of %d.", len(batch))
                 half = len(batch) // 2
                 return self.fitting(compute, batch[:half]) + self.fitting(compute, batch[half:])
             time.sleep(0.25)
@@ -121,3 +123,13 @@ class Lanes:
             "The GPU has too little free memory for one utterance. "
             "Stop what else uses it, lower --resources gpu, or set device: cpu."
         )
+
+    def patiently(self, compute: Callable[..., Result], *arguments: Any) -> Result:
+        """For work that cannot be halved, and so waits for the GPU's memory."""
+        return self.fitting(lambda _: [compute(*arguments)], [None])[0]
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """Only torch's own allocator has an error for it. CUDA, cuFFT and cuBLAS say it in words."""
+    said = re.search("out of memory|ALLOC_FAILED", str(error))
+    return isinstance(error, torch.OutOfMemoryError) or bool(said)

@@ -3,16 +3,19 @@
 import math
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from melmill import whisper
 from melmill.frontend import Frontend
 from melmill.levels import NOTHING, Levels, combine
+from melmill.pipeline.lane import Lanes
 from melmill.pipeline.loader import LongClip, checked_length
 from melmill.pipeline.meter import Meter
 from melmill.ragged import Ragged
@@ -20,9 +23,18 @@ from melmill.settings import Settings
 from melmill.store.rows import FileRows, Rows
 from melmill.streaming import FeatureStream, ResampleStream
 
+_BATCH_SAMPLES = 1 << 22
+_PIECES = 16  # to a batch, so that it can be halved
+
 
 def stream_to_disk(
-    clip: LongClip, key: int, settings: Settings, frontend: Frontend, meter: Meter, scratch: Path
+    clip: LongClip,
+    key: int,
+    settings: Settings,
+    frontend: Frontend,
+    lanes: Lanes,
+    meter: Meter,
+    scratch: Path,
 ) -> tuple[Rows, int, bool, Levels]:
     """The features, the length in samples, whether that was clamped, and the source's levels.
 
@@ -31,31 +43,53 @@ def stream_to_disk(
     options, timeline = settings.features, clip.timeline
     resamplers = [ResampleStream(frontend, *step) for step in timeline.steps]
     framer = FeatureStream(frontend, options, key, clip.entry.utterance.warp)
-    spool = _Spool(settings, scratch)
-
-    def feed(samples: torch.Tensor, through: list[ResampleStream]) -> None:
-        for resampler in through:
-            samples = resampler.push(samples)
-        spool.append(framer.push(samples))
-
-    decoded, levels = 0, NOTHING
-    for block in _in_pieces(clip.blocks):
-        samples = torch.from_numpy(block).to(frontend.device).contiguous()
-        measured = meter.measure(Ragged.packed(samples, [len(samples)]), decoded)
-        decoded += len(block)
-        feed(samples, resamplers)
-        levels = combine(levels, measured[0].cpu().numpy())
-    length, clamped = checked_length(timeline, decoded, options)
-    for at, size in enumerate(timeline.step_lengths(decoded, length)):
-        feed(resamplers[at].finish(size), resamplers[at + 1 :])
-    spool.append(framer.finish())
-    return spool, length, clamped, levels
+    chain, spool = _Chain(resamplers, framer, meter), _Spool(settings, scratch)
+    for pieces in _batches(clip.blocks):
+        spool.extend(lanes.fitting(chain.push, pieces))
+    length, clamped = checked_length(timeline, chain.decoded, options)
+    spool.extend(lanes.patiently(chain.finish, timeline.step_lengths(chain.decoded, length)))
+    return spool, length, clamped, chain.levels
 
 
-def _in_pieces(blocks: Iterator[NDArray[Any]], size: int = 1 << 22) -> Iterator[NDArray[Any]]:
+def _batches(blocks: Iterator[NDArray[Any]]) -> Iterator[list[NDArray[Any]]]:
     for block in blocks:
-        for first in range(0, len(block), size):
-            yield block[first : first + size]
+        for first in range(0, len(block), _BATCH_SAMPLES):
+            batch = block[first : first + _BATCH_SAMPLES]
+            yield np.array_split(batch, min(_PIECES, len(batch)))
+
+
+class _Chain:
+    """From samples to frames. A call works on copies of the streams, so a failed one can recur."""
+
+    def __init__(
+        self, resamplers: list[ResampleStream], framer: FeatureStream, meter: Meter
+    ) -> None:
+        self._resamplers, self._framer, self._meter = resamplers, framer, meter
+        self.decoded, self.levels = 0, NOTHING
+
+    def push(self, pieces: list[NDArray[Any]]) -> list[NDArray[np.float32]]:
+        resamplers, framer = list(map(copy, self._resamplers)), copy(self._framer)
+        samples = torch.from_numpy(np.concatenate(pieces)).to(framer.frontend.device)
+        measured = self._meter.measure(Ragged.packed(samples, [len(samples)]), self.decoded)
+        frames = framer.push(_through(resamplers, samples)).cpu().numpy()
+        self.levels = combine(self.levels, measured[0].cpu().numpy())
+        self.decoded += len(samples)
+        self._resamplers, self._framer = resamplers, framer
+        return [frames]
+
+    def finish(self, step_lengths: Iterable[int]) -> list[NDArray[np.float32]]:
+        resamplers, framer = list(map(copy, self._resamplers)), copy(self._framer)
+        tails = [
+            framer.push(_through(resamplers[at + 1 :], resamplers[at].finish(length)))
+            for at, length in enumerate(step_lengths)
+        ]
+        return [frames.cpu().numpy() for frames in (*tails, framer.finish())]
+
+
+def _through(resamplers: list[ResampleStream], samples: torch.Tensor) -> torch.Tensor:
+    for resampler in resamplers:
+        samples = resampler.push(samples)
+    return samples
 
 
 class _Spool:
@@ -67,9 +101,8 @@ class _Spool:
         weakref.finalize(self, self._file.close)
         self._frames, self._maximum = 0, -math.inf
 
-    def append(self, frames: torch.Tensor) -> None:
-        if len(frames):
-            values = frames.cpu().numpy()
+    def extend(self, matrices: list[NDArray[np.float32]]) -> None:
+        for values in filter(len, matrices):
             self._file.write(values.data)
             self._file.flush()
             self._frames += len(values)

@@ -21,10 +21,13 @@ Stats = NDArray[np.float64]
 
 
 def moments_of_long(rows: Rows, frontend: Frontend, lanes: Lanes) -> Stats:
+    def moments(chunk: NDArray[Any]) -> Stats:
+        batch = lanes.upload([chunk.astype(np.float32, copy=False)])
+        return frontend.moments(batch)[0].cpu().numpy()
+
     total = np.zeros((2, rows[:1].shape[1] + 1))
     for chunk in chunks(rows):
-        batch = lanes.upload([chunk.astype(np.float32, copy=False)])
-        total += frontend.moments(batch)[0].cpu().numpy()
+        total += lanes.patiently(moments, chunk)
     return total
 
 
@@ -92,10 +95,13 @@ class Normalizer:
         lead = min(first, settings.reach)
         self._lanes.enter()
         wider = raw[first - lead : stop + settings.reach].astype(np.float32, copy=False)
-        result = self._apply(self._lanes.upload([wider]), priors)
-        values = self._lanes.download(result.data.to(getattr(torch, settings.dtype)))
+        return self._lanes.patiently(self._round_trip, wider, priors)[lead : lead + stop - first]
+
+    def _round_trip(self, frames: NDArray[Any], priors: Stats | None) -> NDArray[Any]:
+        result = self._apply(self._lanes.upload([frames]), priors)
+        values = self._lanes.download(result.data.to(getattr(torch, self._settings.dtype)))
         self._lanes.wait()
-        return values[lead : lead + stop - first]
+        return values
 
     def _priors(self, rows: Sequence[int]) -> Stats | None:
         return None if self._speaker_stats is None else self._speaker_stats[list(rows)]
