@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import os
-import shutil
 import struct
 import subprocess
 import threading
@@ -15,7 +14,7 @@ import torch
 
 from melmill.cuda.compiler import KernelError, cache_folder
 from melmill.cuda.runtime import Launcher, encode
-from tests.conftest import missing
+from tests.conftest import program
 
 HERE = Path(__file__).parent
 FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fcf-protection=none"]
@@ -90,12 +89,13 @@ def _library(kernel):
 
 @cache
 def _build(kernel, sanitized):
-    compiler = shutil.which("g++") or missing("g++")
+    compiler = program("g++")
+    version = subprocess.check_output([compiler, "--version"])
     text = f'#include "cuda.h"\n{kernel.text()}\n#include "scheduler.h"\n'
     text += '#include "standalone.h"\n' if sanitized else ""
     flags = [*FLAGS, *(SANITIZED if sanitized else LIBRARY), f"-DKERNEL={kernel.name}"]
     headers = [header.read_text() for header in sorted(HERE.glob("*.h"))]
-    digest = hashlib.sha256(repr((text, flags, headers)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((version, text, flags, headers)).encode()).hexdigest()
     built = cache_folder().with_name("emulator") / f"{kernel.name}-{digest[:16]}"
     if not built.exists():
         built.parent.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,6 @@
 
 import io
 import random
-import shutil
 import subprocess
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import torch
 from melmill.audio.flac_stream import FlacSpan, parse_header, whole
 from melmill.cuda import flac
 from melmill.native import flac as native
-from tests.conftest import missing
+from tests.conftest import program
 
 NATIVE = "the CPU's decoder, in place of a launcher"
 
@@ -58,8 +57,7 @@ def _full_scale(samples):
 
 
 def run_flac(data, *arguments):
-    program = shutil.which("flac") or missing("the flac program")
-    command = [program, "--totally-silent", "--stdout", *arguments, "-"]
+    command = [program("flac"), "--totally-silent", "--stdout", *arguments, "-"]
     return subprocess.run(command, input=data, capture_output=True, check=True).stdout
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from melmill.cuda.runtime import Gpu
-from tests.conftest import ROOT
+from tests.conftest import ROOT, program
 from tests.emulator import Emulator
 from tests.fuzz.flac_encoder import random_stream
 from tests.fuzz.flac_fuzzer import FullySanitized, check_batch, make_batch
@@ -29,6 +29,7 @@ def test_damaged_files_under_the_sanitizers():
 
 
 def test_damaged_files_in_the_cpus_decoder_with_its_bounds_checked():
+    program("flac")  # which the fuzzer runs
     command = [sys.executable, "-m", "tests.fuzz.flac_fuzzer", "--native", "--batches", "8"]
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
     said = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)

@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 
 from melmill import bundled
 from melmill.cli import snakemake_flags
-from tests.conftest import missing
+from tests.conftest import program
 from tests.harness import ROOT, Output, mill
 
 CONDA_NAMES = {"pysoundfile": "soundfile", "python-xxhash": "xxhash", "pytorch-cpu": "torch"}
@@ -45,8 +45,8 @@ class Environment:
         call(self.python, "-m", "pip", "install", "--ignore-installed", *offline, *what, cwd=folder)
 
     def snakefile(self):
-        program = "from melmill.bundled import SNAKEFILE; print(SNAKEFILE)"
-        return Path(call(self.python, "-c", program, cwd=self.root).strip())
+        code = "from melmill.bundled import SNAKEFILE; print(SNAKEFILE)"
+        return Path(call(self.python, "-c", code, cwd=self.root).strip())
 
 
 def contents(folder):
@@ -108,7 +108,7 @@ def test_init_and_run_do_the_main_job(installed, project, tmp_path):
 
 
 def test_a_git_url_installs_the_same_as_the_wheel(installed, source, project, tmp_path):
-    git = shutil.which("git") or missing("git")
+    git = program("git")
     repository = shutil.copytree(source, tmp_path / "my repository", symlinks=True)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
