@@ -1,7 +1,7 @@
 import pytest
 
 from melmill.errors import ConfigError
-from melmill.options import CmvnOptions, DeltaOptions, FeatureOptions
+from melmill.options import CmvnOptions, FeatureOptions
 
 preset = FeatureOptions.from_preset
 
@@ -29,8 +29,6 @@ def test_sizes_are_truncated_as_in_kaldi(rate, sizes):
         (preset, {"num_mel_bins": 40.5}, "cannot be 40.5"),
         (CmvnOptions, {"center": True}, "no meaning in CMVN mode 'online'"),
         (CmvnOptions, {"norm_means": False, "norm_vars": True}, "needs norm_means"),
-        (CmvnOptions, {"cmn_window": 0}, "at least 1"),
-        (DeltaOptions, {"window": 0}, "at least 1"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(make, settings, complaint):

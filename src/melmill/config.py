@@ -18,6 +18,7 @@ from melmill.settings import Settings, Source
 
 _LOCATION_KEYS = ("path", "recordings", "supervisions")
 _WHISPER_KEYS = {"preset", "type", "sample_rate", "num_mel_bins"}
+MAX_DELTA_REACH = 200
 
 
 def load_settings(config: Mapping[str, Any]) -> Settings:
@@ -110,7 +111,12 @@ def _source(split: str, source: Json, channel: int) -> Source:
 def _check_combinations(settings: Settings) -> None:
     filters.check(settings.features)
     settings.cmvn.check_dim(settings.features.dim)
-    mode = settings.cmvn.mode
+    mode, reach = settings.cmvn.mode, settings.deltas.order * settings.deltas.window
+    require(
+        reach <= MAX_DELTA_REACH,
+        f"deltas.order times deltas.window is {reach} frames, and the limit is "
+        f"{MAX_DELTA_REACH}. Lower either; Kaldi's recipes use 2 and 2.",
+    )
     require(
         not set("{}") & set(settings.output),
         f"The output '{settings.output}' has braces, which Snakemake reads as wildcards. "

@@ -14,10 +14,22 @@ Floats = NDArray[np.float64]
 
 ZERO_CROSSINGS = 6
 ROLLOFF = 0.99
+MAX_FRAME_SAMPLES = 1 << 16
+MIN_LIFTER = 0.001
 
 
 def check(options: FeatureOptions, warp: float | None = None) -> None:
-    """Raises ConfigError unless the mel filters can be built."""
+    """Raises ConfigError unless the tables can be built."""
+    for name, samples in (("frame_length", options.window), ("frame_shift", options.hop)):
+        require(
+            samples <= MAX_FRAME_SAMPLES,
+            f"At {options.sample_rate} Hz, {name} {getattr(options, name):g} gives {samples:,} "
+            f"samples, and the limit is {MAX_FRAME_SAMPLES:,}. Lower it: it is in milliseconds.",
+        )
+    require(
+        not 0 < options.cepstral_lifter < MIN_LIFTER,
+        f"cepstral_lifter is {options.cepstral_lifter}. Choose 0, or at least {MIN_LIFTER}.",
+    )
     mel_bank(options, warp)
 
 

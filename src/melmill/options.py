@@ -1,4 +1,7 @@
-"""Feature, CMVN and delta options, under Kaldi's names and in Kaldi's units."""
+"""Feature, CMVN and delta options, under Kaldi's names and in Kaldi's units.
+
+The schema has each number's range. Here is what options demand of one another.
+"""
 
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -217,12 +220,6 @@ class FeatureOptions:
             self.window_type in WINDOWS,
             f"window_type is '{self.window_type}'; choose from: {', '.join(WINDOWS)}.",
         )
-        require(
-            0 <= self.preemphasis_coefficient <= 1, "preemphasis_coefficient must be from 0 to 1."
-        )
-        require(self.sample_scale > 0, "sample_scale must be positive.")
-        for name in ("dither", "energy_floor", "seed", "cepstral_lifter"):
-            require(getattr(self, name) >= 0, f"{name} must not be negative.")
 
     def _check_filters(self) -> None:
         low, high = self.band
@@ -231,8 +228,6 @@ class FeatureOptions:
             f"low_freq and high_freq give {low:g} to {high:g} Hz. "
             f"Choose a band within 0 to {self.sample_rate / 2:g} Hz.",
         )
-        require(self.num_mel_bins >= 3, "num_mel_bins must be at least 3.")
-        require(self.vtln_warp > 0, "vtln_warp must be positive.")
         require(
             self.type != "mfcc" or 1 <= self.num_ceps <= self.num_mel_bins,
             f"num_ceps is {self.num_ceps}; it must be from 1 to num_mel_bins "
@@ -269,10 +264,6 @@ class CmvnOptions:
             self.norm_means or not self.norm_vars,
             "norm_vars needs norm_means: the variance is taken around the mean.",
         )
-        for name in ("cmn_window", "min_cmn_window"):
-            require(getattr(self, name) >= 1, f"{name} must be at least 1.")
-        for name in ("speaker_frames", "global_frames"):
-            require(getattr(self, name) >= 0, f"{name} must not be negative.")
 
     @property
     def variance_floor(self) -> float:
@@ -300,7 +291,3 @@ class DeltaOptions:
 
     order: int = 0
     window: int = 2
-
-    def __post_init__(self) -> None:
-        require(self.order >= 0, "The order of deltas must not be negative.")
-        require(self.window >= 1, "The window of deltas must be at least 1.")

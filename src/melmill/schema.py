@@ -25,12 +25,25 @@ def load_schema() -> Json:
 
 def checked(config: Json) -> Json:
     """`config` with its values in the types that the schema asks for."""
-    schema = load_schema()
-    config = _typed(config, schema)
-    errors = jsonschema.Draft202012Validator(schema).iter_errors(config)
-    if error := min(errors, key=lambda error: len(error.path), default=None):
+    config = _typed(config, load_schema())
+    if error := _first_error(config):
         raise _explained(error)
     return config
+
+
+def check_limits(section: str, options: Json) -> None:
+    """Holds options that come from no config to the limits of a config's `section`."""
+    if error := _first_error(_typed({section: options}, load_schema())):
+        raise ConfigError(f"{error.absolute_path[1]}: {_complaint(error)}")
+
+
+def schema_of(*keys: str, within: Json | None = None) -> Json:
+    """Empty for an unknown key."""
+    schema = _resolved(load_schema() if within is None else within)
+    for key in keys:
+        others = schema.get("additionalProperties") or {}
+        schema = _resolved(schema.get("properties", {}).get(key, others))
+    return schema
 
 
 def as_boolean(value: Any) -> Any:
@@ -38,15 +51,21 @@ def as_boolean(value: Any) -> Any:
     return _BOOLEANS.get(str(value).lower(), value)
 
 
+def _resolved(schema: Json) -> Json:
+    return load_schema()["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+
+
+def _first_error(config: Json) -> jsonschema.ValidationError | None:
+    errors = jsonschema.Draft202012Validator(load_schema()).iter_errors(config)
+    return min(errors, key=lambda error: len(error.path), default=None)
+
+
 def _typed(value: Any, schema: Json) -> Any:
     """Snakemake's --config passes nested values as text, and `name=2024` as a number."""
-    if "$ref" in schema:
-        schema = load_schema()["$defs"][schema["$ref"].rpartition("/")[2]]
+    schema = _resolved(schema)
     types = schema.get("type", [])
     if isinstance(value, dict):
-        others = schema.get("additionalProperties") or {}
-        known = schema.get("properties", {})
-        return {str(key): _typed(item, known.get(key, others)) for key, item in value.items()}
+        return {str(k): _typed(item, schema_of(k, within=schema)) for k, item in value.items()}
     if isinstance(value, list | tuple):
         return [_typed(item, schema.get("items", {})) for item in value]
     if isinstance(value, str):
@@ -80,5 +99,16 @@ def _explained(error: jsonschema.ValidationError) -> ConfigError:
         known = list(error.schema["properties"])
         key = next(key for key in error.instance if key not in known)
         return unknown_key(key, known, f"'{where}'" if where else "the config")
-    cure = error.schema.get("description", "")
-    return ConfigError(f"Config key '{where}': {error.message}. {cure}".strip())
+    return ConfigError(f"Config key '{where}': {_complaint(error)}")
+
+
+def _complaint(error: jsonschema.ValidationError) -> str:
+    cause, schema = error.message, error.schema
+    if error.validator in ("minimum", "exclusiveMinimum", "maximum"):
+        least = f"from {schema['minimum']:,.7g} to" if "minimum" in schema else "above 0, up to"
+        cause += f". Choose a value {least} {schema['maximum']:,.7g}"
+    if error.validator == "maxItems":
+        cause = f"it has {len(error.instance)} items. Keep at most {error.validator_value}"
+    if error.validator_value == "string" and not isinstance(error.instance, list | dict):
+        cause += ". Put it in quotes"
+    return f"{cause}. {schema.get('description', '')}".strip()

@@ -8,14 +8,14 @@ properties:
     type: [object, "null"]
     propertyNames: {$ref: "#/$defs/name"}
     additionalProperties: {$ref: "#/$defs/source"}
-  channel: {$ref: "#/$defs/count"}
+  channel: {$ref: "#/$defs/channel"}
   allow_commands: {type: boolean}
   name: {$ref: "#/$defs/name"}
   output: {$ref: "#/$defs/path"}
   accept_vanished: {type: boolean}
   device: {enum: [auto, cuda, cpu]}
-  shard_hours: {$ref: "#/$defs/positive"}
-  batch_minutes: {$ref: "#/$defs/positive_or_null"}
+  shard_hours: {type: number, minimum: 1.0e-12, maximum: 1.0e+12}
+  batch_minutes: {type: [number, "null"], exclusiveMinimum: 0, maximum: 1000000}
   max_rejected:
     description: It is a share, so 5% is 0.05.
     type: number
@@ -29,31 +29,31 @@ properties:
       type: {enum: [fbank, mfcc, whisper]}
       conf: {$ref: "#/$defs/path"}
       sample_rate: {type: integer, minimum: 1000, maximum: 768000, description: It is in Hz.}
-      sample_scale: {$ref: "#/$defs/positive"}
-      frame_length: {$ref: "#/$defs/positive"}
-      frame_shift: {$ref: "#/$defs/positive"}
+      sample_scale: {type: number, minimum: 1.0e-10, maximum: 1.0e+10}
+      frame_length: {$ref: "#/$defs/milliseconds"}
+      frame_shift: {$ref: "#/$defs/milliseconds"}
       snip_edges: {type: boolean}
-      dither: {type: number, minimum: 0}
-      seed: {$ref: "#/$defs/count"}
+      dither: {type: number, minimum: 0, maximum: 1.0e+10}
+      seed: {$ref: "#/$defs/seed"}
       remove_dc_offset: {type: boolean}
       preemphasis_coefficient: {type: number, minimum: 0, maximum: 1}
       window_type: {enum: [povey, hanning, hamming, sine, blackman, rectangular]}
-      blackman_coeff: {type: number}
+      blackman_coeff: {type: number, minimum: -10, maximum: 10}
       round_to_power_of_two: {type: boolean}
-      num_mel_bins: {type: integer, minimum: 3}
-      low_freq: {type: number, minimum: 0}
-      high_freq: {type: number}
-      vtln_warp: {$ref: "#/$defs/positive"}
-      vtln_low: {type: number}
-      vtln_high: {type: number}
+      num_mel_bins: {type: integer, minimum: 3, maximum: 2048}
+      low_freq: {type: number, minimum: 0, maximum: 384000}
+      high_freq: {$ref: "#/$defs/hertz"}
+      vtln_warp: {type: number, minimum: 0.01, maximum: 100}
+      vtln_low: {$ref: "#/$defs/hertz"}
+      vtln_high: {$ref: "#/$defs/hertz"}
       use_energy: {type: boolean}
       raw_energy: {type: boolean}
-      energy_floor: {type: number, minimum: 0}
+      energy_floor: {type: number, minimum: 0, maximum: 1.0e+30}
       htk_compat: {type: boolean}
       use_power: {type: boolean}
       use_log_fbank: {type: boolean}
-      num_ceps: {type: integer, minimum: 1}
-      cepstral_lifter: {type: number, minimum: 0}
+      num_ceps: {type: integer, minimum: 1, maximum: 2048}
+      cepstral_lifter: {type: number, minimum: 0, maximum: 1000000}
   cmvn:
     type: [object, "null"]
     additionalProperties: false
@@ -63,20 +63,20 @@ properties:
       stats_from: {$ref: "#/$defs/splits"}
       stats: {type: [string, "null"], minLength: 1}
       use_speakers: {type: boolean}
-      cmn_window: {type: integer, minimum: 1}
+      cmn_window: {$ref: "#/$defs/positive_count"}
       speaker_frames: {$ref: "#/$defs/count"}
       global_frames: {$ref: "#/$defs/count"}
-      min_cmn_window: {type: integer, minimum: 1}
+      min_cmn_window: {$ref: "#/$defs/positive_count"}
       center: {type: boolean}
       norm_means: {type: boolean}
       norm_vars: {type: boolean}
-      skip_dims: {type: array, items: {$ref: "#/$defs/count"}}
+      skip_dims: {type: array, items: {type: integer, minimum: 0, maximum: 2048}}
   deltas:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      order: {$ref: "#/$defs/count"}
-      window: {type: integer, minimum: 1}
+      order: {type: integer, minimum: 0, maximum: 16}
+      window: {type: integer, minimum: 1, maximum: 200}
   storage:
     type: [object, "null"]
     additionalProperties: false
@@ -87,21 +87,26 @@ properties:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      samples: {type: integer, minimum: 1}
+      samples: {$ref: "#/$defs/positive_count"}
   shuffled:
     type: [object, "null"]
     propertyNames: {$ref: "#/$defs/name"}
     additionalProperties: {$ref: "#/$defs/splits"}
-  shuffle_seed: {$ref: "#/$defs/count"}
+  shuffle_seed: {$ref: "#/$defs/seed"}
   export:
     type: array
     uniqueItems: true
     items: {enum: [kaldi, lilcom]}
 
 $defs:
-  count: {type: integer, minimum: 0}
-  positive: {type: number, exclusiveMinimum: 0}
-  positive_or_null: {type: [number, "null"], exclusiveMinimum: 0}
+  # Where a huge number is harmless and may stand for "no bound", the limit is 1e12.
+  count: {type: integer, minimum: 0, maximum: 1.0e+12}
+  positive_count: {type: integer, minimum: 1, maximum: 1.0e+12}
+  seconds: {type: [number, "null"], exclusiveMinimum: 0, maximum: 1.0e+12}
+  milliseconds: {type: number, exclusiveMinimum: 0, maximum: 65536, description: It is in milliseconds.}
+  hertz: {type: number, minimum: -384000, maximum: 384000, description: It is in Hz.}
+  channel: {type: integer, minimum: 0, maximum: 255}
+  seed: {type: integer, minimum: 0, maximum: 1.0e+40}
   path: {type: string, minLength: 1}
   name:
     description: It becomes part of file names, so keep to letters, digits, spaces and . _ + -
@@ -120,13 +125,14 @@ $defs:
       path: {$ref: "#/$defs/path"}
       recordings: {$ref: "#/$defs/path"}
       supervisions: {$ref: "#/$defs/path"}
-      channel: {$ref: "#/$defs/count"}
+      channel: {$ref: "#/$defs/channel"}
       per_supervision: {type: boolean}
-      window: {$ref: "#/$defs/positive_or_null"}
-      min_duration: {type: [number, "null"], minimum: 0}
-      max_duration: {$ref: "#/$defs/positive_or_null"}
+      window: {$ref: "#/$defs/seconds"}
+      min_duration: {type: [number, "null"], minimum: 0, maximum: 1.0e+12}
+      max_duration: {$ref: "#/$defs/seconds"}
       speeds:
         type: array
         minItems: 1
+        maxItems: 100
         uniqueItems: true
         items: {type: number, minimum: 0.25, maximum: 4}

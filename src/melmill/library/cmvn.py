@@ -56,7 +56,7 @@ class OnlineCmvn:
         dtype: torch.dtype = torch.float32,
         **options: Unpack[CmvnKeywords],
     ) -> None:
-        check_keywords(options, CmvnKeywords, "OnlineCmvn")
+        check_keywords(options, CmvnKeywords, "OnlineCmvn", "cmvn")
         require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
         if isinstance(global_stats, str | os.PathLike):
             global_stats = _read(Path(global_stats))

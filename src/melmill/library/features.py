@@ -41,7 +41,7 @@ class Extractor:
     _keywords: ClassVar[type]
 
     def __init__(self, preset: str, dtype: torch.dtype, options: Mapping[str, Any]) -> None:
-        check_keywords(options, self._keywords, type(self).__name__)
+        check_keywords(options, self._keywords, type(self).__name__, "features")
         require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
         self._options = FeatureOptions.from_preset(preset, self._type, **options)
         self._dtype = dtype

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
+import numpy as np
+
 from melmill.options import require, unknown_key
+from melmill.schema import check_limits
 
 
 class _Kaldi(TypedDict, total=False):
@@ -65,13 +68,15 @@ _WANTED: dict[Any, str] = {
 }
 
 
-def check_keywords(given: Mapping[str, Any], keywords: type, owner: str) -> None:
+def check_keywords(given: Mapping[str, Any], keywords: type, owner: str, section: str) -> None:
     """What the schema does for a config: otherwise `snip_edges="false"` would count as true."""
     types = keywords.__annotations__
     for name, value in given.items():
         if name not in types:
             raise unknown_key(name, list(types), f"the options of {owner}")
         check_type(name, value, types[name])
+    plain = {name: np.asarray(value).tolist() for name, value in given.items()}  # no NumPy scalars
+    check_limits(section, plain)
 
 
 def check_type(name: str, value: Any, kind: Any) -> None:
@@ -82,7 +87,7 @@ def _fits(value: Any, kind: Any) -> bool:
     if kind in (bool, str) or isinstance(value, bool | str):
         return type(value) is kind
     if kind is float:
-        return isinstance(value, Real) and math.isfinite(value)
+        return isinstance(value, Integral) or (isinstance(value, Real) and math.isfinite(value))
     if kind is int:
         return isinstance(value, Integral)
     return isinstance(value, Sequence) and all(_fits(item, int) for item in value)

@@ -19,7 +19,12 @@ from melmill.library.batch import (
 from melmill.library.keywords import check_type
 from melmill.library.output import PathLike, finished_plan
 from melmill.library.stream import Stream
+from melmill.options import require
 from melmill.streaming import ResampleStream
+
+MAX_TERM = 4_000_000
+"""Of the rates' ratio in lowest terms. The filter has about twelve times as many weights."""
+MAX_FACTOR = 2000
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,13 @@ class Resample:
     def __post_init__(self) -> None:
         check_type("source_rate", self.source_rate, int)
         check_type("target_rate", self.target_rate, int)
-        Sinc.between(self.source_rate, self.target_rate)
+        sinc = Sinc.between(self.source_rate, self.target_rate)
+        low, high = sorted((sinc.inputs, sinc.outputs))
+        require(
+            high <= min(MAX_TERM, MAX_FACTOR * low),
+            f"Cannot resample from {self.source_rate} Hz to {self.target_rate} Hz. Choose rates "
+            f"of at most {MAX_TERM:,} Hz, within a factor of {MAX_FACTOR:,} of each other.",
+        )
 
     @classmethod
     def from_output(cls, output: PathLike, source_rate: int) -> Self:
