@@ -6,8 +6,10 @@ import struct
 import soundfile
 
 from melmill.audio.headers import stream_info
-from melmill.audio.limits import MAX_HOURS
+from melmill.audio.limits import MAX_SECONDS, is_doubtful
+from melmill.audio.recording import probe
 from melmill.audio.wav import is_wav
+from melmill.errors import Rejected
 
 _HEAD_BYTES = 512
 _TYPICAL_BYTES_PER_SECOND = 12_000
@@ -15,24 +17,27 @@ _FLAC_RATIO = 0.55
 
 
 def estimate_seconds(path: str) -> float:
-    """Never raises and never decodes. A file that cannot be opened counts as 0."""
+    """Never raises and decodes only to test a doubtful header. Bad audio may count as 0."""
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
-            seconds = _estimate(fd)
+            size = os.fstat(fd).st_size
+            seconds = _estimate(fd, size)
         finally:
             os.close(fd)
-    except (OSError, ValueError):
+        if is_doubtful(seconds, size) or seconds > MAX_SECONDS:
+            info = probe(path)
+            return info.samples / info.rate
+    except (OSError, ValueError, Rejected):
         return 0.0
-    return min(seconds, MAX_HOURS * 3600.0)
+    return seconds
 
 
-def _estimate(fd: int) -> float:
+def _estimate(fd: int, size: int) -> float:
     head = os.pread(fd, _HEAD_BYTES, 0)
     flac = stream_info(head)
     if flac and flac.rate and flac.samples:
         return flac.samples / flac.rate
-    size = os.fstat(fd).st_size
     if flac and flac.rate:
         return size / (flac.rate * flac.channels * flac.bits / 8 * _FLAC_RATIO)
     if is_wav(head) and 0 < (layout := head.find(b"fmt ")) <= len(head) - 20:
@@ -42,8 +47,8 @@ def _estimate(fd: int) -> float:
     if size and head[4:8] != b"ftyp":
         try:
             with soundfile.SoundFile(os.dup(fd)) as file:
-                if (seconds := file.frames / file.samplerate) <= MAX_HOURS * 3600:
+                if (seconds := file.frames / file.samplerate) <= MAX_SECONDS:
                     return seconds
         except soundfile.LibsndfileError:
             pass
-    return size / _TYPICAL_BYTES_PER_SECOND
+    return min(size / _TYPICAL_BYTES_PER_SECOND, MAX_SECONDS)

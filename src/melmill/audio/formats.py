@@ -34,10 +34,10 @@ def _open_common(source: Source) -> Decoder:
             return PcmDecoder(source, header)
     elif source.head.startswith(b"NIST_1A"):
         check_sphere(source)
-    elif source.head.startswith(b"OggS"):
-        check_ogg(source)
     elif (start := after_id3(source)) > source.size:
         raise truncated(source.name, "it ends within its ID3 tag")
+    elif source.read(start, 4) == b"OggS":
+        check_ogg(source, start)
     elif source.read(start, 1) == b"\xff":
         return SndfileDecoder(source, count_mp3_samples(source, start))
     decoder = SndfileDecoder(source)

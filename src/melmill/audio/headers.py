@@ -1,6 +1,7 @@
 """What the headers of FLAC, SPHERE and Ogg files reveal and libsndfile does not tell."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from melmill.audio.decoder import Unsupported, truncated
@@ -9,6 +10,7 @@ from melmill.errors import Rejected
 
 _OGG_HEADER = 27
 _OGG_MAX_PAGE = _OGG_HEADER + 255 + 255 * 255
+_OGG_END_OF_STREAM = 4
 _SPHERE_FIELD = re.compile(rb"^(\w+) -\w+ +(\S+)", re.MULTILINE)
 
 
@@ -68,14 +70,28 @@ def check_sphere(source: Source) -> None:
         raise truncated(source.name, f"{present} of {declared} bytes of samples")
 
 
-def check_ogg(source: Source) -> None:
-    tail = source.read(max(0, source.size - 2 * _OGG_MAX_PAGE), 2 * _OGG_MAX_PAGE)
-    start = tail.rfind(b"OggS\0")
-    page = tail[start:]
-    if start < 0:
-        raise Unsupported("it does not end with an Ogg page")
-    body = _OGG_HEADER + sum(page[_OGG_HEADER - 1 : _OGG_HEADER])
-    if len(page) < body + sum(page[_OGG_HEADER:body]):
-        raise truncated(source.name, "its last Ogg page is incomplete")
-    if page[14:18] != source.head[14:18]:
-        raise Unsupported("it holds several Ogg streams")
+def check_ogg(source: Source, start: int) -> None:
+    """Ogg states no length, but it marks the last page of each stream."""
+    tail = max(start, source.size - 2 * _OGG_MAX_PAGE)
+    found = source.read(tail, 2 * _OGG_MAX_PAGE).rfind(b"OggS\0")
+    last = dict(_ogg_pages(source, tail + found)) if found >= 0 else {}
+    is_single = source.read(start + 14, 4) in last
+    streams = last if is_single else dict(_ogg_pages(source, start)) | last
+    if not all(streams.values()):
+        raise Rejected(
+            "truncated",
+            f"{source.name} is cut short (no Ogg page ends its stream); copy or download it again, "
+            "or, if it was recorded so, close it with `ffmpeg -i IN -c copy OUT`",
+        )
+    if not is_single:
+        raise Unsupported("it holds several Ogg streams, or other data after them")
+
+
+def _ogg_pages(source: Source, offset: int) -> Iterator[tuple[bytes, bool]]:
+    """From `offset` on, each page's stream, and whether it ends that."""
+    while (page := source.read(offset, _OGG_HEADER + 255)).startswith(b"OggS\0"):
+        body = _OGG_HEADER + sum(page[_OGG_HEADER - 1 : _OGG_HEADER])
+        offset += body + sum(page[_OGG_HEADER:body])
+        if offset > source.size:
+            raise truncated(source.name, "its last Ogg page is incomplete")
+        yield page[14:18], bool(page[5] & _OGG_END_OF_STREAM)

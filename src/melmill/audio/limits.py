@@ -10,9 +10,11 @@ MIN_RATE = 1_000
 MAX_RATE = 768_000
 MAX_CHANNELS = 256
 MAX_HOURS = 200
+MAX_SECONDS = MAX_HOURS * 3600.0
 MAX_AMPLITUDE = 100.0
 """In multiples of full scale. Only floating-point audio can exceed 1."""
 MAX_PIPE_BYTES = 64 << 30
+_LEAST_BYTES_PER_SECOND = 500  # no codec gets speech into less
 
 
 def check_layout(name: str, rate: int, channels: int) -> None:
@@ -29,8 +31,17 @@ def check_layout(name: str, rate: int, channels: int) -> None:
 
 
 def check_length(name: str, rate: int, samples: int) -> None:
-    if samples > MAX_HOURS * 3600 * rate:
-        raise Rejected("beyond_limits", f"{name} is longer than {MAX_HOURS} hours; split it")
+    if samples > MAX_SECONDS * rate:
+        raise Rejected(
+            "beyond_limits",
+            f"{name} claims to be longer than {MAX_HOURS} hours; if it is, split it, "
+            "and if its header is wrong, encode it again",
+        )
+
+
+def is_doubtful(seconds: float, size: int) -> bool:
+    """Whether hours are claimed of so few bytes that they are silence, or the header is wrong."""
+    return seconds > max(3600, size / _LEAST_BYTES_PER_SECOND)
 
 
 def check_amplitude(name: str, samples: np.ndarray) -> None:

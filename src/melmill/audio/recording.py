@@ -10,7 +10,7 @@ import numpy as np
 from melmill.audio.decoder import AudioInfo
 from melmill.audio.flac_stream import FlacStream
 from melmill.audio.formats import open_decoder
-from melmill.audio.limits import check_amplitude, check_layout, check_length
+from melmill.audio.limits import check_amplitude, check_layout, check_length, is_doubtful
 from melmill.audio.source import Source
 from melmill.errors import Rejected
 
@@ -33,6 +33,7 @@ class Recording:
             self._source.close()
             raise
         self.rate, self.channels = self._decoder.rate, self._decoder.channels
+        self.size = self._source.size
         self._samples = self._decoder.samples
         self._position = 0
         self._kept: deque[tuple[int, np.ndarray]] = deque()
@@ -183,7 +184,10 @@ def open_audio(audio: str, piped: bool = False) -> Recording:
 def probe(audio: str, piped: bool = False) -> AudioInfo:
     with Recording(audio, piped) as recording:
         recording.read(0, 0, 1)  # a partial read makes the decoder check that the end is there
-        return recording.info()
+        info = recording.info()
+        if is_doubtful(info.samples / info.rate, recording.size):
+            recording.read(0, info.samples - 1, info.samples)
+        return info
 
 
 def flac_info(path: str, stream: FlacStream) -> AudioInfo:

@@ -5,10 +5,11 @@ from collections.abc import Container, Sequence
 from operator import itemgetter
 from typing import Any
 
+from melmill.corpus.claims import check_claim
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Malformed
 from melmill.corpus.supervisions import supervision
-from melmill.corpus.values import channel_index, label, number, span_length
+from melmill.corpus.values import channel_index, label, number, seconds, span_length
 from melmill.records import Utterance
 
 ALIASES = {
@@ -127,7 +128,7 @@ class Columns:
             custom = {key: _loadable(key, values[index]) for key, index in self._custom}
         else:
             custom = {key: value for key, index in self._custom if (value := values[index])}
-        return Utterance(
+        utterance = Utterance(
             name,
             self._paths.absolute(path),
             False,
@@ -141,6 +142,7 @@ class Columns:
             custom=custom or None,
             crop=self._nemo and declared is not None,
         )
+        return check_claim(utterance)
 
     def _span(
         self, start: Any, end: Any, length: Any
@@ -166,4 +168,5 @@ class Columns:
     def _seconds(self, value: Any, role: str) -> float | None:
         if type(value) is str and value.lower() in _NO_VALUE:
             return None
-        return number(value, f"the {role}", self._decimal_comma) / self._units[role]
+        name = f"the {role}"
+        return seconds(number(value, name, self._decimal_comma) / self._units[role], name)

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from melmill.corpus.claims import check_claim
 from melmill.corpus.kaldi_table import KaldiTable, read_pairs
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Listing, Malformed, Reading
 from melmill.corpus.supervisions import supervision
-from melmill.corpus.values import channel_index, number, positive, span_length
+from melmill.corpus.values import channel_index, number, positive, seconds, span_length
 from melmill.errors import CorpusError
 from melmill.records import Utterance
 
@@ -65,10 +66,10 @@ class _DataDirectory:
         if len(fields) not in (3, 4):
             raise Malformed("it must read: utterance recording start end, and perhaps a channel")
         recording = fields[0]
-        start = number(fields[1], "the start")
+        start = seconds(fields[1], "the start")
         duration = None
         if not _TO_THE_END.fullmatch(fields[2]):
-            duration = span_length(start, number(fields[2], "the end"))
+            duration = span_length(start, seconds(fields[2], "the end"))
         channel = channel_index(fields[3]) if len(fields) == 4 else None
         if (entry := recordings.get(recording)) is None:
             raise Malformed(f"the recording {recording} is not in {recordings.path}; add it there")
@@ -108,7 +109,7 @@ class _DataDirectory:
         declared = None
         if self._durations:
             declared = _parse(self._durations, recording, number, keep=bool(self._segments))
-        return Utterance(
+        utterance = Utterance(
             name,
             audio,
             piped,
@@ -121,6 +122,12 @@ class _DataDirectory:
             recording_id=None if recording == name else recording,
             supervisions=[supervision(text, speaker, language, gender)],
         )
+        try:
+            return check_claim(utterance)
+        except Malformed as error:
+            if self._durations and duration is None:
+                raise CorpusError(f"{self._durations.place(recording)}: {error}") from None
+            raise
 
     def _speaker(self, name: str) -> str | None:
         if self._utt2spk:

@@ -1,15 +1,18 @@
 """Lhotse's manifests, read as plain data: building its objects would take most of the time."""
 
 import marshal
+import math
 import os
 import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
+from melmill.audio.limits import MAX_RATE, MAX_SECONDS, MIN_RATE
+from melmill.corpus.claims import check_claim, check_span
 from melmill.corpus.entries import Entries
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Listing, Malformed, Reading
-from melmill.corpus.values import label, number, positive
+from melmill.corpus.values import label, number, positive, seconds
 from melmill.errors import CorpusError
 from melmill.records import Json, Transform, Utterance
 
@@ -18,6 +21,7 @@ _TRANSFORMS = {
     "Volume": ("volume", "factor"),
     "Resample": ("resample", "target_sampling_rate"),
 }
+_RANGES = {"speed": (0.1, 10), "volume": (0, 1_000_000), "resample": (MIN_RATE, MAX_RATE)}
 _SUPERVISION_FIELDS = frozenset(
     {"id", "start", "duration", "text", "language", "speaker", "gender", "custom", "alignment"}
 )
@@ -115,8 +119,8 @@ class _Converter:
             _id(cut),
             recording,
             channels if type(channels) is list else [channels],
-            number(cut["start"], "start"),
-            number(cut["duration"], "duration"),
+            seconds(cut["start"], "start"),
+            seconds(cut["duration"], "duration"),
             supervisions,
             cut.get("custom") or None,
         )
@@ -169,6 +173,7 @@ class _Converter:
                     custom=custom,
                 )
             )
+            _check_claims(utterances[-1])
         return utterances
 
     def _source(self, recording: Json, candidates: list[int]) -> tuple[str, bool, int | None]:
@@ -197,13 +202,20 @@ def _id(entry: Json) -> str:
     return name
 
 
+def _check_claims(utterance: Utterance) -> None:
+    check_claim(utterance)
+    for fields in utterance.supervisions:
+        name = f"the end of the supervision {fields['id']!r}"
+        check_span(utterance, utterance.start + fields["start"], fields.get("duration", 0), name)
+
+
 def _check_supervision(fields: Json) -> None:
     _id(fields)
     fields.pop("recording_id", None)
     start = fields["start"]
-    if type(start) not in (int, float) or not -1e9 < start < 1e9:
-        fields["start"] = number(start, "a supervision's start")
-    fields["duration"] = number(fields["duration"], "a supervision's duration")
+    if type(start) not in (int, float) or not abs(start) <= MAX_SECONDS:
+        fields["start"] = seconds(start, "a supervision's start")
+    fields["duration"] = seconds(fields["duration"], "a supervision's duration")
     if (speaker := fields.get("speaker")) is not None and type(speaker) is not str:
         fields["speaker"] = label(speaker, "speaker")
     if len(unknown := fields.keys() - _SUPERVISION_FIELDS) > ("channel" in fields):
@@ -248,4 +260,12 @@ def _transforms(listed: list[Json]) -> list[Transform]:
         kind, argument = _TRANSFORMS[name]
         value = (number if kind == "volume" else positive)(transform["kwargs"][argument], argument)
         transforms.append((kind, int(value) if kind == "resample" else value))
+        if kind != "resample":  # factors compound
+            value = math.prod(factor for other, factor in transforms if other == kind)
+        least, most = _RANGES[kind]
+        if not least <= value <= most:
+            raise Malformed(
+                f"the {argument} of {name} comes to {value:g}, outside {least:,} to {most:,}; "
+                "correct it"
+            )
     return transforms

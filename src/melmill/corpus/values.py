@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from melmill.audio.limits import MAX_CHANNELS, MAX_HOURS, MAX_SECONDS
 from melmill.corpus.reading import Malformed
 
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
@@ -22,6 +23,15 @@ def number(value: Any, name: str, decimal_comma: bool = False) -> float:
     return parsed
 
 
+def seconds(value: Any, name: str) -> float:
+    if (parsed := number(value, name)) > MAX_SECONDS:
+        raise Malformed(
+            f"{name} is {parsed:.10g} s, beyond the limit of {MAX_HOURS} hours; correct it, "
+            "and give times in seconds, not in samples or milliseconds"
+        )
+    return parsed
+
+
 def positive(value: Any, name: str) -> float:
     if not (parsed := number(value, name, decimal_comma=True)):
         raise Malformed(f"{name} is 0; it must be greater")
@@ -29,8 +39,11 @@ def positive(value: Any, name: str) -> float:
 
 
 def channel_index(value: Any) -> int:
-    if not str(value).removesuffix(".0").isdecimal():
-        raise Malformed(f"the channel is {value!r}; it must be a whole number, counted from 0")
+    if not str(value).removesuffix(".0").isdecimal() or float(str(value)) >= MAX_CHANNELS:
+        raise Malformed(
+            f"the channel is {value!r}; it must be a whole number, counted from 0 "
+            f"and below {MAX_CHANNELS}"
+        )
     return int(float(value))
 
 

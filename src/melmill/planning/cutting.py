@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from melmill.audio import audio_files, estimate_seconds, probe
 from melmill.corpus import one_per_supervision
-from melmill.errors import Rejected
+from melmill.errors import CorpusError, Rejected
 from melmill.records import Json, Utterance, with_speed
 from melmill.settings import Source
 from melmill.timeline import transformed_seconds
@@ -16,6 +16,7 @@ _CROP_SLACK = 0.5
 """Seconds. A declared duration this near to the real one has been rounded, not chosen."""
 _LEAST_OVERLAP = 0.01
 """Of a window and a supervision, as a share of the shorter. With less, Lhotse drops it."""
+MAX_WINDOWS = 1_000_000
 
 
 def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float, str | None]]:
@@ -87,7 +88,13 @@ def _filter(seconds: float, source: Source) -> str | None:
 
 def _windows(whole: Utterance, seconds: float, window: float) -> Iterator[Utterance]:
     """As Lhotse's cut_into_windows: the last one is shorter, and supervisions may overhang."""
-    for number in range(math.ceil(round(seconds / window, 8))):
+    count = max(1, math.ceil(round(seconds / window, 8)))
+    if count > MAX_WINDOWS:
+        raise CorpusError(
+            f"'{whole.id}' lasts {seconds:g} s, which gives {count:,} windows of {window:g} s. "
+            f"The limit is {MAX_WINDOWS:,}. Lengthen `window`, or correct the utterance's times."
+        )
+    for number in range(count):
         offset = number * window
         duration = round(min(window, seconds - offset), 8)
         overlapping = (_within(s, whole, seconds, offset, duration) for s in whole.supervisions)
