@@ -1,7 +1,8 @@
-"""Corpora as people have them, read as one stream of utterances. No audio is opened here."""
+"""Corpora as people have them, read as one stream of utterances."""
 
 from melmill.corpus.detect import read_corpus
 from melmill.corpus.option_file import read_option_file
 from melmill.corpus.supervisions import one_per_supervision
+from melmill.corpus.yaml_text import repeated_key
 
-__all__ = ["one_per_supervision", "read_corpus", "read_option_file"]
+__all__ = ["one_per_supervision", "read_corpus", "read_option_file", "repeated_key"]

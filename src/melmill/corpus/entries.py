@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from melmill.corpus.text import numbered_lines, read_lines
+from melmill.corpus.yaml_text import ManifestLoader
 from melmill.errors import CorpusError
 from melmill.records import Json
 
@@ -69,7 +70,7 @@ def _load_json(path: str) -> Any:
 
 def _load_yaml(path: str) -> Any:
     try:
-        loaded = yaml.load("".join(read_lines(path)), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        loaded = yaml.load("".join(read_lines(path)), ManifestLoader)
         # Through JSON, so that dates become text and no two entries share an object.
         return json.loads(json.dumps(loaded, default=str))
     except (yaml.YAMLError, TypeError, ValueError) as error:

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import lhotse
 import numpy as np
 import torch
+import yaml
 from lhotse.features.base import FeatureExtractor, register_extractor
 from numpy.typing import NDArray
 
+from melmill.corpus import repeated_key
+from melmill.errors import ConfigError
 from melmill.layout import RAW
 from melmill.library.batch import Device, Lengths
 from melmill.library.features import EXTRACTORS, Extractor, Fbank
+from melmill.library.output import PathLike
 from melmill.options import require
 from melmill.records import Json
 from melmill.store.cuts import feature_type
@@ -64,6 +69,14 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
         )
         # Manifests get a type that stock Lhotse knows, so they can be mixed without melmill.
         self.name = feature_type(self._options, RAW)
+
+    @classmethod
+    def from_yaml(cls, path: PathLike) -> FeatureExtractor:
+        root = yaml.compose(Path(path).read_bytes())
+        if isinstance(root, yaml.MappingNode) and (key := repeated_key(root)):
+            line = key.start_mark.line + 1
+            raise ConfigError(f"{path} line {line} repeats the key '{key.value}'. Remove one.")
+        return super().from_yaml(path)
 
     @property
     def device(self) -> str:
