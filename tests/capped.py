@@ -1,5 +1,6 @@
 """A child process with little memory and time, so that a missing limit fails and does not hang."""
 
+import os
 import subprocess
 import sys
 
@@ -17,5 +18,8 @@ resource.setrlimit(resource.RLIMIT_DATA, ({_MEMORY}, {_MEMORY}))
 runpy.run_path({function.__code__.co_filename!r})[{function.__name__!r}](*sys.argv[1:])
 """
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=_SECONDS)
+    env = os.environ | {"OMP_NUM_THREADS": "1"}  # or the memory needed would go by the cores
+    done = subprocess.run(
+        command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=_SECONDS
+    )
     assert done.returncode == 0, done.stderr

@@ -102,9 +102,9 @@ def test_a_key_repeated_within_an_argument(load):
 
 
 def test_a_module_answers_for_its_own_section_alone(load):
-    others = "name: 010\nepochs: 1\nepochs: 2\n"
+    others = "name: 010\nepochs: 1\nepochs: 2\nscript: |\n  \ta\n  b\n"
     assert load(others + "melmill: {name: a}", "name=0_1", section="melmill").name == "a"
-    with pytest.raises(WorkflowError, match="line 4: YAML reads 010 as 8"):
+    with pytest.raises(WorkflowError, match="line 7: YAML reads 010 as 8"):
         load(others + "melmill: {name: 010}", section="melmill")
     with pytest.raises(WorkflowError, match="line 2: the key 'melmill' is repeated"):
         load("melmill: {output: a}\nmelmill: {name: b}", section="melmill")

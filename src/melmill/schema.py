@@ -110,5 +110,5 @@ def _complaint(error: jsonschema.ValidationError) -> str:
     if error.validator == "maxItems":
         cause = f"it has {len(error.instance)} items. Keep at most {error.validator_value}"
     if error.validator_value == "string" and not isinstance(error.instance, list | dict):
-        cause += ". Put it in quotes"
+        cause += ". Give it as text, in quotes"
     return f"{cause}. {schema.get('description', '')}".strip()

@@ -27,8 +27,8 @@ _OCTAL = re.compile(r"0+[1-7][0-7]+")
 
 def as_typed(config: Mapping[str, Any], workflow: Any) -> Json:
     for file in filter(Path.is_file, map(Path, workflow.configfiles)):
-        # Snakemake also takes JSON, which is YAML but for its tabs.
-        root = yaml.compose(file.read_text("utf-8").expandtabs())
+        text = file.read_text("utf-8")  # which may be JSON, and that is YAML but for its tabs
+        root = yaml.compose(text.expandtabs() if text.lstrip().startswith("{") else text)
         for node, fault in _in_file(root, config):
             raise WorkflowError(f"{file} line {node.start_mark.line + 1}: {fault}")
 
