@@ -12,7 +12,7 @@ import pytest
 
 from melmill.layout import Layout
 from melmill.locks import claim
-from tests.conftest import missing
+from tests.conftest import missing, program
 from tests.harness import Output, mill, snakemake, snakemake_command
 
 
@@ -103,7 +103,7 @@ def test_an_interrupted_run_clears_up_after_a_writer_that_is_slow_to_die(tmp_pat
 def small_disk(tmp_path):
     folder = tmp_path / "results"
     folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+    mount = [program("mount"), "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
     if subprocess.run(mount, capture_output=True).returncode:
         missing("the right to mount a small file system")
     yield folder
