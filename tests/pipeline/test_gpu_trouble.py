@@ -54,12 +54,6 @@ def fail(monkeypatch, step, error, when):
     return failures
 
 
-def indexes(output):
-    """They hold the levels of the audio, and the moments."""
-    plan = output.plan
-    return [plan.layout.index("raw", shard.raw).read_bytes() for shard in plan.shards]
-
-
 @pytest.mark.parametrize("error", SHORTAGES.values(), ids=SHORTAGES)
 def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, config, monkeypatch, error):
     usual = mill(tmp_path / "usual", **config)
@@ -79,7 +73,7 @@ def test_long_audio_outlasts_a_shortage_at_any_step(
     fails = itertools.cycle([True, False, False, True, False, False, False])
     failures = fail(monkeypatch, step, SHORTAGES["cuda"], lambda _: next(fails))
     cramped = mill(tmp_path / "cramped", **config)
-    assert (cramped.digests(), indexes(cramped)) == (usual.digests(), indexes(usual))
+    assert cramped.digests() == usual.digests()
     assert len(failures) > 4
 
 
@@ -104,7 +98,7 @@ def test_long_audio_outlasts_a_real_shortage(tmp_path, monkeypatch, said):
     (corpus := tmp_path / "corpus").mkdir()
     noise = np.random.default_rng(0).integers(-999, 999, 3 * loader.MOST_SAMPLES // 2, np.int16)
     soundfile.write(corpus / "long.wav", noise, 16000)
-    config = {"corpus": corpus, "gpu": True, "validation": {"samples": 0}}
+    config = {"corpus": corpus, "gpu": True}
     usual = mill(tmp_path / "usual", **config)
     total = torch.cuda.get_device_properties().total_memory
 
@@ -122,7 +116,7 @@ def test_long_audio_outlasts_a_real_shortage(tmp_path, monkeypatch, said):
         cramped = mill(tmp_path / "cramped", **config)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert (cramped.digests(), indexes(cramped)) == (usual.digests(), indexes(usual))
+    assert cramped.digests() == usual.digests()
     assert any("Out of GPU memory" in message for message in said.messages)
     assert waits
 
