@@ -16,8 +16,6 @@ rule all:
 
 rule plan:
     """Only deal the corpus into shards, which every other target does first."""
-    input:
-        RUN.nothing_but_the_plan,
 
 
 onsuccess:

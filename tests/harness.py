@@ -7,14 +7,16 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import h5py
 import yaml
 
-from melmill.driver.run import Run
+from melmill.config import load_settings
+from melmill.driver import preflight
+from melmill.driver.gpus import local_gpu_jobs
 from melmill.layout import Layout
 from melmill.plan import Plan
+from melmill.planning.planner import Planner
 from melmill.stages.runner import run_job
 
 ROOT = Path(__file__).parents[1]
@@ -63,31 +65,21 @@ class Output:
         return found
 
 
-def mill(output, threads=1, gpu=False, **config):
-    """The real planner and stages, in this process. `ran` lists the rule of each job it took."""
-    limits = {"_cores": SimpleNamespace(value=1), "gpu": SimpleNamespace(value=int(gpu))}
-    workflow = SimpleNamespace(
-        is_main_process=True,
-        dryrun=False,
-        output_settings=SimpleNamespace(dryrun=True),  # or workers would start
-        local_exec=True,
-        executor_plugin="in this process",
-        global_resources=limits,
-        register_resource=lambda *_: None,
-    )
-    run = Run(_plain({"output": output} | config), workflow)
-    ran = []
-    try:
-        run.everything(None)
+def mill(output, threads=1, gpu=False, jobs=None, **config):
+    """The real planner and stages, in this process. `ran` lists the rule of each job it took.
+
+    It stops after `jobs` of them, as if killed.
+    """
+    planner = Planner(load_settings(_plain({"output": output} | config)), workers=1)
+    plan, ran = planner.plan, []
+    with preflight.holding(plan):
+        planner.commit(on_gpus=bool(local_gpu_jobs(plan.settings.device, int(gpu))))
         order = ["extract", "stats", "speaker_stats", "normalize", "validate"]
-        jobs = sorted(run.plan.jobs(), key=lambda job: [*order, job[0]].index(job[0]))
-        for rule, name in jobs:
-            if not run.plan.is_done(rule, name):
-                run.layout.receipt(rule, name).unlink(missing_ok=True)
-                run_job(run.layout, rule, name, threads, gpu)
+        for rule, name in sorted(plan.jobs(), key=lambda job: [*order, job[0]].index(job[0])):
+            if not plan.is_done(rule, name) and len(ran) != jobs:
+                plan.layout.receipt(rule, name).unlink(missing_ok=True)
+                run_job(plan.layout, rule, name, threads, gpu)
                 ran.append(rule)
-    finally:
-        run.end()
     return Output(output, ran)
 
 

@@ -2,42 +2,43 @@
 
 from pathlib import Path
 
-from melmill.layout import ARCHIVE_RULES, NORMALIZED, RAW
+from melmill.layout import ARCHIVE_RULES, DIGEST_PATTERN, NORMALIZED, RAW, SHARD_PATTERN
 from melmill.plan import Plan
+from melmill.store.listing import SUFFIXES
 
 
 def superseded(plan: Plan) -> list[Path]:
-    """Only files of the kinds that melmill writes, in the folders that it keeps for them."""
+    """Only files named as melmill names them, in the folders that it keeps for them."""
     layout = plan.layout
     needed = {path for job in plan.jobs() for path in plan.files(*job)}
     needed |= {layout.listing(plan.inventory.watched, "paths")}
     for shard in plan.shards:
-        group = shard.group
-        needed |= {layout.listing(group.listing, kind) for kind in ("jsonl", "paths", "ids.npy")}
-        needed |= {layout.fingerprints(group.audio), layout.unreached(group.audio)}
-        needed |= {layout.speaker_stats(shard.normalized or "")}
+        needed |= {layout.listing(shard.group.listing, suffix) for suffix in SUFFIXES}
+        needed |= {layout.speaker_stats(shard.normalized or ""), layout.fingerprints(shard.raw)}
+        if not layout.fingerprints(shard.raw).exists():
+            needed.add(layout.fingerprints(shard.group.audio))
 
-    digest = "[0-9a-f]" * 16
+    named = f"*{DIGEST_PATTERN}*"
     patterns = [
         *(
-            file(copy, f"*-{digest}")
+            file(copy, SHARD_PATTERN)
             for copy in (RAW, NORMALIZED)
             for file in (layout.shard, layout.index)
         ),
         *(
-            file(export, f"*-{digest}")
+            file(export, SHARD_PATTERN)
             for export in ARCHIVE_RULES
             for file in (layout.archive, layout.archive_keys)
         ),
-        layout.shard(NORMALIZED, "*").with_suffix(".*.ready"),
-        layout.listing("*", "*"),
-        layout.fingerprints("*"),
-        layout.speaker_stats("*"),
-        layout.stats("*"),
-        layout.receipt("*", "*").with_suffix(".*"),
+        layout.shard(NORMALIZED, SHARD_PATTERN).with_suffix(".*.ready"),
+        layout.listing(named, "*"),
+        layout.speaker_stats(named),
+        layout.stats(named),
+        layout.earlier_plan("[0-9]" * 6),
+        layout.receipt("*", named).with_suffix(".*"),
     ]
-    found = (
-        p for pattern in patterns for p in layout.root.glob(str(pattern.relative_to(layout.root)))
-    )
+    # Frozen statistics can be named after shards that are gone, whose names have to stay taken.
+    patterns += [] if plan.frozen_stats else [layout.fingerprints(named)]
+    found = (path for pattern in patterns for path in layout.matching(pattern))
     # Receipts first: should this be cut short, none may vouch for a file that is gone.
     return sorted(set(found) - needed, key=lambda path: (path.suffix != ".json", path))

@@ -4,6 +4,7 @@ import argparse
 import os
 import shlex
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from melmill import bundled
@@ -85,13 +86,12 @@ def _verify(options: argparse.Namespace) -> int:
     from melmill.plan import Plan
     from melmill.verify import problems
 
-    plan = Plan.load(Layout(options.output))
-    if writable := os.access(plan.layout.state, os.W_OK):
-        claim(plan.layout.lock("run"), options.output)
-    count = 0
-    for problem in problems(plan, threads=min(8, os.cpu_count() or 1)):
-        count += 1
-        print(problem, flush=True)
+    plan, count = Plan.load(Layout(options.output)), 0
+    writable = os.access(plan.layout.state, os.W_OK)
+    with claim(plan.layout.lock("run"), options.output) if writable else nullcontext():
+        for problem in problems(plan, threads=min(8, os.cpu_count() or 1)):
+            count += 1
+            print(problem, flush=True)
     if count:
         cure = "Run" if writable else "Verify again with the right to write there, and run"
         raise MelmillError(f"Problems found: {count}. {cure} the workflow again to mend them.")
@@ -103,20 +103,24 @@ def _clean(options: argparse.Namespace) -> int:
     from melmill.clean import superseded
     from melmill.plan import Plan
 
-    layout = Layout(options.output)
+    layout, asks = Layout(options.output), sys.stdin.isatty() and not options.yes
     Plan.load(layout)  # refuses a folder that is no output, before a lock is made in it
-    claim(layout.lock("run"), options.output)
-    files = superseded(Plan.load(layout))
-    if not files:
-        print("Nothing is superseded.")
-        return 0
-    print(*files, sep="\n")
-    summary = f"{len(files)} files, {sum(file.stat().st_size for file in files) / 1e9:.3f} GB"
-    print(f"{'Would delete' if options.dry_run else 'To delete'}: {summary}.", flush=True)
-    asks = sys.stdin.isatty() and not options.yes
-    if options.dry_run or (asks and input("Go ahead? [y/N] ").lower() not in ("y", "yes")):
-        return 0
-    for file in files:
-        file.unlink()
+    with claim(layout.lock("run"), options.output):
+        files = superseded(plan := Plan.load(layout))
+        if not files:
+            print("Nothing is superseded.")
+            return 0
+        print(*files, sep="\n")
+        summary = f"{len(files)} files, {sum(file.stat().st_size for file in files) / 1e9:.3f} GB"
+        print(f"{'Would delete' if options.dry_run else 'To delete'}: {summary}.", flush=True)
+        if not plan.is_finished:
+            cause = "The last run failed or is unfinished, so these may be the only good shards."
+            if not (asks or options.dry_run):
+                raise MelmillError(f"{cause} Finish a run, or clean at a terminal without --yes.")
+            print(cause, file=sys.stderr)
+        if options.dry_run or (asks and input("Go ahead? [y/N] ").lower() not in ("y", "yes")):
+            return 0
+        for file in files:
+            file.unlink()
     print(f"Deleted {summary}.")
     return 0

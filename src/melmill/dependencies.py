@@ -33,7 +33,8 @@ def inputs(plan: Plan, rule: str, name: str) -> list[Path]:
         case "validate":
             copies = (RAW, NORMALIZED)[: 1 + settings.normalizes]
             shard = plan.shard(name)
-            return [path for c in copies for path in plan.files(SHARD_RULES[c], shard.name(c))]
+            files = [path for c in copies for path in plan.files(SHARD_RULES[c], shard.name(c))]
+            return files + [layout.speakers_ready] * settings.needs_speaker_stats
         case "publish_raw":
             return joins + receipts(RAW, plan.shards)
         case "publish_normalized":

@@ -6,7 +6,8 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,7 +16,7 @@ import xxhash
 
 from melmill.locks import try_lock
 
-_UNFINISHED = ".melmill-tmp"
+_MARK, _UNFINISHED = ".melmill-tmp", ".melmill-part"
 _CHUNK_BYTES = 1 << 22
 _BUFFERS_PER_CALL = 1024
 
@@ -24,16 +25,21 @@ _BUFFERS_PER_CALL = 1024
 def atomic(path: Path) -> Iterator[BinaryIO]:
     """A new file under a temporary name, synced and renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(8)}{_UNFINISHED}")
+    # A lock shows that the writer is alive. It is on a file apart, since on SMB it would keep
+    # out every other descriptor, such as HDF5's.
+    mark = path.with_name(f".{secrets.token_hex(8)}{_MARK}")
+    temporary = mark.with_suffix(_UNFINISHED)
     try:
-        with temporary.open("x+b") as file:
-            try_lock(file.fileno())  # tells remove_unfinished that the writer is alive
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        with mark.open("xb") as held:
+            try_lock(held.fileno())
+            with temporary.open("x+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
             temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+        mark.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -69,16 +75,15 @@ def read_range(descriptor: int, begin: int, end: int) -> Iterator[bytes]:
 
 
 def remove_unfinished(folder: Path, deadline: float = 0.0) -> None:
-    """Delete the temporary files of writers that are dead by `deadline`, a monotonic time."""
-    for path in folder.rglob(f".*{_UNFINISHED}"):
-        try:
-            with path.open("r+b") as file:
-                while not (dead := try_lock(file.fileno())) and time.monotonic() < deadline:
-                    time.sleep(0.02)
-                if dead:
-                    path.unlink()
-        except FileNotFoundError:
-            continue  # its writer has just finished
+    """Delete the temporary files of writers that are known to be dead by a monotonic `deadline`."""
+    for mark in folder.rglob(f".*{_MARK}"):
+        with suppress(FileNotFoundError), mark.open("r+b") as file:  # its writer may finish
+            is_dead = partial(try_lock, file.fileno(), if_unsupported=False)
+            while not (dead := is_dead()) and time.monotonic() < deadline:
+                time.sleep(0.02)
+            if dead:
+                mark.with_suffix(_UNFINISHED).unlink(missing_ok=True)
+                mark.unlink()
 
 
 def checksum(path: Path | str) -> int:

@@ -4,45 +4,52 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import xxhash
 
 from melmill.files import checksum
 
-MODULUS = 1 << 64
-"""Signatures and fingerprints of several files add up, modulo this."""
+UNSETTLED = 1
+"""Stands for files that changed while they were read. It matches none."""
 
-SEEN = np.dtype([("signature", "<u8"), ("fingerprint", "<u8"), ("begin", "<i8"), ("end", "<i8")])
-"""What extraction found of an utterance's files. An `end` means that it read only those bytes."""
-
+_MODULUS = 1 << 64
 _HEADER_BYTES = 64
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
+_ORDER_FACTOR = 0xD1342543DE82EF95
 
 
-def signature(paths: Iterable[str] | Iterable[bytes]) -> int:
+def combined(values: Iterable[int]) -> int:
+    """One number for several, which changes if two trade places. That of one value is itself."""
+    total = 0
+    for value in values:
+        total = (total * _ORDER_FACTOR + value) % _MODULUS
+    return total
+
+
+def signature(paths: Iterable[str | bytes]) -> int:
     """Changes with any write, copy or change of permissions. No program can set ctime back."""
-    inodes = sizes = modified = changed = 0
-    for path in paths:
-        try:
-            status = os.stat(path)  # noqa: PTH116 - several times faster, for millions of files
-        except (OSError, ValueError):
-            continue
-        inodes += status.st_ino  # clips of one length, written within a tick, differ in no more
-        sizes += status.st_size
-        modified += status.st_mtime_ns
-        changed += status.st_ctime_ns
-    return (((inodes * _GOLDEN_RATIO + sizes) * _GOLDEN_RATIO + modified) * 3 + changed) % MODULUS
+    return combined(map(_signature, paths))
+
+
+def _signature(path: str | bytes) -> int:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - several times faster, for millions of files
+    except (OSError, ValueError):
+        return 0
+    # Clips of one length, written within a tick of the clock, differ only in their inodes.
+    identity = (status.st_ino * _GOLDEN_RATIO + status.st_size) * _GOLDEN_RATIO
+    return (identity + status.st_mtime_ns) * 3 + status.st_ctime_ns
 
 
 def fingerprint(paths: Iterable[str]) -> int:
-    """Changes with the content alone. A file that cannot be opened adds nothing."""
-    total = 0
-    for path in paths:
-        try:
-            total += checksum(path)
-        except (OSError, ValueError):
-            continue
-    return total % MODULUS
+    """Changes with the content alone. It is 0 if no file can be opened."""
+    return combined(map(_checksum, paths))
+
+
+def _checksum(path: str) -> int:
+    try:
+        return checksum(path)
+    except (OSError, ValueError):
+        return 0
 
 
 def fingerprint_of(content: bytes | memoryview) -> int:
@@ -52,15 +59,19 @@ def fingerprint_of(content: bytes | memoryview) -> int:
 
 def fingerprint_of_part(descriptor: int, part: bytes | memoryview) -> int:
     """For a segment of a long FLAC file: its frames, and the header that gives them meaning."""
-    return (fingerprint_of(os.pread(descriptor, _HEADER_BYTES, 0)) + fingerprint_of(part)) % MODULUS
+    header = os.pread(descriptor, _HEADER_BYTES, 0)
+    return (fingerprint_of(header) + fingerprint_of(part)) % _MODULUS
 
 
-def fingerprint_again(paths: list[str], begin: int, end: int) -> int:
-    """Over the same bytes as before."""
+def has_fingerprint(paths: list[str], expected: int, begin: int, end: int) -> bool:
+    """With an `end`, it is of those bytes of the one file."""
     if not end:
-        return fingerprint(paths)
+        checksums = list(map(_checksum, paths))
+        # A stored fingerprint of a command's several files may be their plain sum.
+        return expected in (combined(checksums), sum(checksums) % _MODULUS)
     try:
         with Path(paths[0]).open("rb", buffering=0) as file:
-            return fingerprint_of_part(file.fileno(), os.pread(file.fileno(), end - begin, begin))
+            part = os.pread(file.fileno(), end - begin, begin)
+            return fingerprint_of_part(file.fileno(), part) == expected
     except OSError:
-        return 0
+        return False

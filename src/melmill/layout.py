@@ -1,5 +1,6 @@
 """Where everything lies in an output folder. Any name may be a Snakemake wildcard."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,9 @@ ARCHIVE_RULES = {export: f"export_{suffix}" for export, suffix in _ARCHIVE_SUFFI
 
 REPORT_FILES = ("report.json", "rejected.tsv", "utterances.tsv.gz", "index.html")
 
+DIGEST_PATTERN = "[0-9a-f]" * 16
+SHARD_PATTERN = f"*-{DIGEST_PATTERN}"
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -21,6 +25,10 @@ class Layout:
     def resolved(self) -> "Layout":
         """With absolute paths, for files that name others."""
         return Layout(self.root.resolve())
+
+    def matching(self, pattern: Path) -> Iterator[Path]:
+        """The files that fit one of the paths below, given a glob for a name."""
+        return self.root.glob(str(pattern.relative_to(self.root)))
 
     def manifest(self, copy: str, name: str, split: str, export: str | None = None) -> Path:
         folder = self.export(export) if export else self.root
@@ -66,15 +74,14 @@ class Layout:
     def plan(self) -> Path:
         return self.state / "plan.json"
 
+    def earlier_plan(self, number: str) -> Path:
+        return self.state / "plans" / f"{number}.json"
+
     def listing(self, name: str, suffix: str = "jsonl") -> Path:
         return self.state / "listings" / f"{name}.{suffix}"
 
-    def fingerprints(self, audio: str) -> Path:
-        return self.state / "fingerprints" / f"{audio}.npy"
-
-    def unreached(self, audio: str) -> Path:
-        """The rows, if any, whose audio extraction could not get at."""
-        return self.state / "fingerprints" / f"{audio}.unreached.npy"
+    def fingerprints(self, shard: str) -> Path:
+        return self.state / "fingerprints" / f"{shard}.npy"
 
     def stats(self, name: str) -> Path:
         return self.state / "stats" / f"{name}.stats"

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from melmill.errors import MelmillError
 
@@ -18,7 +19,7 @@ def open_lock(path: Path) -> int:
     return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
 
 
-def try_lock(descriptor: int, wait: bool = False) -> bool:
+def try_lock(descriptor: int, wait: bool = False, if_unsupported: bool = True) -> bool:
     """False if someone else holds the lock."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -27,6 +28,7 @@ def try_lock(descriptor: int, wait: bool = False) -> bool:
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
+        return if_unsupported
     return True
 
 
@@ -40,12 +42,12 @@ def waiting_for(path: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def claim(path: Path, output: Path) -> int:
-    """Hold an output until the returned descriptor is closed or this process ends."""
+def claim(path: Path, output: Path) -> BinaryIO:
+    """Hold an output until the returned file is closed or this process ends."""
     descriptor = open_lock(path)
     if not try_lock(descriptor):
         os.close(descriptor)
         raise MelmillError(
             f"Another run is working on {output}. Wait for it, stop it, or choose another output."
         )
-    return descriptor
+    return os.fdopen(descriptor, "rb")

@@ -4,6 +4,8 @@ A name is a digest of all that its file depends on. So a file that exists is up 
 has happened to modification times or to Snakemake's own records.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,13 +27,15 @@ class Group:
     """The utterances of one shard, before any option is applied to them."""
 
     split: str
+    stem: str
+    """What its shards' names begin with: the split's name when they were first made."""
     utterances: int
     seconds: float
     """An estimate, from manifests and headers."""
     spans: str
     """A digest of the ids, and of which part of its recording each stands for."""
     audio: str
-    """`spans`, revised each time that the content of a recording is found to have changed."""
+    """`spans`, or a digest of it if that name has stood for other content of the recordings."""
     listing: str
     """The file that lists the utterances, with their paths and text."""
     speakers: str
@@ -140,21 +144,30 @@ class Plan:
     def is_done(self, rule: str, name: str) -> bool:
         return all(path.exists() for path in self.files(rule, name))
 
+    @property
+    def is_finished(self) -> bool:
+        return all(self.is_done(*job) for job in self.jobs())
+
     @cached_property
     def _by_name(self) -> dict[str | None, Shard]:
         return {n: s for s in self.shards for n in (s.raw, s.normalized, s.validation)}
 
-    def save(self) -> None:
+    def archive(self) -> None:
+        """Keep it for `earlier_plans`."""
+        last = max((int(path.stem) for path in _archived(self.layout)), default=0)
+        self.save(self.layout.earlier_plan(f"{last + 1:06}"))
+
+    def save(self, path: Path | None = None) -> None:
         stored = asdict(self)
         del stored["layout"]
         for shard in stored["shards"]:
             del shard["group"]  # the inventory has them, in the same order
-        write_json(self.layout.plan, {"format_version": FORMAT_VERSION} | stored)
+        write_json(path or self.layout.plan, {"format_version": FORMAT_VERSION} | stored)
 
     @classmethod
-    def load(cls, layout: Layout) -> Self:
+    def load(cls, layout: Layout, path: Path | None = None) -> Self:
         try:
-            return cls._from_json(layout, read_json(layout.plan))
+            return cls._from_json(layout, read_json(path or layout.plan))
         except (FileNotFoundError, NotADirectoryError):
             raise MelmillError(
                 f"{layout.root} is no melmill output: {layout.plan} is missing. "
@@ -168,13 +181,24 @@ class Plan:
     @classmethod
     def _from_json(cls, layout: Layout, stored: Json) -> Self:
         check_format(stored.pop("format_version"), layout.plan)
-        groups = [Group(**group) for group in stored["inventory"]["groups"]]
+        groups = [Group(**{"stem": g["split"]} | g) for g in stored["inventory"]["groups"]]
         nested: Json = {
             "settings": Settings.from_json(stored["settings"]),
             "inventory": Inventory(**stored["inventory"] | {"groups": groups}),
             "shards": [Shard(g, **s) for g, s in zip(groups, stored["shards"], strict=True)],
         }
         return cls(layout, **stored | nested)
+
+
+def earlier_plans(layout: Layout) -> Iterator[Plan]:
+    """The latest first. They only help to find shards again, so a damaged one is passed over."""
+    for path in sorted(_archived(layout), reverse=True):
+        with suppress(MelmillError):
+            yield Plan.load(layout, path)
+
+
+def _archived(layout: Layout) -> Iterator[Path]:
+    return layout.matching(layout.earlier_plan("[0-9]" * 6))
 
 
 def check_format(version: int, path: Path) -> None:

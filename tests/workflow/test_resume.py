@@ -45,7 +45,7 @@ class HeldRun:
         pytest.fail("the run ended before the job")
 
     def let_through(self):
-        os.close(self.locks.pop(self.waited_for))
+        self.locks.pop(self.waited_for).close()
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_an_interrupted_run_clears_up_after_a_writer_that_is_slow_to_die(tmp_pat
     writer = claim(half, tmp_path)
     os.killpg(run.snakemake.pid, signal.SIGINT)
     time.sleep(1.5)
-    os.close(writer)
+    writer.close()
     assert run.snakemake.wait() != 0
     assert not half.exists()
 
@@ -124,7 +124,7 @@ def test_a_full_disk_is_foreseen_or_survived(tmp_path, config, small_disk):
     fill(leaving=1 << 17)
     run.let_through()
     assert run.snakemake.wait() != 0
-    os.close(*run.locks.values())
+    run.locks.popitem()[1].close()
     assert not list(small_disk.rglob("*.h5"))
     assert "No space left" in "".join(log.read_text() for log in small_disk.rglob("*.log"))
 

@@ -43,13 +43,13 @@ def read_corpus(
         path = source["path"]
         listing = _detect(path, reading)
     if (first := next(listing, None)) is None:
-        lack = "no audio files and no wav.scp" if _is_audio_folder(path) else "no utterances"
+        lack = "no audio files and no wav.scp" if is_audio_folder(path) else "no utterances"
         raise CorpusError(f"{path} holds {lack}; {_FORMATS}")
     yield first
     yield from listing
 
 
-def _is_audio_folder(path: str) -> bool:
+def is_audio_folder(path: str) -> bool:
     return Path(path).is_dir() and not Path(path, "wav.scp").exists()
 
 
@@ -67,7 +67,7 @@ def _check_exists(path: str) -> None:
 def _detect(path: str, reading: Reading) -> Listing:
     _check_exists(path)
     place = Path(path)
-    if _is_audio_folder(path):
+    if is_audio_folder(path):
         return read_folder(path, reading)
     if place.is_dir() or place.name == "wav.scp":
         return read_kaldi(path if place.is_dir() else str(place.parent), reading)

@@ -46,6 +46,8 @@ def _walk(folder: str, prefix: str, above: frozenset[tuple[int, int]], reading: 
             labels = [supervision(text, speaker)]
             name = _printable(prefix + stem)
             yield Utterance(name, entry.path, speaker=speaker, supervisions=labels), entry.path
+        elif entry.is_symlink():
+            reading.watch(entry.path)  # it may lead to a folder once its disk is mounted
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

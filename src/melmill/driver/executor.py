@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,31 @@ class Executor:
         limit = self.workflow.global_resources.get(resource)
         return None if limit is None else limit.value
 
+    def around_planning(
+        self, before: Callable[[], None], after: Callable[[dict[str, bool]], None], checks: set[str]
+    ) -> None:
+        """Have functions called when Snakemake works out which jobs to run.
+
+        `onstart` comes too late, and neither for a module nor when there is nothing to do. `after`
+        gets each file that is to be made, and whether its job waits for another. All that
+        follows a forced job is redone, and so is all that follows one of the files `checks`.
+        """
+        workflow, build_dag = self.workflow, self.workflow._build_dag
+
+        def build() -> None:
+            before()
+            build_dag()
+            dag = workflow.dag
+            _follow(workflow, checks)
+            jobs = [] if workflow.touch else dag.needrun_jobs()
+            after(
+                {str(f): any(map(dag.needrun, dag.dependencies[j])) for j in jobs for f in j.output}
+            )
+
+            workflow.iocache.clear()  # `after` may have deleted files
+
+        workflow._build_dag = build
+
     def refuse_prefix(self, output: str) -> None:
         """A module's `prefix` would move the rules' files away from the plan."""
         path = f"{output}/state"
@@ -79,6 +105,18 @@ class Executor:
                 f"Snakemake cannot start cluster jobs with '{sys.executable}'. "
                 "Install melmill in an environment whose path has no spaces."
             )
+
+
+def _follow(workflow: Any, checks: set[str]) -> None:
+    """Inputs are `ancient`, so Snakemake redoes a job only if it takes one of them for missing."""
+    dag = workflow.dag
+    forced = [j for j in dag.jobs if j.rule in dag.forcerules or dag.forcefiles & set(j.output)]
+    checking = [job for job in dag.needrun_jobs() if not checks.isdisjoint(job.output)]
+    followers = list(dag.bfs(dag.depending, *forced, *checking))
+    if not all(map(dag.needrun, followers)):
+        for job in followers:
+            workflow.iocache.exists_local.update(dict.fromkeys(job.output, False))
+        workflow.async_run(dag.update_needrun())
 
 
 def cancel_scheduler_timers() -> None:

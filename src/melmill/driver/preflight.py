@@ -3,15 +3,33 @@
 import os
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 
 from melmill.errors import MelmillError
-from melmill.files import remove_unfinished
+from melmill.files import remove_unfinished, write_bytes
 from melmill.layout import ARCHIVE_RULES, KALDI, LILCOM, NORMALIZED, RAW, SHARD_RULES
+from melmill.locks import claim
 from melmill.plan import Plan
 
 _BYTES_PER_UTTERANCE = 2500  # listings, manifests, moments and HDF5's own records
 _EXPORT_BYTES_PER_VALUE = {KALDI: 4, LILCOM: 1.5}
+
+
+@contextmanager
+def holding(plan: Plan) -> Iterator[None]:
+    """Keep other runs out of the output, and tidy it before and after."""
+    with claim(plan.layout.lock("run"), plan.layout.root):
+        _remove_leftovers(plan)
+        check_disk(plan)
+        _reopen_speaker_stats(plan)
+        _correct_future_times(plan)
+        try:
+            yield
+        finally:
+            # After an interrupt, a worker takes longer to die than its job's command.
+            _remove_leftovers(plan, patience_seconds=3)
 
 
 def bytes_needed(plan: Plan) -> int:
@@ -41,22 +59,23 @@ def check_disk(plan: Plan) -> None:
         )
 
 
-def remove_leftovers(plan: Plan, patience_seconds: float = 0.0) -> None:
+def _remove_leftovers(plan: Plan, patience_seconds: float = 0.0) -> None:
     deadline = time.monotonic() + patience_seconds
     for folder in plan.layout.folders():
         remove_unfinished(folder, deadline)
 
 
-def withdraw_outdated(plan: Plan, previous: Plan) -> None:
-    """A manifest or report that describes another plan must not pass for this one's."""
-    for rule, name in previous.receipts.items():
-        if plan.receipts.get(rule) != name:
-            for path in reversed(previous.files(rule, name)):
-                if rule != "publish_stats":  # which the config may name as its `stats`
-                    path.unlink(missing_ok=True)
+def _reopen_speaker_stats(plan: Plan) -> None:
+    """Have missing ones gathered again, without Snakemake taking normalized shards for outdated."""
+    layout = plan.layout
+    if plan.settings.needs_speaker_stats:
+        if not all(layout.speaker_stats(s.name(NORMALIZED)).exists() for s in plan.shards):
+            plan.receipt("speaker_stats").unlink(missing_ok=True)
+        if not layout.speakers_ready.exists():
+            write_bytes(layout.speakers_ready, b"")
 
 
-def correct_future_times(plan: Plan) -> None:
+def _correct_future_times(plan: Plan) -> None:
     """Snakemake fails a job whose input seems newer than its output."""
     now = time.time()
     for job in plan.jobs():

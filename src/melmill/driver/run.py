@@ -2,12 +2,11 @@
 
 import atexit
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,71 +22,70 @@ from melmill.driver.progress import Progress
 from melmill.driver.workers import Workers
 from melmill.errors import ConfigError, MelmillError
 from melmill.layout import SHARD_RULES, Layout
-from melmill.locks import claim
 from melmill.plan import Plan
-from melmill.planning.inventory import Stocktaking, check_speakers
-from melmill.planning.naming import make_plan
+from melmill.planning.planner import Planner
+from melmill.settings import Settings
 
 SHARD = "{shard}"
 
 log = logging.getLogger(__name__)
 
 
+@contextmanager
+def _shown_plainly() -> Iterator[None]:
+    try:
+        yield
+    except (MelmillError, OSError) as error:
+        raise WorkflowError(str(error)) from None
+
+
 class Run:
     """Plans while the Snakefile is read, so that a dry run knows every job.
 
-    The output is first touched when Snakemake, about to execute, asks for a job's inputs.
+    The output is first touched when Snakemake is about to execute.
     """
 
     _of_workflows: ClassVar[list["Run"]] = []
 
     @classmethod
+    @_shown_plainly()
     def of(cls, config: Mapping[str, Any], workflow: Any) -> "Run":
         """Each `use rule` reads a module's Snakefile anew, and all of them must share one run."""
-        with _shown_plainly():
-            settings = load_settings(config)
-            Executor(workflow).refuse_prefix(settings.output)
+        _log_to_terminal()
+        settings, executor = load_settings(config), Executor(workflow)
+        executor.refuse_prefix(settings.output)
         for run in cls._of_workflows:
             if run._executor.workflow is workflow and run.settings == settings:
                 return run
-        cls._of_workflows.append(run := cls(config, workflow))
+        cls._of_workflows.append(run := cls(settings, executor))
         atexit.register(run.end)  # Snakemake calls no `onsuccess` of a module
         return run
 
-    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
-        self._executor, self._ending = Executor(workflow), ExitStack()
-        self._begun = self._executor.in_job
-        self._workers, self._worker_flags = Workers(self._executor), list[str]()
+    def __init__(self, settings: Settings, executor: Executor) -> None:
+        self.settings, self.layout = settings, Layout(Path(settings.output))
+        self._executor, self._ending = executor, ExitStack()
+        self._workers, self._worker_flags = Workers(executor), list[str]()
         self._ending.callback(self._workers.dismiss)
-        _log_to_terminal()
-        with _shown_plainly():
-            self.settings = load_settings(config)
-            self.layout = Layout(Path(self.settings.output))
-            self._previous = Plan.load(self.layout) if self.layout.plan.exists() else None
-            if self._executor.in_job and self._previous:
-                self.plan = self._previous
-                return
-            if self.settings.corpus and self.settings.device != "cpu" and not self._previous:
-                self._workers.start_early()
-            inventory = self._previous.inventory if self._previous else None
-            self._stock = Stocktaking(self.settings, self.layout, inventory, self._executor.cores)
-            check_speakers(self.settings, self._stock.inventory)
-            self.plan = make_plan(self.settings, self.layout, self._stock.inventory, self._previous)
+        if executor.in_job and self.layout.plan.exists():
+            self.plan = Plan.load(self.layout)
+            return
+        if settings.corpus and settings.device != "cpu" and not self.layout.plan.exists():
+            self._workers.start_early()
+        self._planner = Planner(settings, executor.cores)
+        self.plan = self._planner.plan
+        if not executor.in_job:
+            checks = (job for job in self.plan.jobs() if job[0] in ("validate", "report"))
+            receipts = {str(self.layout.receipt(*job)) for job in checks}
+            executor.around_planning(self._prepare, self._take_over, receipts)
 
     def everything(self, wildcards: object) -> list[str]:
-        self._begin()
         return [str(path) for job in self.plan.jobs() for path in self.plan.files(*job)]
-
-    def nothing_but_the_plan(self, wildcards: object) -> list[str]:
-        self._begin()
-        return []
 
     def has(self, rule: str) -> bool:
         return rule in self.plan.receipts
 
     def inputs(self, rule: str) -> Callable[[Any], list[str]]:
         def paths(wildcards: Any) -> list[str]:
-            self._begin()
             found = dependencies.inputs(self.plan, rule, wildcards.get("shard", ""))
             return [ancient(str(path)) for path in found]  # names say it all; times say nothing
 
@@ -139,43 +137,36 @@ class Run:
         """Tidy up and let go of the output. A run that is killed loses nothing by missing this."""
         self._ending.close()
 
-    def _begin(self) -> None:
-        if self._begun:
-            return
-        with _shown_plainly():
-            if not self.settings.corpus:
-                raise ConfigError(
-                    "No corpus is set. Add --config corpus=PATH, or --configfile with one."
-                )
-            self._executor.refuse_unreachable_python()
-            self._describe()
-            gpus = self.gpus(None)
-            if self._executor.executes:
-                self._take_over(gpus)
-        self._begun = True
+    @_shown_plainly()
+    def _prepare(self) -> None:
+        if not self.settings.corpus:
+            raise ConfigError(
+                "No corpus is set. Add --config corpus=PATH, or --configfile with one."
+            )
+        self._executor.refuse_unreachable_python()
+        self._describe()
+        gpus = self.gpus(None)
+        if self._executor.executes:
+            self._ending.enter_context(preflight.holding(self.plan))
+            if self._executor.is_local and gpus:
+                self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)
+            if self._executor.is_local:
+                self._worker_flags = self._workers.flags()
 
-    def _take_over(self, gpus: int) -> None:
-        self._ending.callback(os.close, claim(self.layout.lock("run"), self.layout.root))
-        preflight.remove_leftovers(self.plan)
-        # After an interrupt, a worker takes longer to die than its job's command.
-        self._ending.callback(preflight.remove_leftovers, self.plan, patience_seconds=3)
-        preflight.check_disk(self.plan)
-        if self._executor.is_local and gpus:
-            self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)
-        if self._executor.is_local:
-            self._worker_flags = self._workers.flags()
-        self._stock.save()
-        if self._previous:
-            preflight.withdraw_outdated(self.plan, self._previous)
-        if not gpus:  # cluster jobs learn of gpu=0 only from the plan
-            self.plan = replace(self.plan, settings=replace(self.settings, device="cpu"))
-        self.plan.save()
-        if self.settings.needs_speaker_stats and not self.layout.speakers_ready.exists():
-            self.layout.speakers_ready.parent.mkdir(exist_ok=True)
-            self.layout.speakers_ready.touch()
-        preflight.correct_future_times(self.plan)
+    @_shown_plainly()
+    def _take_over(self, to_make: dict[str, bool]) -> None:
+        if not self._executor.executes:
+            return
+        plan = self.plan
+        self._planner.ownership.refuse_to_replace(
+            rule for rule in plan.deliverables if str(plan.receipt(rule)) in to_make
+        )
+        self._planner.commit(on_gpus=bool(self.gpus(None)))
+        for receipt in starmap(self.layout.receipt, plan.jobs()):
+            if to_make.get(str(receipt)):  # or a kill would leave it standing on a new input
+                receipt.unlink(missing_ok=True)
         self._ending.callback(cancel_scheduler_timers)
-        progress = Progress(self.plan)
+        progress = Progress(plan)
         progress.follow()
         self._ending.callback(progress.stop)
 
@@ -185,7 +176,8 @@ class Run:
             utterances, seconds = sum(g.utterances for g in groups), sum(g.seconds for g in groups)
             sizes = f"{utterances:,} utterances, {seconds / 3600:,.2f} hours, {len(groups)} shards"
             log.warning("%s: %s", split, sizes)
-        if self._previous and self._previous.settings.shard_hours != self.settings.shard_hours:
+        previous = self._planner.previous
+        if previous and previous.settings.shard_hours != self.settings.shard_hours:
             log.warning("The new shard_hours holds for new shards. Existing ones stay as they are.")
 
     @cached_property
@@ -209,14 +201,6 @@ class Run:
             if rule in left and not self.plan.is_done(rule, name):
                 left[rule] += self.plan.shard(name).group.seconds
         return left
-
-
-@contextmanager
-def _shown_plainly() -> Iterator[None]:
-    try:
-        yield
-    except (MelmillError, OSError) as error:
-        raise WorkflowError(str(error)) from None
 
 
 def _log_to_terminal() -> None:

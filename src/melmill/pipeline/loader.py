@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from melmill.audio import AudioInfo, Recording, audio_files, open_audio
 from melmill.errors import Rejected
-from melmill.fingerprint import fingerprint, fingerprint_of, fingerprint_of_part, signature
+from melmill.fingerprint import (
+    UNSETTLED,
+    fingerprint,
+    fingerprint_of,
+    fingerprint_of_part,
+    signature,
+)
 from melmill.options import FeatureOptions
 from melmill.pipeline.flac_file import Flac, FlacFile
 from melmill.store.listing import Entry
@@ -145,6 +151,8 @@ class _Reader:
         return Clip(entry, self._origin_of(audio), timeline, audio, decoded, length, clamped)
 
     def finish(self) -> None:
+        if self._is_read_twice and signature(self._files) != self._signature:
+            self.origin.signature = self.origin.fingerprint = UNSETTLED
         if isinstance(self._opened, Recording):
             recording = self._opened
             try:
@@ -153,6 +161,13 @@ class _Reader:
                 self.origin.info = AudioInfo(recording.rate, recording.channels, 0, "", False)
         elif self._flac and (self._flac.content or self._decoder == "native"):
             self.origin.info = self._flac.info
+
+    @property
+    def _is_read_twice(self) -> bool:
+        """Whether the bytes that were decoded can differ from those of the fingerprint."""
+        return self._opened is not None or bool(
+            self._decoded_until and self._flac and not self._flac.content
+        )
 
     def _origin_of(self, audio: Samples | Flac) -> Origin:
         """Of a long FLAC file, nothing is read but the frames that are needed."""

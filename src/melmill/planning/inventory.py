@@ -1,26 +1,28 @@
 """Takes stock of the corpus. Nothing is written to the output until `save`."""
 
-import os
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_hexdigest
 
 from melmill.errors import ConfigError
-from melmill.files import atomic, digest, write_bytes
-from melmill.fingerprint import MODULUS, signature
+from melmill.files import atomic, digest, file_name, write_bytes
+from melmill.fingerprint import combined, signature
 from melmill.layout import Layout
 from melmill.parallel import map_in_processes
-from melmill.plan import Group, Inventory
-from melmill.planning.dealing import deal
-from melmill.planning.revision import is_within_reach, revise
+from melmill.plan import Group, Inventory, Plan, earlier_plans
+from melmill.planning.changes import is_same_audio
+from melmill.planning.naming import column_digest, raw_options
+from melmill.planning.outage import refuse_outage, refuse_vanished_source
+from melmill.planning.reuse import Reuse
 from melmill.planning.survey import Survey
 from melmill.records import Utterance
 from melmill.settings import Settings
-from melmill.store.index import read_record
-from melmill.store.listing import listing_name, read_listing
+from melmill.store.listing import SUFFIXES, encode_paths, listing_name, read_listing, read_paths
+from melmill.store.seen import load_seen, save_seen
 from melmill.version import __version__
 
 
@@ -28,19 +30,20 @@ class Stocktaking:
     """Reads the corpus, unless sizes and times show that nothing has changed since `previous`."""
 
     def __init__(
-        self, settings: Settings, layout: Layout, previous: Inventory | None, workers: int
+        self, settings: Settings, layout: Layout, previous: Plan | None, workers: int
     ) -> None:
         self._settings, self._layout, self._workers = settings, layout, workers
-        self._previous = previous.groups if previous else []
+        self._previous = previous
         self._members: list[tuple[Group, Survey, NDArray[np.int64]]] = []
-        self._records: dict[str, NDArray[Any]] = {}
+        self._reuse = Reuse(settings, layout, workers)
         self._watched: dict[str, int] = {}
-        corpus = settings.to_json()["corpus"]
+        """The signatures of the listings and folders that have been read."""
+        corpus = list(settings.to_json()["corpus"].items())
         request = digest(
-            list(corpus.items()), settings.allow_commands, str(Path.cwd()), __version__
+            corpus, settings.allow_commands, raw_options(settings), str(Path.cwd()), __version__
         )
-        if previous and previous.request == request and self._is_unchanged(previous):
-            self.inventory = previous
+        if previous and previous.inventory.request == request and self._is_unchanged(previous):
+            self.inventory = previous.inventory
             return
         filtered = {split: self._survey(split).filtered for split in settings.corpus}
         self.inventory = Inventory(
@@ -48,83 +51,67 @@ class Stocktaking:
             filtered=filtered,
             request=request,
             watched=digest(list(self._watched)),
-            signature=sum(self._watched.values()) % MODULUS,
+            signature=combined(self._watched.values()),
         )
 
     def save(self) -> None:
         if not self._members:
             return
-        watched = b"".join(os.fsencode(path) + b"\0" for path in self._watched)
+        watched = encode_paths(map(file_name, self._watched))
         write_bytes(self._layout.listing(self.inventory.watched, "paths"), watched)
-        saved = set(self._previous)
+        saved = set(self._previous.inventory.groups if self._previous else [])
         for group, survey, members in self._members:
-            if group not in saved or not self._is_listed(group):
+            if group not in saved or not _is_listed(self._layout, group):
                 self._save_listing(group, survey, survey.table[members])
-        for audio, record in self._records.items():
-            with atomic(self._layout.fingerprints(audio)) as file:
-                np.save(file, record)
+        for raw, seen in self._reuse.refreshed.items():
+            save_seen(self._layout, raw, seen)
         self._members.clear()
 
-    def _is_listed(self, group: Group) -> bool:
-        suffixes = "jsonl", "paths", "ids.npy"
-        return all(self._layout.listing(group.listing, suffix).exists() for suffix in suffixes)
-
-    def _is_unchanged(self, previous: Inventory) -> bool:
-        expected = {previous.watched: previous.signature}
-        expected |= {group.listing: group.signature for group in previous.groups}
-        files = [self._layout.listing(name, "paths") for name in expected]
-        if not (files[0].exists() and all(map(self._is_listed, previous.groups))):
+    def _is_unchanged(self, previous: Plan) -> bool:
+        watched = self._layout.listing(previous.inventory.watched, "paths")
+        if (
+            not watched.exists()
+            or signature(chain(*read_paths(watched))) != previous.inventory.signature
+        ):
             return False
-        found = map_in_processes(_signature_of_listed, files, self._workers)
-        same = all(a == b for a, b in zip(found, expected.values(), strict=True))
-        return same and not any(map(self._has_more_audio, previous.groups))
-
-    def _has_more_audio(self, group: Group) -> bool:
-        def utterances(rows: list[int]) -> list[Utterance]:
-            entries = read_listing(self._layout.listing(group.listing), set(rows))
-            return [entry.utterance for entry in entries]
-
-        return is_within_reach(self._layout, group.audio, utterances)
+        shards = [(shard.group, shard.raw) for shard in previous.shards]
+        return all(map_in_processes(partial(_is_untouched, self._layout), shards, self._workers))
 
     def _watch(self, path: str) -> None:
         if path not in self._watched:
             self._watched[path] = signature([path])
 
     def _survey(self, split: str) -> Survey:
+        previous, source = self._previous, self._settings.corpus[split]
+        if previous:
+            refuse_vanished_source(previous, split, source)
         survey = Survey(self._settings, split, self._watch, self._workers)
+        if previous and not self._settings.accept_vanished:
+            refuse_outage(previous, split, source, survey)
         table = survey.table
-        previous = [group for group in self._previous if group.split == split]
-        revisions = {group.spans: group.audio for group in previous}
-        id_files = (self._layout.listing(group.listing, "ids.npy") for group in previous)
-        old_ids = [ids for ids in map(read_record, id_files) if ids is not None]
-        shards = deal(table, old_ids, self._settings.shard_hours * 3600)
+        plans = chain([previous] if previous else [], earlier_plans(self._layout))
+        shards = self._reuse.divide(split, survey, plans)
 
-        names, tokens = [], np.empty(len(table), np.uint64)
-        for members in shards:
-            rows = table[members]
-            spans = digest(split, _digest(rows["span"]))
-            audio = revisions.get(spans, spans)
-            audio, record = revise(self._layout, audio, survey, rows, self._workers)
-            if record is not None:
-                self._records[audio] = record
-            names.append((spans, audio))
-            tokens[members] = rows["span"] * np.uint64(int(audio, 16) | 1)
+        tokens = np.empty(len(table), np.uint64)
+        for shard in shards:
+            tokens[shard.rows] = table["span"][shard.rows] * np.uint64(int(shard.audio, 16) | 1)
         company = _speaker_totals(table, tokens)
 
-        for members, (spans, audio) in zip(shards, names, strict=True):
-            rows = table[members]
+        for shard in shards:
+            rows = table[shard.rows]
             group = Group(
                 split=split,
+                stem=shard.stem,
                 utterances=len(rows),
                 seconds=round(float(rows["seconds"].sum()), 3),
-                spans=spans,
-                audio=audio,
+                spans=shard.spans,
+                audio=shard.audio,
                 listing=listing_name(split, rows["line"]),
-                speakers=_digest(company[members]),
+                speakers=column_digest(company[shard.rows]),
                 named_speakers=int(np.count_nonzero(rows["speaker"])),
-                signature=int(rows["signature"].sum()),
+                signature=int(column_digest(rows["signature"]), 16),
             )
-            self._members.append((group, survey, members))
+            self._members.append((group, survey, shard.rows))
         return survey
 
     def _save_listing(self, group: Group, survey: Survey, rows: NDArray[Any]) -> None:
@@ -148,8 +135,28 @@ def check_speakers(settings: Settings, inventory: Inventory) -> None:
         )
 
 
-def _digest(column: NDArray[np.uint64]) -> str:
-    return xxh3_64_hexdigest(column.astype("<u8").tobytes())
+def _is_listed(layout: Layout, group: Group) -> bool:
+    return all(layout.listing(group.listing, suffix).exists() for suffix in SUFFIXES)
+
+
+def _is_untouched(layout: Layout, shard: tuple[Group, str]) -> bool:
+    """Whether the files are as both planning and extraction have found them."""
+    group, raw = shard
+
+    def lookup(rows: list[int]) -> list[Utterance]:
+        entries = read_listing(layout.listing(group.listing), set(rows)) if rows else []
+        return [entry.utterance for entry in entries]
+
+    if not _is_listed(layout, group):
+        return False
+    files = read_paths(layout.listing(group.listing, "paths"))
+    signatures = np.fromiter(map(signature, files), np.uint64)
+    if int(column_digest(signatures), 16) != group.signature:
+        return False
+    if (seen := load_seen(layout, raw, group.audio)) is None:
+        return True
+    untouched = np.array_equal(seen["signature"], signatures)
+    return untouched and is_same_audio(seen, signatures, lookup, threads=1)
 
 
 def _speaker_totals(table: NDArray[Any], tokens: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -159,7 +166,3 @@ def _speaker_totals(table: NDArray[Any], tokens: NDArray[np.uint64]) -> NDArray[
     totals = np.zeros(len(speakers), np.uint64)
     np.add.at(totals, speaker, tokens)
     return totals[speaker]
-
-
-def _signature_of_listed(file: Path) -> int:
-    return signature(file.read_bytes().split(b"\0")[:-1])

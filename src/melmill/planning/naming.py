@@ -1,44 +1,45 @@
 """Names everything after what it depends on. This decides what a change recomputes."""
 
-import logging
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import product, starmap
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
 from melmill import version
-from melmill.files import digest, read_json
+from melmill.files import digest
 from melmill.layout import KALDI, LILCOM, NORMALIZED, REPORT_FILES, Layout
 from melmill.plan import Group, Inventory, Plan, Shard
+from melmill.planning.frozen import frozen_stats
 from melmill.settings import Settings
-from melmill.store import cmvn_files, kaldi_directory, kaldi_matrix
-
-log = logging.getLogger(__name__)
+from melmill.store import cmvn_files, kaldi_directory
+from melmill.store.options import stored_options
 
 
 def make_plan(
     settings: Settings, layout: Layout, inventory: Inventory, previous: Plan | None
 ) -> Plan:
-    raw = [_raw_name(group, settings) for group in inventory.groups]
+    raw = [raw_name(group.stem, group.audio, settings) for group in inventory.groups]
     if settings.stats is None:
         frozen = None
         pairs = zip(inventory.groups, raw, strict=True)
         stats = digest([name for group, name in pairs if group.split in settings.stats_from])
     else:
-        frozen, stats = _frozen(Path(settings.stats), settings, layout, previous)
+        frozen, stats = frozen_stats(Path(settings.stats), settings, layout, previous)
     shards = [_shard(*pair, stats, settings) for pair in zip(inventory.groups, raw, strict=True)]
 
     release = version.__version__, version.FORMAT_VERSION
-    receipts = {"publish_stats": digest(release, stats, asdict(settings.features))}
+    receipts = {"publish_stats": digest(release, stats, stored_options(settings.features))}
     deliverables = {
         "publish_stats": [layout.cmvn(file) for file in (*cmvn_files.ENCODERS, cmvn_files.OPTIONS)]
     }
     if settings.needs_speaker_stats:
         receipts["speaker_stats"] = digest([shard.name(NORMALIZED) for shard in shards])
     if settings.shuffled:
-        receipts["check_joins"] = digest([shard.group.spans for shard in shards], settings.shuffled)
+        ids = [g.spans if g.stem == g.split else (g.split, g.spans) for g in inventory.groups]
+        receipts["check_joins"] = digest(ids, settings.shuffled)
     for rule, content, files in _listings(settings, layout, shards):
         receipts[rule] = digest(release, str(layout.root.resolve()), content)
         deliverables[rule] = files
@@ -72,10 +73,14 @@ def _listings(
         yield "export_lilcom", (content, naming), files
 
 
-def _raw_name(group: Group, settings: Settings) -> str:
+def raw_options(settings: Settings) -> object:
+    """All that a raw shard depends on, other than its audio."""
     kept = settings.keep_raw or settings.validation_samples
-    options = version.ALGORITHM_VERSION, asdict(settings.features), settings.dtype, kept
-    return f"{group.split}-{digest(group.audio, options)}"
+    return version.ALGORITHM_VERSION, stored_options(settings.features), settings.dtype, kept
+
+
+def raw_name(stem: str, audio: str, settings: Settings) -> str:
+    return f"{stem}-{digest(audio, raw_options(settings))}"
 
 
 def _shard(group: Group, raw: str, stats: str, settings: Settings) -> Shard:
@@ -85,40 +90,11 @@ def _shard(group: Group, raw: str, stats: str, settings: Settings) -> Shard:
             stats if settings.needs_global_stats else None,
             group.speakers if settings.needs_speaker_stats else None,
         )
-        normalized = f"{raw}-{digest(needs, asdict(settings.cmvn), asdict(settings.deltas))}"
+        normalized = (
+            f"{raw}-{digest(needs, stored_options(settings.cmvn), stored_options(settings.deltas))}"
+        )
     return Shard(group, raw, normalized, f"{normalized or raw}-{settings.validation_samples}")
 
 
-def _frozen(
-    path: Path, settings: Settings, layout: Layout, previous: Plan | None
-) -> tuple[list[list[float]], str]:
-    """The given statistics and their name, which is the previous one if they are the same."""
-    own = path.resolve() == layout.cmvn(cmvn_files.KALDI).resolve()
-    if own and not path.exists() and previous and previous.frozen_stats:
-        return previous.frozen_stats, previous.stats  # killed while writing them again
-    matrix = kaldi_matrix.read_stats(path, settings.features.dim)
-    _warn_of_other_options(path, settings)
-    if previous and layout.stats(previous.stats).exists():
-        used = kaldi_matrix.parse(layout.stats(previous.stats).read_bytes())
-        if np.array_equal(used, matrix) or np.array_equal(cmvn_files.floored(used), matrix):
-            return used.tolist(), previous.stats
-    return matrix.tolist(), digest(matrix.tolist())
-
-
-def _warn_of_other_options(stats: Path, settings: Settings) -> None:
-    try:
-        theirs = dict(read_json(stats.with_name(cmvn_files.OPTIONS)))
-    except (OSError, ValueError, TypeError):
-        return  # statistics from another program come without their options
-    differences = [
-        f"{name} was {theirs[name]} and is {value}"
-        for name, value in asdict(settings.features).items()
-        if name != "seed" and theirs.get(name, value) != value
-    ]
-    if differences:
-        log.warning(
-            "%s was taken from other features, and may not fit these: %s. "
-            "Remove cmvn.stats to gather new statistics.",
-            stats,
-            ", ".join(differences),
-        )
+def column_digest(column: NDArray[np.uint64]) -> str:
+    return xxh3_64_hexdigest(column.astype("<u8").tobytes())

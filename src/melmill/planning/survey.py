@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from melmill import filters
 from melmill.audio import audio_files
-from melmill.corpus import read_corpus
+from melmill.corpus import is_audio_folder, read_corpus
 from melmill.errors import ConfigError, CorpusError
 from melmill.files import file_name, text_bytes
 from melmill.fingerprint import signature
@@ -53,6 +53,9 @@ class Survey:
         self._settings, self._split = settings, split
         self._text = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the survey
         self.filtered: Filtered = {}
+        path = settings.corpus[split].location.get("path")
+        self.is_tree = bool(path and is_audio_folder(path))
+        """Whether the utterances are whatever files lie in a folder."""
         tables, ordinal = [np.empty(0, ROW)], 0
         tasks = chunked((u for u, _ in self._read(watch)), _UTTERANCES_PER_TASK)
         tabulate = partial(_tabulate, settings.corpus[split])
@@ -69,10 +72,21 @@ class Survey:
                 count, total = self.filtered.get(reason, (0, 0.0))
                 self.filtered[reason] = count + len(seconds), total + sum(seconds)
         self.table = np.concatenate(tables)
+        self._by_id = np.argsort(self.table["id"], kind="stable")
+        self._sorted_ids = self.table["id"][self._by_id]
         self._check()
 
+    def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """Where each is in the table, or -1."""
+        at = np.searchsorted(self._sorted_ids, ids).clip(max=len(self.table) - 1)
+        return np.where(self._sorted_ids[at] == ids, self._by_id[at], -1)
+
+    def files(self, row: int) -> list[bytes]:
+        ((_, paths),) = self.texts(self.table[[row]])
+        return listing.decode_paths(paths)[0]
+
     def texts(self, rows: NDArray[Any]) -> Iterator[tuple[bytes, bytes]]:
-        """For each of `rows`, its line for a listing, and its files, each ended by a null."""
+        """For each of `rows`, its line for a listing, and its encoded files."""
         descriptor = self._text.fileno()
         for offset, line, paths in rows[["offset", "line_bytes", "path_bytes"]].tolist():
             text = os.pread(descriptor, line + paths, offset)
@@ -95,9 +109,8 @@ class Survey:
                 f"Nothing is left of the split '{self._split}'. "
                 "Check its source, per_supervision, and min_duration and max_duration (in seconds)."
             )
-        order = np.argsort(self.table["id"], kind="stable")
-        for at in np.flatnonzero(np.diff(self.table["id"][order]) == 0):
-            rows = self.table[order[at : at + 2]]
+        for at in np.flatnonzero(np.diff(self._sorted_ids) == 0):
+            rows = self.table[self._by_id[at : at + 2]]
             one, other = self.utterances(rows)
             if one.id == other.id:
                 raise CorpusError(
@@ -126,7 +139,7 @@ def _tabulate(
         if whole.audio != audio:
             audio, files = whole.audio, audio_files(whole.audio, whole.piped)
             recording, signed = _hash(audio), signature(files)
-            paths = b"".join(file_name(file) + b"\0" for file in files)
+            paths = listing.encode_paths(map(file_name, files))
         for u, seconds, dropped in cut_up(whole, source):
             if dropped:
                 filtered[dropped].append(seconds)

@@ -24,7 +24,7 @@ from melmill.records import Json, Utterance
 from melmill.report import tables, utterances
 from melmill.report.tally import DURATION_EDGES, KEPT_CASES, SPEAKERS, Case, Tally, by_speaker
 from melmill.settings import Settings
-from melmill.store.index import DamagedError, Index
+from melmill.store.index import DamagedError, Index, declared_seconds, is_misdeclared
 from melmill.store.listing import read_listing
 from melmill.store.rows import FileRows
 
@@ -74,7 +74,8 @@ class Survey:
         split, path = self.shard.group.split, self.layout.index(RAW, self.shard.raw)
         index = Index.load(path)
         tally, parts = Tally(moments={RAW: index.moments}), []
-        entries = chunked(read_listing(self.layout.listing(self.shard.group.listing)), _CHUNK)
+        listing = self.layout.listing(self.shard.group.listing)
+        entries = chunked(read_listing(listing), _CHUNK)
         for chunk, moments in zip(entries, _utterance_moments(path), strict=True):
             written = np.flatnonzero(moments[:, 0, -1])
             if len(written):
@@ -85,9 +86,12 @@ class Survey:
         tally.speakers = [by_speaker(tally.speakers)]
 
         rejected = index.about["rejected"]
-        for found in rejected:
+        entries_now = (
+            read_listing(listing, {found["row"] for found in rejected}) if rejected else []
+        )
+        for found, entry in zip(rejected, entries_now, strict=True):
             tally.counts["rejected", found["reason"]] += 1
-            tally.counts.update({("rejected_seconds", found["reason"]): found["seconds"]})
+            tally.counts.update({("rejected_seconds", found["reason"]): entry.seconds})
         lines = (tables.line([split, r["id"], r["reason"], r["detail"]]) for r in rejected)
         origin = {"audio_fingerprint": index.about["audio"], **index.about["provenance"]}
         return Surveyed(tally, b"".join(parts), tables.encode(lines), origin)
@@ -109,6 +113,10 @@ class Survey:
         measured |= {name: twins[rows] for name, twins in self.twins._asdict().items()}
         measured |= {"codec": audio["codec"].astype(str), "audio_hash": audio_hash(audio["levels"])}
         _count(measured, audio, tally)
+        # From the listing, which can be corrected without a new shard.
+        lengths = (audio["source_samples"] / audio["source_rate"]).tolist()
+        declared = map(declared_seconds, listed)
+        tally.counts["misdeclared"] += sum(map(is_misdeclared, declared, lengths))
         tally.speakers.append(_speakers(listed, measured["seconds"], self.first + rows))
 
         found = {}
@@ -163,9 +171,7 @@ class Survey:
 def _count(measured: Measures, audio: NDArray[Any], tally: Tally) -> None:
     seconds = measured["seconds"]
     tally.counts.update(utterances=len(audio), frames=int(measured["frames"].sum()))
-    tally.counts.update(
-        {key: int(audio[key].sum()) for key in ("samples", "clamped", "misdeclared")}
-    )
+    tally.counts.update({key: int(audio[key].sum()) for key in ("samples", "clamped")})
     tally.durations += np.histogram(seconds.clip(*DURATION_EDGES[[0, -1]]), DURATION_EDGES)[0]
     rates, codecs = measured["source_rate"], measured["codec"]
     for rate, codec in set(zip(rates.tolist(), codecs.tolist(), strict=True)):

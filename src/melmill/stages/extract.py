@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from melmill.files import atomic
-from melmill.fingerprint import SEEN
+from melmill.errors import MelmillError
 from melmill.layout import NORMALIZED, RAW
 from melmill.levels import LEVELS
 from melmill.pipeline.extractor import Extracted, Outcome
@@ -18,12 +17,9 @@ from melmill.records import Json
 from melmill.stages.compute import Compute
 from melmill.stages.job import Job
 from melmill.stages.outputs import ahead_of_time, create_shard, save_normalized_index
-from melmill.store.index import AUDIO, Index
+from melmill.store.index import AUDIO, Index, declared_seconds, is_misdeclared
 from melmill.store.listing import read_listing
-from melmill.timeline import transformed_seconds
-
-_DECLARED_PRECISION = 0.002
-"""Seconds. Manifests often round a duration to the millisecond."""
+from melmill.store.seen import SEEN, load_seen, save_seen
 
 
 def run(job: Job) -> None:
@@ -53,12 +49,13 @@ def run(job: Job) -> None:
                 if at_once:
                     normalized.add([pair for outcome in outcomes for pair in _normalized(outcome)])
                 job.report_progress(outcomes[-1].entry.row)
+            seen = ledger.close()
+            _tie_name_to_audio(job, seen)
 
         provenance = compute.provenance()
         if at_once:
             path = ahead_of_time(layout.index(NORMALIZED, shard.name(NORMALIZED)))
             save_normalized_index(normalized, provenance, path)
-        seen = ledger.close()
         fingerprint = xxh3_64_hexdigest(seen["fingerprint"].tobytes())
         about = {"rejected": ledger.rejected, "provenance": provenance, "audio": fingerprint}
         index = Index(raw.about | about, raw.placement, ledger.total, ledger.audio)
@@ -66,13 +63,22 @@ def run(job: Job) -> None:
     compute.finish()
     job.notes["hours"] = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
 
-    if ledger.unreached:
-        with atomic(layout.unreached(shard.group.audio)) as file:
-            np.save(file, ledger.unreached)
-    # An older record stays: shards made with other options rest on the audio that it describes.
-    if not layout.fingerprints(shard.group.audio).exists():
-        with atomic(layout.fingerprints(shard.group.audio)) as file:
-            np.save(file, seen)
+
+def _tie_name_to_audio(job: Job, seen: NDArray[Any]) -> None:
+    """A shard that is made again must be of the same audio: what came of it is not redone."""
+    shard = job.shard
+    if (before := load_seen(job.layout, shard.raw, shard.group.audio)) is not None:
+        touched = seen["signature"] != before["signature"]  # a GPU fingerprints other bytes
+        other = touched & (seen["fingerprint"] != before["fingerprint"])
+        other |= (seen["fingerprint"] == 0) != (before["fingerprint"] == 0)
+        other |= seen["command_failed"] != before["command_failed"]
+        listing = job.layout.listing(shard.group.listing)
+        for _, _, utterance in read_listing(listing, set(np.flatnonzero(other).tolist())):
+            raise MelmillError(
+                f"The audio of '{utterance.id}' ({utterance.audio}) is not what it was when the "
+                "run began, or this job cannot get at it. Run the workflow again."
+            )
+    save_seen(job.layout, shard.raw, seen)
 
 
 def _normalized(outcome: Outcome) -> list[tuple[int, Any]]:
@@ -86,7 +92,7 @@ class _Ledger:
         self.audio = np.zeros(rows, AUDIO)
         self.total = np.zeros((2, dim + 1))
         self.rejected: list[Json] = []
-        self.unreached: list[int] = []
+        self._failed_commands: list[int] = []
         self._origins: list[tuple[Origin, float | None]] = []
         self._scratch = scratch
 
@@ -94,10 +100,7 @@ class _Ledger:
         """Returns those that have features."""
         for outcome in outcomes:
             row, seconds, utterance = outcome.entry
-            declared = utterance.declared
-            if declared:
-                declared /= transformed_seconds(1, utterance)
-            self._origins.append((outcome.origin, declared))
+            self._origins.append((outcome.origin, declared_seconds(utterance)))
             if isinstance(outcome, Extracted):
                 self.audio["samples"][row] = outcome.length
                 self.audio["clamped"][row] = outcome.clamped
@@ -107,9 +110,8 @@ class _Ledger:
                 why = {"reason": outcome.why.reason, "detail": outcome.why.detail}
                 self.rejected.append({"row": row, "id": utterance.id, "seconds": seconds} | why)
                 self._scratch.write(bytes(self.total.nbytes))
-                unopened = not (utterance.piped or outcome.origin.fingerprint)
-                if unopened or outcome.why.reason == "command_failed":
-                    self.unreached.append(row)
+                if outcome.why.reason == "command_failed":
+                    self._failed_commands.append(row)
         done = [outcome for outcome in outcomes if isinstance(outcome, Extracted)]
         levels = np.array([outcome.levels for outcome in done], np.int64).reshape(-1).view(LEVELS)
         self.audio["levels"][[outcome.entry.row for outcome in done]] = levels
@@ -118,15 +120,15 @@ class _Ledger:
     def close(self) -> NDArray[Any]:
         """Fill in what is known of the recordings only now. Returns their fingerprints."""
         seen = np.array(
-            [(o.signature, o.fingerprint, o.begin, o.end) for o, _ in self._origins], SEEN
+            [(o.signature, o.fingerprint, o.begin, o.end, False) for o, _ in self._origins], SEEN
         )
+        seen["command_failed"][self._failed_commands] = True
         self.audio["fingerprint"] = seen["fingerprint"]
         columns = ["source_rate", "source_channels", "source_samples", "codec", "portable"]
         sources = self.audio[[*columns, "misdeclared"]]
         for row, (origin, declared) in enumerate(self._origins):
             if info := origin.info:
-                error = abs(declared - info.samples / info.rate) if declared else 0
-                sources[row] = *info, error > _DECLARED_PRECISION
+                sources[row] = *info, is_misdeclared(declared, info.samples / info.rate)
         return seen
 
     def moments(self) -> NDArray[np.float64]:

@@ -1,7 +1,6 @@
 """Opens a job's shard for writing, and puts its index beside it."""
 
 from contextlib import AbstractContextManager
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,18 @@ from melmill.layout import NORMALIZED
 from melmill.records import Json
 from melmill.stages.job import Job
 from melmill.store.index import AUDIO, Index
+from melmill.store.options import stored_options
 from melmill.store.shard import ShardWriter
 
 
 def create_shard(job: Job, copy: str, path: Path) -> AbstractContextManager[ShardWriter]:
     settings = job.settings
-    options = {"features": asdict(settings.features)}
+    options = {"features": stored_options(settings.features)}
     if copy == NORMALIZED:
-        options |= {"cmvn": asdict(settings.cmvn), "deltas": asdict(settings.deltas)}
+        options |= {
+            "cmvn": stored_options(settings.cmvn),
+            "deltas": stored_options(settings.deltas),
+        }
     rows, dim = job.shard.group.utterances, settings.dim(copy)
     return ShardWriter.create(path, rows, dim, settings.dtype, options, job.clock)
 

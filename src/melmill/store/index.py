@@ -14,7 +14,8 @@ from melmill.errors import MelmillError
 from melmill.files import atomic
 from melmill.levels import LEVELS
 from melmill.plan import check_format
-from melmill.records import Json
+from melmill.records import Json, Utterance
+from melmill.timeline import transformed_seconds
 from melmill.version import FORMAT_VERSION
 
 PLACEMENT = np.dtype([("frames", "<i8"), ("offset", "<i8"), ("checksum", "<u8")])
@@ -30,11 +31,24 @@ AUDIO = np.dtype(
         ("codec", "S24"),
         ("portable", "?"),  # Lhotse can load the recording
         ("clamped", "?"),  # the segment passed the end of its recording
-        ("misdeclared", "?"),  # the corpus gave the recording another duration
+        ("misdeclared", "?"),  # the corpus gave the recording another duration at the time
         ("fingerprint", "<u8"),
         ("levels", LEVELS),  # of the utterance's samples before resampling
     ]
 )
+
+
+_DECLARED_PRECISION = 0.002
+"""Seconds. Manifests often round a duration to the millisecond."""
+
+
+def declared_seconds(utterance: Utterance) -> float | None:
+    """How long the corpus says that the file is."""
+    return utterance.declared and utterance.declared / transformed_seconds(1, utterance)
+
+
+def is_misdeclared(declared: float | None, seconds: float) -> bool:
+    return bool(declared and abs(declared - seconds) > _DECLARED_PRECISION)
 
 
 class DamagedError(MelmillError):

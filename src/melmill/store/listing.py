@@ -1,7 +1,7 @@
 """A shard's utterances, one JSON array a line: estimated seconds, then the `Utterance`."""
 
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,10 @@ from melmill.records import Utterance
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode_at = json.JSONDecoder().raw_decode
+
+SUFFIXES = "jsonl", "paths", "ids.npy"
+"""A listing, and beside it each row's files and the hash of its id."""
+_END_OF_ROW = b"\0\n"
 
 
 class Entry(NamedTuple):
@@ -38,6 +42,21 @@ def decode_id(line: bytes) -> str:
 
 def listing_name(split: str, line_hashes: NDArray[np.uint64]) -> str:
     return f"{split}-{xxh3_64_hexdigest(line_hashes.astype('<u8').tobytes())}"
+
+
+def encode_paths(files: Iterable[bytes]) -> bytes:
+    return b"\0".join(files) + _END_OF_ROW
+
+
+def decode_paths(content: bytes) -> list[list[bytes]]:
+    """The files of each row."""
+    if not content.endswith(_END_OF_ROW):  # rows without a mark have one file each
+        return [[file] for file in content.split(b"\0")[:-1]]
+    return [row.split(b"\0") if row else [] for row in content.split(_END_OF_ROW)[:-1]]
+
+
+def read_paths(path: Path) -> list[list[bytes]]:
+    return decode_paths(path.read_bytes())
 
 
 def read_listing(path: Path, rows: Container[int] | None = None) -> Iterator[Entry]:
