@@ -105,7 +105,7 @@ def main() -> None:
                             os.utime(path, (time.time() + rng.uniform(-1e6, 1e6),) * 2)
             if snakemake(folder, CONFIG).digests() != expected:
                 raise SystemExit(f"Output {outputs} differs from the undisturbed one.")
-            if leftovers := list(output.root.rglob("*.melmill-tmp")):
+            if leftovers := list(output.root.rglob("*.melmill-*")):
                 raise SystemExit(f"Temporary files remain: {leftovers}")
             outputs += 1
             redone += len(before.items() - finished_shards(output).items())

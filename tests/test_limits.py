@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from snakemake.cli import parse_config
 
 import melmill
@@ -156,3 +157,21 @@ def run_at_the_limits(folder):
 
 def test_at_the_limits_a_run_works(tmp_path):
     capped(run_at_the_limits, tmp_path)
+
+
+def run_on_long_audio(folder):
+    noise = np.random.default_rng(0).integers(-3000, 3000, 16000 * 300, np.int16)
+    soundfile.write(path := Path(folder, "long.wav"), noise, 16000)
+    Path(folder, "list.csv").write_text(f"path\n{path}\n")
+    for number, options in enumerate(
+        [
+            {"features": {"frame_length": 4096, "frame_shift": 70}},
+            {"deltas": {"order": 2, "window": 100}, "cmvn": {"cmn_window": HUGE}},
+        ]
+    ):
+        output = mill(Path(folder, str(number)), corpus=Path(folder, "list.csv"), **options)
+        assert output.report["agreement"].keys() == {"raw", "normalized"}
+
+
+def test_long_audio_is_validated_at_the_limits(tmp_path):
+    capped(run_on_long_audio, tmp_path)

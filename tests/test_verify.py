@@ -61,8 +61,15 @@ def extract_other_audio(output, split, change, row=0):
     shard, path = output.plan.shards_of(split)[0], output.root.parent / f"{split}{row}.wav"
     original = path.read_bytes()
     soundfile.write(path, change(soundfile.read(path)[0]), 16000)
-    redo(output, "extract", shard.raw)
+    extract_again(output, shard)
     return shard, lambda: path.write_bytes(original)
+
+
+def extract_again(output, shard):
+    """Without the records by which extraction refuses other audio."""
+    output.plan.layout.fingerprints(shard.raw).unlink()
+    output.plan.layout.index("raw", shard.raw).unlink()
+    redo(output, "extract", shard.raw)
 
 
 def quieter(samples):
@@ -141,7 +148,7 @@ def test_one_run_of_snakemake_mends_it(tmp_path, config):
     for rule, name in ("stats", None), ("publish_stats", None), ("normalize", shard.normalized):
         redo(output, rule, name)
     put_back()
-    redo(output, "extract", shard.raw)
+    extract_again(output, shard)
     assert verify(output)
     assert "extract" not in snakemake(tmp_path, config).ran
     assert output.digests() == sound

@@ -19,6 +19,7 @@ from melmill.timeline import Timeline
 MOST_FRAMES = 4000
 """Of a longer utterance, only the start is recomputed."""
 
+_MOST_VALUES = 1 << 23  # in all frames together, which long windows reach first
 _GUARD_SECONDS = 0.5  # read beyond that, so that the cut does not reach the frames
 
 
@@ -37,11 +38,11 @@ def worst(agreements: Iterable[Agreement]) -> Agreement:
 def check_raw(utterance: Utterance, stored: Rows, settings: Settings) -> Agreement:
     """Raises Rejected if the audio can no longer be read."""
     options = settings.features
-    whole = len(stored) <= MOST_FRAMES
+    most = min(MOST_FRAMES, _MOST_VALUES // options.fft_size)
     with open_audio(utterance.audio, utterance.piped) as recording:
         timeline = Timeline(utterance, recording.rate, options.sample_rate)
         ratio = math.prod(source / target for source, target in timeline.steps)
-        head = MOST_FRAMES * options.hop + options.window + _GUARD_SECONDS * options.sample_rate
+        head = most * options.hop + options.window + _GUARD_SECONDS * options.sample_rate
         enough = math.ceil(head * ratio)
         count = enough if timeline.count is None else min(timeline.count, enough)
         samples = recording.read(utterance.channel or 0, timeline.first, timeline.first + count)
@@ -57,9 +58,9 @@ def check_raw(utterance: Utterance, stored: Rows, settings: Settings) -> Agreeme
     expected, allowance = tolerance.features_with_allowance(
         audio, options, key, utterance.warp, original if timeline.steps else None
     )
-    found = stored[:MOST_FRAMES]
-    if not whole:
-        expected, allowance = expected[:MOST_FRAMES], allowance[:MOST_FRAMES]
+    found = stored[:most]
+    if len(stored) > most:
+        expected, allowance = expected[:most], allowance[:most]
         if options.type == "whisper":  # its floor lies 2 below the whole utterance's maximum
             maximum = max(chunk.max() for chunk in chunks(stored))
             expected = np.maximum(expected, float(maximum) - 2)
@@ -72,7 +73,9 @@ def check_normalized(
 ) -> Agreement:
     if settings.cmvn.mode == "utterance":
         prior = np.sum([reference.moments(chunk) for chunk in chunks(raw)], axis=0)
-    head = raw[: MOST_FRAMES + settings.reach]
+    is_causal = settings.cmvn.mode != "sliding"
+    ahead = settings.deltas.order * settings.deltas.window if is_causal else settings.reach
+    head = raw[: MOST_FRAMES + ahead]
     expected, allowance = tolerance.normalized_with_allowance(
         head, settings.cmvn, global_stats, prior
     )

@@ -65,8 +65,10 @@ def deltas(feats: ArrayLike, options: DeltaOptions) -> Floats:
 def filtered(x: Floats, rows: Floats) -> Floats:
     """Each row as a filter over time, side by side. Beyond the ends, the end frames repeat."""
     reach = rows.shape[1] // 2
-    shifted = [x[np.clip(np.arange(len(x)) + by, 0, len(x) - 1)] for by in range(-reach, reach + 1)]
-    return np.hstack([np.tensordot(row, shifted, 1) for row in rows])
+    result = np.zeros((len(x), len(rows), x.shape[1]))
+    for by, weights in enumerate(rows.T, -reach):
+        result += weights[:, None] * x[np.clip(np.arange(len(x)) + by, 0, len(x) - 1), None]
+    return result.reshape(len(x), len(rows) * x.shape[1])
 
 
 def _window_moments(x: Floats, starts: Iterable[int], ends: Iterable[int]) -> Floats:
