@@ -15,7 +15,8 @@ rule all:
 
 
 rule plan:
-    """Only deal the corpus into shards, which every other target does first."""
+    """Only divide the corpus into shards, which every other target does first."""
+    localrule: True
 
 
 onsuccess:

@@ -16,8 +16,8 @@ import soundfile
 import torch
 
 from benchmarks import speech
-from melmill.audio.flac_stream import parse_header, whole
-from melmill.cuda import flac
+from melmill.audio.flac.stream import parse_header, whole
+from melmill.features.backends.cuda import flac
 
 RATE = 16000
 REPEATS = 20

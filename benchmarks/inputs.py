@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from melmill.audio import estimate_seconds, open_audio
+from melmill.audio import File, Recording
+from melmill.audio.estimate import estimate_seconds
 from melmill.corpus import read_corpus
 
 DEMO = Path(__file__).parents[1] / "demo" / "audio" / "train"
@@ -94,14 +95,14 @@ def in_own_process(function, *arguments):
 
 
 def read_wav(path):
-    with open_audio(path) as opened:
+    with Recording(File(path)) as opened:
         opened.read(0, 0, 600 * opened.rate)
         opened.info()
 
 
 def read_flac(path):
     # Not at the top, where Numba would count towards the listings' memory.
-    from melmill.native.flac import decode
+    from melmill.features.backends.numba.flac import decode
     from melmill.pipeline.flac_file import FlacFile
 
     with ExitStack() as stack:

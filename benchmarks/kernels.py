@@ -20,9 +20,10 @@ import torchaudio
 from numpy.typing import NDArray
 
 from benchmarks import speech
-from melmill.frontend import Frontend
-from melmill.options import CmvnOptions, FeatureOptions
-from melmill.ragged import Ragged
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
+from melmill.features.types import feature_type
+from melmill.options import CmvnOptions
 
 PEER_BATCH_SIZES = (16, 32, 64, 128, 256, 512)
 CPU_HOURS = 0.1
@@ -91,13 +92,11 @@ def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
         ("fbank, 80 bins", "fbank", lhotse.Fbank),
         ("MFCC", "mfcc", lhotse.Mfcc),
     ):
-        ours = measure(
-            partial(frontend.features, audio, FeatureOptions.from_preset(type=type)), hours
-        )
+        ours = measure(partial(frontend.features, audio, feature_type(type=type)), hours)
         size, theirs = best_padded(peer().extractor.cuda(), audio, hours)
         yield row(step, ours, f"Lhotse's layer, batches of {size}", theirs, 12)
 
-    features = frontend.features(audio, FeatureOptions())
+    features = frontend.features(audio, feature_type())
     stats, copy = frontend.moments(features).sum(dim=0), torch.empty_like(features.data)
     theirs = measure(partial(copy.copy_, features.data), hours)
     for step, cmvn in (
@@ -126,7 +125,7 @@ def cpu_row(folder: Path) -> str:
     hours = sum(map(len, signals)) / 16000 / 3600
     extract = partial(lhotse.Fbank().extract, sampling_rate=16000)
     ours = measure(
-        partial(Frontend("cpu").features, Ragged.join(signals), FeatureOptions()), hours, False
+        partial(Frontend("cpu").features, Ragged.join(signals), feature_type()), hours, False
     )
     theirs = measure(lambda: list(map(extract, signals)), hours, False)
     return row("fbank, one CPU core", ours, "Lhotse's `Fbank`", theirs, 2.5)

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from melmill.layout import Layout
+from melmill.store.layout import Layout
 
 
 class Timing(NamedTuple):

@@ -20,8 +20,8 @@ from pathlib import Path
 import numpy as np
 
 import melmill
-from melmill.layout import Layout
-from melmill.plan import Plan
+from melmill.store.layout import Layout
+from melmill.store.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 ROUNDS, READS_PER_ROUND = 7, 5000

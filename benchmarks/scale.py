@@ -21,10 +21,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from melmill.files import write_json
-from melmill.layout import NORMALIZED, RAW, SHARD_RULES, Layout
-from melmill.plan import Plan
+from melmill.base.files import write_json
+from melmill.config.settings import NORMALIZED, RAW
 from melmill.store.index import Index, read_arrays
+from melmill.store.layout import SHARD_RULES, Layout
+from melmill.store.plan import Plan
 
 SECONDS = 10.8  # 5 million make 15,000 hours
 LINKS_PER_FILE = 10_000
@@ -33,9 +34,9 @@ TEXT = "AND MISTER JOHN DASHWOOD HAD THEN LEISURE TO CONSIDER HOW MUCH THERE MIG
 
 # `melmill run`, without the refusal of a disk that has no room for features that are never made.
 RUN = """
-import sys, snakemake.cli, melmill.cli, melmill.driver.preflight
-melmill.driver.preflight.check_disk = melmill.driver.preflight.bytes_needed
-snakemake.cli.main(melmill.cli.snakemake_flags(sys.argv[1:]))
+import sys, snakemake.cli, melmill.cli.run, melmill.workflow.driver.preflight
+melmill.workflow.driver.preflight.check_disk = melmill.workflow.driver.preflight.bytes_needed
+snakemake.cli.main(melmill.cli.run.snakemake_flags(sys.argv[1:]))
 """
 
 

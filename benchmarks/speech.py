@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from melmill import reference
+from melmill.features.backends import reference
 
 SUFFIXES = (".flac", ".wav")
 

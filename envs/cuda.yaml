@@ -7,10 +7,13 @@ dependencies:
   - av>=15
   - h5py>=3.12
   - jinja2>=3.1
+  - joblib>=1.3
   - jsonschema>=4.18
   - numba>=0.61
   - numpy>=2
   - pandas>=2.2
+  - platformdirs>=4
+  - psutil>=5.9
   - pygments
   - pysoundfile>=0.13
   - python-xxhash>=3.4

@@ -11,13 +11,13 @@ from pathlib import Path
 import h5py
 import yaml
 
-from melmill.config import load_settings
-from melmill.driver import preflight
-from melmill.driver.gpus import local_gpu_jobs
-from melmill.layout import Layout
-from melmill.plan import Plan
-from melmill.planning.planner import Planner
-from melmill.stages.runner import run_job
+from melmill.config.load import load_settings
+from melmill.store.layout import Layout
+from melmill.store.plan import Plan
+from melmill.workflow.driver import preflight
+from melmill.workflow.driver.gpus import local_gpu_jobs
+from melmill.workflow.planning.planner import Planner
+from melmill.workflow.stages.runner import run_job
 
 ROOT = Path(__file__).parents[1]
 

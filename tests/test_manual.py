@@ -8,7 +8,7 @@ from contextlib import chdir
 import pytest
 import yaml
 
-from melmill.config import load_settings
+from melmill.config.load import load_settings
 from tests import manual
 from tests.harness import ROOT, mill
 

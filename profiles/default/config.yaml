@@ -6,3 +6,5 @@ ignore-incomplete: true
 scheduler: greedy
 # A job's reason would list every one of its files again.
 quiet: [reason]
+# A file's name says what it was made from, so a rule that an upgrade has changed redoes nothing.
+rerun-triggers: [mtime]

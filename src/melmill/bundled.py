@@ -5,7 +5,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parents[1]
 
-JOB_MAIN = PACKAGE / "job_main.py"
+JOB_MAIN = PACKAGE / "workflow" / "job_main.py"
 SNAKEFILE = ROOT / "Snakefile"
 DEFAULT_PROFILE = ROOT / "profiles" / "default"
 SLURM_PROFILE = ROOT / "workflow" / "profiles" / "slurm"

@@ -1,5 +1,6 @@
 """Errors that users can act on. A message names the file or utterance, the cause and the cure."""
 
+from difflib import get_close_matches
 from typing import Literal
 
 Reason = Literal[
@@ -38,3 +39,14 @@ class Rejected(MelmillError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ConfigError(message)
+
+
+def unknown_key(key: str, known: list[str], where: str) -> ConfigError:
+    close = get_close_matches(str(key), known, n=1)
+    cure = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."
+    return ConfigError(f"Unknown key '{key}' in {where}. {cure}")

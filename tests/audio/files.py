@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.audio import open_audio
+from melmill.audio import Command, File, Recording
 from melmill.errors import Rejected
 
 
@@ -41,7 +41,7 @@ def forget_flac_length(path):
 
 def load(audio, piped=False):
     """Every channel, as (samples, channels), and the figures."""
-    with open_audio(str(audio), piped) as recording:
+    with Recording((Command if piped else File)(str(audio))) as recording:
         channels = [recording.read(c, 0, 1 << 40) for c in range(recording.channels)]
         return np.stack(channels, axis=1), recording.info()
 

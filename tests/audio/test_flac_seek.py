@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.audio.flac_seek import locate
-from melmill.audio.flac_stream import read_header
+from melmill.audio.flac.seek import locate
+from melmill.audio.flac.stream import read_header
 from tests.fuzz.flac_encoder import random_stream, seal
 
 

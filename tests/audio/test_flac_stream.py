@@ -6,7 +6,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.audio.flac_stream import FlacStream, parse_header, read_header, whole
+from melmill.audio.flac.stream import FlacStream, parse_header, read_header, whole
 from tests.fuzz.flac_encoder import opening
 
 USUAL = {"rate": 16000, "channels": 1, "bits": 16, "total": 5000}

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.audio import estimate_seconds, flac_info, probe
-from melmill.audio.flac_stream import parse_header
+from melmill.audio import File, flac_info, probe
+from melmill.audio.estimate import estimate_seconds
+from melmill.audio.flac.stream import parse_header
 from melmill.errors import Rejected
 from tests.audio.files import encode, forget_flac_length, full_scale, load, patch, rejection, write
 from tests.conftest import missing
@@ -53,7 +54,7 @@ def test_flac_equals_the_reference_decoder(test_audio):
         words[:, 4 - width :] = data[: len(words) * width].reshape(-1, width) ^ 128 * (width == 1)
         expected = words.view("<i4").ravel()[: len(words) - (width == 1) * (samples.size % 2)]
         assert np.array_equal(full_scale(samples).ravel(), expected / 2**31), path.name
-        assert probe(str(path)) == info
+        assert probe(File(str(path))) == info
         if stream := parse_header(path.read_bytes()):
             assert not stream.total or flac_info(str(path), stream) == info
 
@@ -69,7 +70,7 @@ def test_wav_whose_size_overflowed(tmp_path, speech):
     path = write(tmp_path / "a.wav", speech)
     with path.open("r+b") as file:
         file.truncate(path.stat().st_size + 2**32)
-    assert probe(str(path)).samples == 64000 + 2**31
+    assert probe(File(str(path))).samples == 64000 + 2**31
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.ogg"])
@@ -78,13 +79,13 @@ def test_tags_at_the_end_are_no_audio(tmp_path, speech, name):
     expected, info = load(path)
     path.write_bytes(path.read_bytes() + b"TAG" + bytes(125))
     assert np.array_equal(load(path)[0], expected)
-    assert probe(str(path)) == info
+    assert probe(File(str(path))) == info
 
 
 def test_flac_without_a_length(tmp_path, speech):
     path = forget_flac_length(write(tmp_path / "a.flac", speech))
     assert np.array_equal(load(path)[0][:, 0], speech)
-    assert probe(str(path)) == (16000, 1, 64000, "flac", False)
+    assert probe(File(str(path))) == (16000, 1, 64000, "flac", False)
 
 
 def test_content_decides_not_the_name(tmp_path, speech):
@@ -110,7 +111,7 @@ def test_content_decides_not_the_name(tmp_path, speech):
 def test_compressed_formats_give_all_their_speech(tmp_path, stereo, name, codec, options):
     path = encode(tmp_path / name, stereo, codec, **options)
     samples, info = load(path)
-    assert probe(str(path)) == info
+    assert probe(File(str(path))) == info
     assert 3.95 <= info.samples / info.rate <= 4.15
     for channel in (0, 1):
         assert likeness(samples[:: info.rate // 16000, channel], stereo[:, channel]) > 0.9
@@ -151,7 +152,7 @@ def test_half_a_file_is_truncated(tmp_path, speech, make):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert rejection(path).reason == "truncated"
     with pytest.raises(Rejected, match="cut short"):
-        probe(str(path))
+        probe(File(str(path)))
 
 
 def test_flac_that_outlasts_its_header(tmp_path, speech):
@@ -216,7 +217,7 @@ import sys
 sys.modules.update(dict.fromkeys(["av", "torch", "lhotse", "pandas"]))
 import melmill.audio, melmill.corpus
 for path in sys.argv[1:]:
-    print(round(melmill.audio.probe(path).samples / 16000))
+    print(round(melmill.audio.probe(melmill.audio.File(path)).samples / 16000))
 """
     command = [sys.executable, "-c", script, *common, encode(tmp_path / "a.m4a", speech, "aac")]
     result = subprocess.run(command, capture_output=True, text=True)

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from melmill.audio import probe
+from melmill.audio import File, probe
 from melmill.errors import Rejected
 from tests.audio.files import encode, load, rejection, write
 
@@ -36,4 +36,4 @@ def test_a_file_cut_between_pages_is_truncated(tmp_path, speech, writer, setting
         path.write_bytes(SETTINGS[setting](whole[:end], other))
         assert rejection(path).reason == "truncated"
         with pytest.raises(Rejected, match="cut short"):
-            probe(str(path))
+            probe(File(str(path)))

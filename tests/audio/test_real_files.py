@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from melmill.audio import AUDIO_SUFFIXES, probe
+from melmill.audio import File, probe
+from melmill.audio.formats import AUDIO_SUFFIXES
 from melmill.errors import Rejected
 from tests.audio.files import full_scale, load, patch, rejection, write
 
@@ -19,7 +20,7 @@ def test_same_samples_as_the_clean_file(test_audio, name):
 def test_all_four_seconds(test_audio, name, least, most):
     samples, info = load(test_audio / "cases" / name)
     assert least <= len(samples) / info.rate <= most
-    assert probe(str(test_audio / "cases" / name)) == info
+    assert probe(File(str(test_audio / "cases" / name))) == info
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_portable_means_that_lhotse_loads_it(test_audio, tmp_path, speech, piped
                 samples, info = load(audio, piped)
             except Rejected:
                 continue
-            claims[path] = info.portable
+            claims[path] = info.lhotse_can_load
             needs_sph2pipe = path.suffix.lower() == ".sph" and not piped
             truths[path] = not needs_sph2pipe and lhotse_loads(audio, piped, samples, info)
     assert len(claims) > 100

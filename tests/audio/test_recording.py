@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.audio import open_audio, recording
+from melmill.audio import File, Recording, recording
 from melmill.audio.sndfile import SndfileDecoder
 from melmill.errors import Rejected
 from tests.audio.files import encode, forget_flac_length, load, patch, write
@@ -37,7 +37,7 @@ def test_spans_in_any_order_equal_slices_of_the_whole(folder, monkeypatch, name)
 
     @given(SPANS)
     def check(spans):
-        with open_audio(str(folder / name)) as opened:
+        with Recording(File(str(folder / name))) as opened:
             for channel, start, length in spans:
                 samples = opened.read(channel, start, start + length)
                 assert samples.dtype == whole.dtype
@@ -59,7 +59,7 @@ def test_overlapping_segments_are_decoded_once(folder, monkeypatch, name):
         return block
 
     monkeypatch.setattr(SndfileDecoder, "read", counting)
-    with open_audio(str(folder / name)) as opened:
+    with Recording(File(str(folder / name))) as opened:
         for index, start in enumerate(range(0, 64000, 4000)):
             opened.read(index % 2, start, start + (20000 if index % 3 else 100))
         opened.info()
@@ -70,7 +70,7 @@ def test_overlapping_segments_are_decoded_once(folder, monkeypatch, name):
 def test_memory_follows_the_span_not_the_recording(tmp_path, name):
     path = write(tmp_path / name, np.zeros(8_000_000, np.int16))
     tracemalloc.start()
-    with open_audio(str(path)) as opened:
+    with Recording(File(str(path))) as opened:
         total = sum(len(opened.read(0, at, at + 100_000)) for at in range(0, 9_000_000, 100_000))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -81,7 +81,7 @@ def test_memory_follows_the_span_not_the_recording(tmp_path, name):
 def test_a_truncated_flac_has_no_good_segments(tmp_path, speech):
     path = write(tmp_path / "a.flac", speech)
     path.write_bytes(path.read_bytes()[:-5000])
-    with open_audio(str(path)) as opened:
+    with Recording(File(str(path))) as opened:
         for start in (0, 100, 30000):
             with pytest.raises(Rejected, match="cut short"):
                 opened.read(0, start, start + 100)
@@ -89,12 +89,12 @@ def test_a_truncated_flac_has_no_good_segments(tmp_path, speech):
 
 def test_damage_spoils_only_the_segments_that_touch_it(tmp_path, speech):
     path = patch(write(tmp_path / "a.flac", speech), 20000, bytes(99))
-    with open_audio(str(path)) as opened:
+    with Recording(File(str(path))) as opened:
         assert np.array_equal(opened.read(0, 0, 8000), speech[:8000])
         with pytest.raises(Rejected, match="damaged"):
             opened.read(0, 8000, 30000)
         assert np.array_equal(opened.read(0, 30000, 40000), speech[30000:40000])
-    with open_audio(str(path)) as opened:  # whatever was read before
+    with Recording(File(str(path))) as opened:  # whatever was read before
         opened.read(0, 0, 14000)
         assert np.array_equal(opened.read(0, 26000, 40000), speech[26000:40000])
 
@@ -105,13 +105,13 @@ def test_a_wrong_seek_table_does_no_harm(tmp_path, speech):
     (tmp_path / "a.flac").write_bytes(
         data[:42] + b"\3" + len(points).to_bytes(3) + points + data[42:]
     )
-    with open_audio(str(tmp_path / "a.flac")) as opened:
+    with Recording(File(str(tmp_path / "a.flac"))) as opened:
         for start in (30000, 60000, 100):
             assert np.array_equal(opened.read(0, start, start + 999), speech[start : start + 999])
 
 
 def test_no_such_channel(folder):
-    with open_audio(str(folder / "a.wav")) as opened, pytest.raises(Rejected) as caught:
+    with Recording(File(str(folder / "a.wav"))) as opened, pytest.raises(Rejected) as caught:
         opened.read(2, 0, 1)
     assert caught.value.reason == "no_such_channel"
 

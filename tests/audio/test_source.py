@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from melmill.audio import audio_files, source
+from melmill.audio import Command, File, source
 from melmill.errors import Rejected
 from tests.audio.files import encode, load, patch, rejection, write
 
@@ -68,7 +68,7 @@ def test_no_descriptor_leaks(tmp_path, speech):
 def test_commands(tmp_path, speech, command, name):
     samples, info = load(command.format(write(tmp_path / name, speech)), piped=True)
     assert np.array_equal(samples[:, 0], speech)
-    assert info.portable
+    assert info.lhotse_can_load
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_commands(tmp_path, speech, command, name):
     ],
 )
 def test_failing_commands(tmp_path, monkeypatch, speech, command, reason, words):
-    monkeypatch.setattr(source, "MAX_PIPE_BYTES", 1 << 22)
+    monkeypatch.setattr("melmill.audio.command.MAX_PIPE_BYTES", 1 << 22)
     fault = rejection(command.format(write(tmp_path / "a.wav", speech)), piped=True)
     assert fault.reason == reason
     assert words in fault.detail
@@ -98,6 +98,6 @@ def test_audio_files(tmp_path, monkeypatch):
     names = ["a b.wav", "c.sph", "d#.wav"]
     for name in names:
         (tmp_path / name).touch()
-    found = audio_files("mix 'a b.wav' gone.wav <c.sph|add --noise=d#.wav . c.sph -", True)
+    found = Command("mix 'a b.wav' gone.wav <c.sph|add --noise=d#.wav . c.sph -").files()
     assert found == [str(tmp_path / name) for name in names]
-    assert audio_files("/gone/a b.wav", False) == ["/gone/a b.wav"]
+    assert File("/gone/a b.wav").files() == ["/gone/a b.wav"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from snakemake.exceptions import WorkflowError
 
-from melmill.audio import estimate_seconds
+from melmill.audio.estimate import estimate_seconds
 from tests.audio.files import patch, write
 from tests.capped import capped
 from tests.corpus.listing import json_lines, read, refusal, save

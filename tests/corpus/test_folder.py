@@ -7,7 +7,7 @@ def test_the_demo(demo):
     utterances = {utterance.id: utterance for utterance in read(demo / "audio")}
     assert len(utterances) == 10
     assert utterances["dev/cards-004"].supervisions == [{"text": "five five"}]
-    assert utterances["dev/cards-004"].audio == str(demo / "audio/dev/cards-004.flac")
+    assert utterances["dev/cards-004"].audio.text == str(demo / "audio/dev/cards-004.flac")
 
 
 def test_ids_in_byte_order(tmp_path):
@@ -40,7 +40,7 @@ def test_a_name_that_is_not_utf8(tmp_path):
     save(tmp_path, {os.fsdecode(b"caf\xe9.wav"): ""})
     [utterance] = read(tmp_path)
     assert utterance.id == r"caf\xe9"
-    assert os.fsencode(utterance.audio).endswith(b"/caf\xe9.wav")
+    assert os.fsencode(utterance.audio.text).endswith(b"/caf\xe9.wav")
 
 
 def test_everything_that_shapes_the_listing_is_watched(tmp_path):

@@ -41,7 +41,9 @@ def test_whole_recordings(tmp_path, monkeypatch):
     files = {"d/wav.scp": "a a.wav\nb b.wav\n", "d/spk2utt": "s b a\n", "d/utt2dur": "b 2.5\n"}
     save(tmp_path, files | {"d/utt2warp": "a 0.8\nb 1\n", "a.wav": "", "d/a.wav": ""})
     monkeypatch.chdir(tmp_path)
-    assert [(u.audio, u.speaker, u.duration, u.declared, u.warp) for u in read(tmp_path / "d")] == [
+    assert [
+        (u.audio.text, u.speaker, u.duration, u.declared, u.warp) for u in read(tmp_path / "d")
+    ] == [
         (str(tmp_path / "a.wav"), "s", None, None, 0.8),
         (str(tmp_path / "b.wav"), "s", None, 2.5, 1),
     ]

@@ -10,9 +10,9 @@ from lhotse.features import Fbank
 from lhotse.supervision import AlignmentItem
 from lhotse.utils import fastcopy
 
-from melmill.audio import open_audio
+from melmill import audio as decoding
+from melmill.audio.lengths import to_samples
 from melmill.corpus import one_per_supervision
-from melmill.lengths import to_samples
 from tests.corpus.listing import json_lines, read, refusal, save
 
 
@@ -44,7 +44,7 @@ def pair_of_files(tmp_path, recordings, supervisions):
 def samples(u):
     start = to_samples(u.start, 16000)
     stop = 10**9 if u.duration is None else start + to_samples(u.duration, 16000)
-    with open_audio(u.audio, u.piped) as recording:
+    with decoding.Recording(u.audio) as recording:
         return recording.read(u.channel, start, stop) / 32768
 
 

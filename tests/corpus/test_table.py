@@ -23,7 +23,13 @@ from tests.harness import mill
 )
 def test_dialects(tmp_path, content):
     [u] = read(save(tmp_path, {"m.txt": content}))
-    assert (u.id, u.audio, u.start, u.duration, u.custom) == ("007", "/a.wav", 1.125, 61.375, None)
+    assert (u.id, u.audio.text, u.start, u.duration, u.custom) == (
+        "007",
+        "/a.wav",
+        1.125,
+        61.375,
+        None,
+    )
     assert u.supervisions == [{"text": "a, b"}]
 
 
@@ -54,7 +60,11 @@ def test_common_voice(tmp_path):
     listing = placed(save(tmp_path, {"train.tsv": header + rows, "clips/cv_0.mp3": ""}))
     assert [u.supervisions[0]["text"] for u, _ in listing] == [*sentences[:3], 'A "b" c']
     last, where = listing[-1]
-    assert (last.id, last.audio, last.speaker) == ("cv_3", str(tmp_path / "clips/cv_3.mp3"), "c3")
+    assert (last.id, last.audio.text, last.speaker) == (
+        "cv_3",
+        str(tmp_path / "clips/cv_3.mp3"),
+        "c3",
+    )
     assert (last.custom, last.supervisions[0]["language"]) == ({"up_votes": "2"}, "en")
     assert where == f"{tmp_path}/train.tsv line 5"
 
@@ -69,7 +79,7 @@ def test_relative_paths(tmp_path, monkeypatch, base):
     files = {"data/lists/m.csv": "path\nau\\a.wav\n./au/b.wav\n", f"{base}/au/a.wav": ""}
     path = save(tmp_path, files | {"elsewhere/x": ""})
     monkeypatch.chdir(tmp_path / "elsewhere")
-    assert [(u.id, u.audio) for u in read(path)] == [
+    assert [(u.id, u.audio.text) for u in read(path)] == [
         (f"au/{name}", str(tmp_path / base / f"au/{name}.wav")) for name in "ab"
     ]
 

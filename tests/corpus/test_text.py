@@ -34,7 +34,7 @@ CORPORA = {
 @pytest.mark.parametrize("kind", CORPORA)
 def test_however_it_was_saved(tmp_path, kind, way):
     path = save(tmp_path, {name: SAVED[way](content) for name, content in CORPORA[kind].items()})
-    assert [(u.id, u.audio, u.supervisions) for u in read(path)] == [
+    assert [(u.id, u.audio.text, u.supervisions) for u in read(path)] == [
         ("007", "/a.wav", [{"text": "café"}]),
         ("NA", "/b.wav", [{"text": "null"}]),
     ]

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from melmill.cuda.compiler import KernelError, cache_folder
-from melmill.cuda.runtime import Launcher, encode
+from melmill.features.backends.cuda.compiler import KernelError, cache_folder
+from melmill.features.backends.cuda.runtime import Launcher, encode
 from tests.conftest import program
 
 HERE = Path(__file__).parent

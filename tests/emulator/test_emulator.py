@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from melmill.cuda.compiler import KernelError
-from melmill.cuda.runtime import Gpu, Kernel
+from melmill.features.backends.cuda.compiler import KernelError
+from melmill.features.backends.cuda.runtime import Gpu, Kernel
 from tests.emulator import Emulator, SanitizedEmulator
 
 EXAMPLES = Path(__file__).with_name("examples.cu")

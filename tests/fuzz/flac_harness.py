@@ -9,9 +9,9 @@ import numpy as np
 import soundfile
 import torch
 
-from melmill.audio.flac_stream import FlacSpan, parse_header, whole
-from melmill.cuda import flac
-from melmill.native import flac as native
+from melmill.audio.flac.stream import FlacSpan, parse_header, whole
+from melmill.features.backends.cuda import flac
+from melmill.features.backends.numba import flac as native
 from tests.conftest import program
 
 NATIVE = "the CPU's decoder, in place of a launcher"

@@ -2,7 +2,7 @@ import pytest
 import soundfile
 import torch
 
-from melmill.frontend import Frontend
+from melmill.features.frontend import Frontend
 from melmill.library import batch
 from tests.emulator import Emulator
 from tests.harness import mill

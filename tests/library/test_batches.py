@@ -14,15 +14,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 import melmill
 from melmill import Fbank, Mfcc, OnlineCmvn, Resample, WhisperLogMel
-from melmill.cuda.runtime import Launcher
-from melmill.dither import dither_key
-from melmill.frontend import Frontend
+from melmill.features.backends.cuda.runtime import Launcher
+from melmill.features.dither import dither_key
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
+from melmill.features.types import FeatureType, feature_type
 from melmill.library import batch
-from melmill.options import CmvnOptions, FeatureOptions
-from melmill.ragged import Ragged
+from melmill.options import CmvnOptions
 from tests.emulator import Emulator
 
-preset = FeatureOptions.from_preset
+preset = feature_type
 STATS = np.array([[30.0, -20, 10, 0, 5, 10], [200, 90, 50, 10, 40, 0]])
 
 # Each public object, and the same on the frontend's unpadded batches.
@@ -226,7 +227,7 @@ def test_misuse_is_refused(message):
 
 
 def test_every_option_is_offered():
-    assert {"type", *Fbank().options, *Mfcc().options} == {f.name for f in fields(FeatureOptions)}
+    assert {"type", *Fbank().options, *Mfcc().options} == {f.name for f in fields(FeatureType)}
 
 
 def test_objects_can_be_pickled_after_use(speech):

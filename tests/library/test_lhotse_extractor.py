@@ -11,8 +11,8 @@ from lhotse.features import FeatureExtractor, NumpyHdf5Writer
 from torch.utils.data import DataLoader
 
 from melmill import Fbank, LhotseExtractor, MelmillError, Mfcc, WhisperLogMel
-from melmill.reference.tolerance import log_mel_allowance
-from tests.frontend.checks import assert_within
+from melmill.features.backends.reference.tolerance import log_mel_allowance
+from tests.features.checks import assert_within
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from melmill import CmvnState, Fbank, MelmillError, Mfcc, OnlineCmvn, Resample
-from melmill.reference.tolerance import CMVN
+from melmill.features.backends.reference.tolerance import CMVN
 from tests.data.kaldi import make
-from tests.frontend.checks import assert_within
+from tests.features.checks import assert_within
 
 STATS = np.array([[30.0, -20, 10, 10], [200, 90, 50, 0]])
 

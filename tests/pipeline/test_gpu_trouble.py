@@ -12,13 +12,13 @@ import pytest
 import soundfile
 import torch
 
-from melmill.cuda import flac, runtime
-from melmill.cuda.compiler import KernelUnavailable
 from melmill.errors import MelmillError
-from melmill.frontend import Frontend
-from melmill.pipeline import lane, loader, normalizer
-from melmill.stages import compute
+from melmill.features.backends.cuda import flac, runtime
+from melmill.features.backends.cuda.compiler import KernelUnavailable
+from melmill.features.frontend import Frontend
+from melmill.pipeline import loader, normalizer, transfers
 from melmill.store import rows, shard
+from melmill.workflow.stages import compute
 from tests.emulator import Emulator
 from tests.harness import mill
 
@@ -37,7 +37,7 @@ def config(demo, gpu):
 
 @pytest.fixture
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(lane, "time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setattr(transfers, "time", SimpleNamespace(sleep=lambda _: None))
 
 
 def fail(monkeypatch, step, error, when):
@@ -108,7 +108,7 @@ def test_long_audio_outlasts_a_real_shortage(tmp_path, monkeypatch, said):
         waits.append(seconds)
 
     waits = []
-    monkeypatch.setattr(lane, "time", SimpleNamespace(sleep=relent))
+    monkeypatch.setattr(transfers, "time", SimpleNamespace(sleep=relent))
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 30e6) / total)
@@ -125,10 +125,10 @@ def test_long_audio_outlasts_a_real_shortage(tmp_path, monkeypatch, said):
 def test_a_real_accelerator_error_is_retried():
     program = """
 import torch
-from melmill.pipeline.lane import Lanes
+from melmill.pipeline.transfers import Transfers
 sizes = iter([1 << 42, 1000])
-lanes = Lanes(torch.device("cuda"), None, threads=1, batch_values=None)
-print(int(lanes.patiently(lambda: torch.ones(next(sizes), device="cuda").sum())))
+transfers = Transfers(torch.device("cuda"), None, threads=1, batch_values=None)
+print(int(transfers.retry(lambda: torch.ones(next(sizes), device="cuda").sum())))
 """
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}  # so CUDA itself refuses
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"1000\n"

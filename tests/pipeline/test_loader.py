@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.audio import open_audio, probe
+from melmill.audio import File, Recording, probe
 from melmill.errors import MelmillError
-from melmill.native import flac
+from melmill.features.backends.numba import flac
 from melmill.pipeline import flac_file
 from melmill.pipeline.flac_file import FlacFile
 from tests.conftest import program
@@ -53,7 +53,7 @@ def test_damaged_metadata_is_accepted_only_where_the_libraries_accept_it(tagged,
         damaged[place] ^= 1 << rng.randrange(8)
         tagged.write_bytes(damaged)
         if ours := own_decoding(tagged):
-            with open_audio(str(tagged)) as recording:
+            with Recording(File(str(tagged))) as recording:
                 assert ours == (recording.read(0, 0, 10**6).tolist(), recording.info()), place
             accepted += 1
     assert 0 < accepted < len(places)

@@ -3,10 +3,10 @@
 import pytest
 
 from melmill.errors import MelmillError
-from melmill.frontend import Frontend
+from melmill.features.frontend import Frontend
 from melmill.pipeline import normalizer
-from melmill.stages import normalize, validate
 from melmill.store import integrity
+from melmill.workflow.stages import normalize, validate
 from tests.harness import Output, mill
 
 DAMAGED = r"raw/shards/\S+ differs from what was written"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from melmill.features.backends.reference.tolerance import log_mel_allowance
 from melmill.pipeline import flac_file, loader, normalizer
-from melmill.reference.tolerance import log_mel_allowance
 from melmill.store import rows, shard
 from tests.harness import mill
 
@@ -156,9 +156,9 @@ def test_the_cpus_own_flac_decoder_changes_no_byte(tmp_path, demo, monkeypatch):
     corpus = {split: {"path": demo / "audio" / "train"} | how for split, how in sources.items()}
     config = {"corpus": corpus, "cmvn": {"mode": "none"}}
     with monkeypatch.context() as patch:
-        patch.setattr("melmill.native.flac.decode", lambda *_: None)
+        patch.setattr("melmill.features.backends.numba.flac.decode", lambda *_: None)
         by_library = mill(tmp_path / "library", **config)
-    opened, open_audio = [], loader.open_audio
-    monkeypatch.setattr(loader, "open_audio", lambda *a: opened.append(a[0]) or open_audio(*a))
+    opened, Recording = [], loader.Recording
+    monkeypatch.setattr(loader, "Recording", lambda *a: opened.append(a[0]) or Recording(*a))
     assert mill(tmp_path / "own", **config).digests() == by_library.digests()
     assert not [path for path in opened if path.endswith(".flac")]

@@ -4,8 +4,8 @@ import lhotse
 import numpy as np
 import soundfile
 
-from melmill.reference.tolerance import log_mel_allowance
-from tests.frontend.checks import assert_within
+from melmill.features.backends.reference.tolerance import log_mel_allowance
+from tests.features.checks import assert_within
 
 
 def joined(path, parts, seconds=None):

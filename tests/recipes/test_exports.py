@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from melmill.clean import superseded
-from melmill.driver.preflight import bytes_needed
 from melmill.errors import MelmillError
-from melmill.layout import Layout
-from melmill.verify import problems
-from tests.frontend.checks import assert_same_bits, assert_within
+from melmill.store.layout import Layout
+from melmill.store.superseded import superseded
+from melmill.store.verify import problems
+from melmill.workflow.driver.preflight import bytes_needed
+from tests.features.checks import assert_same_bits, assert_within
 from tests.harness import mill, snakemake
 from tests.recipes.kaldi_recipe import assert_valid_data_directory, table
 from tests.recipes.material import load

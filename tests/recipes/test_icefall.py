@@ -11,7 +11,7 @@ from lhotse import CutSet, Recording, RecordingSet, SupervisionSegment, Supervis
 from lhotse.dataset import CutMix, K2SpeechRecognitionDataset
 
 from tests import manual
-from tests.frontend.checks import assert_within
+from tests.features.checks import assert_within
 from tests.harness import ROOT, mill
 from tests.recipes.material import assert_features_of, assert_same_cut, joined, load
 

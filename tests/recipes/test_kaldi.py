@@ -5,9 +5,9 @@ import shutil
 import numpy as np
 import pytest
 
-from melmill.reference.tolerance import log_mel_allowance
+from melmill.features.backends.reference.tolerance import log_mel_allowance
 from melmill.store import kaldi_matrix
-from tests.frontend.checks import assert_within
+from tests.features.checks import assert_within
 from tests.harness import mill
 
 SEGMENTS = "extract-segments scp:data/wav.scp data/segments ark:-"

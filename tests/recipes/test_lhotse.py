@@ -14,9 +14,9 @@ from lhotse.dataset import CutMix, GlobalMVN, K2SpeechRecognitionDataset
 from lhotse.features.whisper_fbank import log_mel_spectrogram
 
 from melmill.errors import CorpusError, MelmillError
-from melmill.options import FeatureOptions
-from melmill.reference.tolerance import features_with_allowance
-from tests.frontend.checks import assert_within
+from melmill.features.backends.reference.tolerance import features_with_allowance
+from melmill.features.types import feature_type
+from tests.features.checks import assert_within
 from tests.harness import Output, mill
 from tests.recipes.material import assert_features_of, assert_same_cut, load
 
@@ -156,7 +156,7 @@ def test_whisper(librispeech, tmp_path, bins):
     for cut, ours in zip(cuts, load(output.manifest()), strict=True):
         audio = cut.load_audio()[0]
         theirs = log_mel_spectrogram(audio, bank, bins, window=torch.hann_window(400)).numpy()
-        allowance = features_with_allowance(audio, FeatureOptions(**features))[1]
+        allowance = features_with_allowance(audio, feature_type(**features))[1]
         assert_within(ours.load_features(), theirs, 2 * allowance)
         assert ours.features_type == lhotse.WhisperFbank.name
 
@@ -217,6 +217,8 @@ def test_own_statistics_freeze_with_constant_bins_and_warn_of_other_options(tmp_
 
     with pytest.MonkeyPatch.context() as patch:
         warnings = []
-        patch.setattr("melmill.planning.naming.log.warning", lambda *said: warnings.append(said))
+        patch.setattr(
+            "melmill.workflow.planning.naming.log.warning", lambda *said: warnings.append(said)
+        )
         mill(**config, features={"sample_scale": 32768})
     assert "sample_scale was 1.0 and is 32768.0" in str(warnings)

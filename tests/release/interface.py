@@ -92,7 +92,18 @@ def config_keys():
         if isinstance(node.get("additionalProperties"), dict):
             yield from walk(node["additionalProperties"], f"{key}.*")
 
-    return [key for name, node in schema["properties"].items() for key in walk(node, name)]
+    keys = [key for name, node in schema["properties"].items() for key in walk(node, name)]
+    for key, choices in ("features.type", "fbank mfcc whisper"), ("export", "kaldi lilcom"):
+        keys += [f"{key}={choice}" for choice in choices.split() if _is_taken(key, choice)]
+    return keys
+
+
+def _is_taken(key, choice):
+    """For choices that a registry lists, and not the schema."""
+    section, _, name = key.partition(".")
+    setting = f"{section}={{{name}: {choice}}}" if name else f"{key}={choice}"
+    with tempfile.TemporaryDirectory() as folder:
+        return command("run", "--list-rules", "--config", setting, cwd=folder)
 
 
 def defaults():

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import soundfile
 
-from melmill import reference
+from melmill.features.backends import reference
 
 PLANTED = {
     "silent": ["silent"],

@@ -12,9 +12,9 @@ import pytest
 import soundfile
 
 from melmill.errors import MelmillError
-from melmill.layout import REPORT_FILES
-from melmill.report import plots, survey
-from melmill.stages.runner import run_job
+from melmill.report import plots, shard_summary
+from melmill.store.layout import REPORT_FILES
+from melmill.workflow.stages.runner import run_job
 from tests.harness import Output, mill
 from tests.report.corpora import HOSTILE_IDS, HOSTILE_TEXT
 from tests.report.reading import read_table
@@ -106,7 +106,7 @@ def test_splits_beyond_the_colours_are_drawn_together(planted):
 
 def test_chunks_and_processes_change_nothing(planted, monkeypatch, tmp_path):
     shutil.copytree(planted.root, tmp_path / "copy")
-    monkeypatch.setattr(survey, "_CHUNK", 2)
+    monkeypatch.setattr(shard_summary, "_CHUNK", 2)
     report_again(again := Output(tmp_path / "copy"), threads=2)
     for key in ("checks", "worst_cases", "durations", "shards"):
         assert again.report[key] == planted.report[key]
@@ -185,6 +185,6 @@ def test_the_rule_graph_has_no_implied_edges(planted):
 
 
 def test_the_report_imports_nothing_slow():
-    code = "import json, sys, melmill.stages.report; print(json.dumps(list(sys.modules)))"
+    code = "import json, sys, melmill.workflow.stages.report; print(json.dumps(list(sys.modules)))"
     modules = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"torch", "lhotse", "pandas", "snakemake", "h5py"} & set(modules)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill import reference
+from melmill.features.backends import reference
 from tests.harness import mill
 from tests.report.corpora import PLANTED
 from tests.report.reading import read_table

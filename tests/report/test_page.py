@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import soundfile
 
+from melmill.audio import File
+from melmill.audio.records import Utterance
 from melmill.errors import Reason
-from melmill.options import FeatureOptions
-from melmill.quality.faults import faults
-from melmill.records import Utterance
+from melmill.features.types import feature_type
 from melmill.report import cases, page
 from melmill.report.excerpts import excerpt
-from melmill.report.tally import DURATION_EDGES
+from melmill.report.quality.faults import faults
+from melmill.report.totals import DURATION_EDGES
 from tests.conftest import missing
 from tests.harness import mill, snakemake
 from tests.report.corpora import HOSTILE_IDS, HOSTILE_TEXT
@@ -119,8 +120,8 @@ def test_the_largest_page_is_under_10_mb(planted, tmp_path):
     """Each list and text that can grow with the corpus is made long, and costly to escape."""
     noise = np.random.default_rng(0).uniform(-1, 1, 20 * 16000)
     soundfile.write(tmp_path / "noise.wav", noise, 16000)
-    largest = excerpt(Utterance("noise", str(tmp_path / "noise.wav")), 16000)
-    facts, count, long = planted.report, cases._SHOWN * len(faults(FeatureOptions())), '"' * 10**6
+    largest = excerpt(Utterance("noise", File(str(tmp_path / "noise.wav"))), 16000)
+    facts, count, long = planted.report, cases._SHOWN * len(faults(feature_type())), '"' * 10**6
     names = ["train", "dev", *(f"{n:0100}" for n in range(3000))]
     reasons = dict.fromkeys(get_args(Reason), 10**6)
     rejected = {"rejected": 1, "rejected_by_reason": reasons, "rejected_hours_by_reason": reasons}

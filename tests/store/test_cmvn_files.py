@@ -110,5 +110,5 @@ def test_the_bytes_do_not_depend_on_the_time(stats, monkeypatch):
 
 
 def test_the_job_does_without_torch():
-    script = "import sys, melmill.stages.publish_stats; sys.exit('torch' in sys.modules)"
+    script = "import sys, melmill.workflow.stages.publish_stats; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

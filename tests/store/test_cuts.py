@@ -3,19 +3,19 @@ import pytest
 from lhotse.dataset.speech_recognition import validate_for_asr
 from lhotse.supervision import AlignmentItem
 
-from melmill.audio import AudioInfo
-from melmill.options import FeatureOptions
-from melmill.records import Utterance
-from melmill.store.cuts import cut, feature_type
+from melmill.audio import AudioInfo, File
+from melmill.audio.records import Utterance
+from melmill.features.types import feature_type
+from melmill.store.cuts import cut
 
 INFO = AudioInfo(16000, 2, 160000, "flac", True)
 
 
 def published(samples, options=None, info=INFO, **fields):
-    options = options or FeatureOptions()
+    options = options or feature_type()
     stored = {"type": "kaldi-fbank", "num_frames": options.num_frames(samples), "num_features": 80}
     stored |= {"storage_type": "numpy_hdf5", "storage_path": "a.h5", "storage_key": "0"}
-    made = cut(Utterance("a", "/a.flac", **fields), info, samples, options, stored)
+    made = cut(Utterance("a", File("/a.flac"), **fields), info, samples, options, stored)
     (result,) = cuts = lhotse.CutSet.from_dicts([made])
     lhotse.validate(cuts)
     return result
@@ -34,7 +34,7 @@ def test_a_supervision_at_speed_is_lhotses():
 @pytest.mark.parametrize(("samples", "snip_edges"), [(32000, True), (31000, False)])
 def test_supervisions_follow_a_snipped_or_clamped_cut(duration, samples, snip_edges):
     given = [{"id": "early", "start": 0.1, "duration": 1}, {"start": 1.5, "duration": 0.5}]
-    options = FeatureOptions(snip_edges=snip_edges)
+    options = feature_type(snip_edges=snip_edges)
     ours = published(samples, options, duration=duration, supervisions=given)
     validate_for_asr(lhotse.CutSet([ours]))
     assert [s.end for s in ours.supervisions] == pytest.approx([1.1, ours.duration])
@@ -52,10 +52,9 @@ def test_a_channel_keeps_its_name_from_the_manifest():
 
 
 def test_audio_that_lhotse_cannot_load_is_left_out():
-    assert not published(160000, info=INFO._replace(portable=False)).has_recording
+    assert not published(160000, info=INFO._replace(lhotse_can_load=False)).has_recording
 
 
-def test_only_raw_logarithms_have_a_type_that_lhotse_mixes():
-    assert feature_type(FeatureOptions(), "raw") == lhotse.Fbank.name
-    assert feature_type(FeatureOptions(), "normalized").startswith("melmill")
-    assert feature_type(FeatureOptions(use_log_fbank=False), "raw").startswith("melmill")
+def test_only_logarithms_have_a_type_that_lhotse_mixes():
+    assert feature_type().lhotse_type == lhotse.Fbank.name
+    assert feature_type(use_log_fbank=False).lhotse_type.startswith("melmill")

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.store import manifests, sorting
+from melmill.base import sorting
+from melmill.store import manifests
 
 
 def read(path):

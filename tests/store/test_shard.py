@@ -4,12 +4,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from melmill.parallel import chunked
-from melmill.stopwatch import Stopwatch
+from melmill.base.parallel import chunked
+from melmill.base.stopwatch import Stopwatch
 from melmill.store import integrity
 from melmill.store.index import AUDIO, DamagedError, Index
 from melmill.store.rows import HeldRows
-from melmill.store.shard import ShardReader, ShardWriter
+from melmill.store.shard import ShardReader
+from melmill.store.shard_writer import ShardWriter
 
 
 def write(path, matrices, batch=3):

@@ -13,12 +13,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill import cli, files
-from melmill.config import load_settings
+from melmill import cli
+from melmill.base import files
+from melmill.config.load import load_settings
 from melmill.errors import MelmillError
 from melmill.options import FeatureOptions
 from melmill.pipeline import loader
-from melmill.planning.naming import raw_name
+from melmill.workflow.planning.naming import raw_name
 from tests.harness import mill, snakemake
 
 WORK = {"extract", "normalize"}

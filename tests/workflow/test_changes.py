@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill import cli, fingerprint, version
+from melmill import cli, version
+from melmill.audio import fingerprint
 from melmill.errors import MelmillError
-from melmill.stages import extract
 from melmill.store import kaldi_matrix
+from melmill.workflow.stages import extract
 from tests.harness import Output, mill, snakemake
 
 FINISH = ["report", "verdict"]

@@ -18,7 +18,7 @@ import yaml
 from packaging.requirements import Requirement
 
 from melmill import bundled
-from melmill.cli import snakemake_flags
+from melmill.cli.run import snakemake_flags
 from tests.conftest import program
 from tests.harness import ROOT, Output, mill
 
@@ -99,7 +99,7 @@ def test_init_and_run_do_the_main_job(installed, project, tmp_path):
     flags = ["--cores", "2", "--resources", "gpu=0", "--configfile", config.name, "-p"]
     said = call(installed.melmill, "run", *flags, cwd=project)
 
-    assert str(installed.packages.resolve() / "melmill/job_main.py") in said
+    assert str(installed.packages.resolve() / "melmill/workflow/job_main.py") in said
     [provided] = re.findall("Provided resources: .*", said)
     assert re.findall(r"(\w+)=", provided) == ["gpu"], "memory must not limit a local run"
     expected = mill(tmp_path / "expected", corpus=project / "my audio")
@@ -136,7 +136,9 @@ def test_the_catalogs_snakefile_has_the_default_target_and_profile(source, proje
     flags = ["--snakefile", source / "workflow/Snakefile", "--config", "corpus=my audio"]
     said = call(sys.executable, "-m", "snakemake", "--dry-run", "-p", *flags, cwd=project)
     assert "rule verdict:" in said
-    assert str(source.resolve() / "src/melmill/job_main.py") in said, "a clone runs its own code"
+    assert str(source.resolve() / "src/melmill/workflow/job_main.py") in said, (
+        "a clone runs its own code"
+    )
     profile = Path(re.search(r"workflow specific profile (.+) for setting", said)[1])
     assert contents(profile) == contents(ROOT / "profiles/default")
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from melmill.layout import Layout
-from melmill.locks import claim
+from melmill.base.locks import claim
+from melmill.store.layout import Layout
 from tests.conftest import missing, program
 from tests.harness import Output, mill, snakemake, snakemake_command
 

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from melmill.driver import resources
-from melmill.driver.executor import cluster_has_gpus
 from melmill.errors import MelmillError
+from melmill.workflow.driver import resources
+from melmill.workflow.driver.executor import cluster_has_gpus
 from tests.harness import ROOT, Output, mill
 from tests.workflow.slurm import private_cluster
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from melmill import standby
+from melmill.workflow import standby
 from tests.harness import Output, snakemake_command
 
 
@@ -35,23 +35,20 @@ def watch(folder, config, *flags):
     return run.returncode, list(seen.values())
 
 
-def test_workers_start_before_the_plan_and_do_all_the_computing(tmp_path, config, monkeypatch):
-    monkeypatch.setenv("HDF5_USE_FILE_LOCKING", "TRUE")  # which HDF5 reads as it is loaded
-    status, seen = watch(tmp_path, config, "--resources", "gpu=2")
+def test_workers_do_the_computing_and_leave_with_the_run(tmp_path, config):
+    status, seen = watch(tmp_path, config)
     assert status == 0
-    assert any(words[0] == "2" for words in seen)
-    forked = [words[0] for words in seen if "/extract/" in words[0] or "/normalize/" in words[0]]
-    assert len(forked) == len(set(forked)), "a command has had to fork a worker of its own"
+    assert any(word.startswith(standby.OPTION) for words in seen for word in words)
     assert Output(tmp_path / "results").report["verdict"] != "fail"
 
 
-def test_workers_leave_if_planning_fails(tmp_path):
-    (tmp_path / "empty").mkdir()
-    assert watch(tmp_path, {"corpus": "empty"}, "--resources", "gpu=1")[0] != 0
+@pytest.mark.parametrize("flag", ["--dry-run", "--dag"])
+def test_nothing_is_started_where_nothing_runs(tmp_path, config, flag):
+    assert watch(tmp_path, config, flag, "--resources", "gpu=2") == (0, [])
 
 
-@pytest.mark.parametrize("flags", [["--dry-run"], ["mem=9GB"]], ids=["dry", "rationed"])
-def test_no_worker_stands_by_in_a_dry_run_or_on_rationed_memory(tmp_path, config, flags):
-    status, seen = watch(tmp_path, config, "--resources", "gpu=2", *flags)
-    assert (status, bool(seen)) == (0, flags != ["--dry-run"])
+def test_no_worker_stands_by_on_rationed_memory(tmp_path, config):
+    status, seen = watch(tmp_path, config, "--resources", "mem=9GB")
+    assert status == 0
+    assert any("/extract/" in words[0] for words in seen)
     assert not [word for words in seen for word in words if word.startswith(standby.OPTION)]

@@ -1,73 +1,46 @@
-if RUN.has("export_kaldi"):
+def shard_to_copy(job):
+    copy = RUN.plan.shard(job.shard).copy_named(job.shard)
+    return of_same(MADE_BY[copy].output.receipt, copy)(job)
 
-    rule export_ark:
-        """Copy a shard into a Kaldi archive."""
+
+for export in RUN.exports:
+    archive_rule, listing_rule = export.rules
+
+    rule:
+        """Copy a shard into an archive."""
+        name:
+            archive_rule
         input:
-            RUN.inputs("export_ark"),
+            shard_to_copy,
         output:
-            RUN.outputs("export_ark"),
-            receipt=RUN.receipt("export_ark"),
+            RUN.outputs(archive_rule),
+            receipt=RUN.receipt(archive_rule),
         log:
-            RUN.log("export_ark"),
+            RUN.log(archive_rule),
         conda:
             ENVIRONMENT
+        threads: export.threads
         resources:
-            mem_mb=RUN.memory_mb("export_ark"),
-            runtime=RUN.minutes,
-        params:
-            job=RUN.command,
-        shell:
-            "{params.job:q} --log {log:q}"
-
-    rule export_kaldi:
-        """Write Kaldi data directories that point into the archives."""
-        input:
-            RUN.inputs("export_kaldi"),
-        output:
-            RUN.outputs("export_kaldi"),
-            receipt=RUN.receipt("export_kaldi"),
-        log:
-            RUN.log("export_kaldi"),
-        localrule: True
-        conda:
-            ENVIRONMENT
-        params:
-            job=RUN.command,
-        shell:
-            "{params.job:q} --log {log:q}"
-
-
-if RUN.has("export_lilcom"):
-
-    rule export_lca:
-        """Compress a shard into a lilcom_chunky archive."""
-        input:
-            RUN.inputs("export_lca"),
-        output:
-            RUN.outputs("export_lca"),
-            receipt=RUN.receipt("export_lca"),
-        log:
-            RUN.log("export_lca"),
-        conda:
-            ENVIRONMENT
-        threads: 4
-        resources:
-            mem_mb=RUN.memory_mb("export_lca"),
+            mem_mb=RUN.memory_mb(archive_rule),
             runtime=RUN.minutes,
         params:
             job=RUN.command,
         shell:
             "{params.job:q} --threads {threads} --log {log:q}"
 
-    rule export_lilcom:
-        """Write Lhotse manifests that point into the archives."""
+    rule:
+        """Write the files that list an export's archives."""
+        name:
+            listing_rule
         input:
-            RUN.inputs("export_lilcom"),
+            of_all(getattr(rules, archive_rule).output, *SETTINGS.copies),
+            of_all(rules.extract.output.index, "raw"),
+            ancient(rules.check_joins.output) if SETTINGS.shuffled else [],
         output:
-            RUN.outputs("export_lilcom"),
-            receipt=RUN.receipt("export_lilcom"),
+            RUN.outputs(listing_rule),
+            receipt=RUN.receipt(listing_rule),
         log:
-            RUN.log("export_lilcom"),
+            RUN.log(listing_rule),
         localrule: True
         conda:
             ENVIRONMENT

@@ -1,9 +1,8 @@
 rule extract:
     """Decode and resample a shard; store its raw features and their moments."""
-    input:
-        RUN.inputs("extract"),
     output:
-        RUN.outputs("extract"),
+        features=RUN.outputs("extract")[0],
+        index=RUN.outputs("extract")[1],
         receipt=RUN.receipt("extract"),
     log:
         RUN.log("extract"),
@@ -24,9 +23,9 @@ rule extract:
 rule stats:
     """Add the shards' moments up to the global statistics."""
     input:
-        RUN.inputs("stats"),
+        of_all(rules.extract.output.index, "raw", splits=RUN.gathered_splits),
     output:
-        RUN.outputs("stats"),
+        matrix=RUN.outputs("stats")[0],
         receipt=RUN.receipt("stats"),
     log:
         RUN.log("stats"),

@@ -3,9 +3,9 @@ if RUN.has("speaker_stats"):
     rule speaker_stats:
         """Give each utterance the statistics of its speaker."""
         input:
-            RUN.inputs("speaker_stats"),
+            of_all(rules.extract.output.index, "raw"),
         output:
-            str(RUN.layout.speakers_ready),
+            ready=str(RUN.layout.speakers_ready),
             receipt=RUN.receipt("speaker_stats"),
         log:
             RUN.log("speaker_stats"),
@@ -22,7 +22,9 @@ if RUN.has("speaker_stats"):
 rule normalize:
     """Apply CMVN and deltas to a shard."""
     input:
-        RUN.inputs("normalize"),
+        of_same(rules.extract.output.receipt, "raw"),
+        ancient(rules.stats.output.matrix) if SETTINGS.needs_global_stats else [],
+        ancient(rules.speaker_stats.output.ready) if SETTINGS.needs_speaker_stats else [],
     output:
         RUN.outputs("normalize"),
         receipt=RUN.receipt("normalize"),
@@ -40,3 +42,6 @@ rule normalize:
         job=RUN.command,
     shell:
         "{params.job:q} --threads {threads} --gpus {resources.gpu} --log {log:q}"
+
+
+MADE_BY = {"raw": rules.extract, "normalized": rules.normalize}

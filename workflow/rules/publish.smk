@@ -1,7 +1,7 @@
 rule publish_stats:
     """Write the global statistics for each toolkit."""
     input:
-        RUN.inputs("publish_stats"),
+        ancient(rules.stats.output.matrix),
     output:
         RUN.outputs("publish_stats"),
         receipt=RUN.receipt("publish_stats"),
@@ -34,14 +34,15 @@ if RUN.has("check_joins"):
             "{params.job:q} --log {log:q}"
 
 
-for copy in RUN.settings.copies:
+for copy in SETTINGS.copies:
 
     rule:
         """Write Lhotse manifests."""
         name:
             f"publish_{copy}"
         input:
-            RUN.inputs(f"publish_{copy}"),
+            of_all(MADE_BY[copy].output.receipt, copy),
+            ancient(rules.check_joins.output) if SETTINGS.shuffled else [],
         output:
             RUN.outputs(f"publish_{copy}"),
             receipt=RUN.receipt(f"publish_{copy}"),

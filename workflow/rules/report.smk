@@ -1,7 +1,8 @@
 rule validate:
     """Read a shard back, and recompute a sample of it in float64."""
     input:
-        RUN.inputs("validate"),
+        [of_same(MADE_BY[copy].output, copy) for copy in SETTINGS.computed],
+        ancient(rules.speaker_stats.output.ready) if SETTINGS.needs_speaker_stats else [],
     output:
         receipt=RUN.receipt("validate"),
     log:
@@ -21,7 +22,8 @@ rule validate:
 rule report:
     """Account for every utterance, and give the verdict."""
     input:
-        RUN.inputs("report"),
+        of_all(rules.validate.output, "validation"),
+        [ancient(getattr(rules, rule).output) for rule in RUN.reported_rules],
     output:
         [captioned(path) for path in RUN.outputs("report")],
         receipt=RUN.receipt("report"),
@@ -40,7 +42,7 @@ rule report:
 rule verdict:
     """Fail the run if the verdict is `fail`."""
     input:
-        RUN.inputs("verdict"),
+        ancient(rules.report.output),
     output:
         receipt=RUN.receipt("verdict"),
     log:

@@ -26,7 +26,7 @@ properties:
     additionalProperties: false
     properties:
       preset: {enum: [lhotse, kaldi]}
-      type: {enum: [fbank, mfcc, whisper]}
+      type: {type: string, description: Such as fbank or mfcc.}
       conf: {$ref: "#/$defs/path"}
       sample_rate: {type: integer, minimum: 1000, maximum: 768000, description: It is in Hz.}
       sample_scale: {type: number, minimum: 1.0e-10, maximum: 1.0e+10}
@@ -96,7 +96,7 @@ properties:
   export:
     type: array
     uniqueItems: true
-    items: {enum: [kaldi, lilcom]}
+    items: {type: string, description: Such as kaldi or lilcom.}
 
 $defs:
   # Where a huge number is harmless and may stand for "no bound", the limit is 1e12.

@@ -1,18 +1,14 @@
-"""Decoding on the CPU: any audio file, or a command's output, as samples on one scale."""
+"""Where audio lives, how long it is, and how it becomes samples on the CPU.
 
+It imports only `base`.
+"""
+
+from melmill.audio.command import Command
 from melmill.audio.decoder import AudioInfo
-from melmill.audio.estimate import estimate_seconds
-from melmill.audio.formats import AUDIO_SUFFIXES
-from melmill.audio.recording import Recording, flac_info, open_audio, probe
-from melmill.audio.source import audio_files
+from melmill.audio.location import File, Location
+from melmill.audio.recording import Recording, probe
+from melmill.audio.records import Utterance
+from melmill.audio.timeline import Timeline
 
-__all__ = [
-    "AUDIO_SUFFIXES",
-    "AudioInfo",
-    "Recording",
-    "audio_files",
-    "estimate_seconds",
-    "flac_info",
-    "open_audio",
-    "probe",
-]
+LOCATIONS: dict[bool | str, type[Location]] = {False: File, True: Command}
+"""Under the marks that stand for them in stored listings."""

@@ -13,7 +13,7 @@ class AudioInfo(NamedTuple):
     channels: int
     samples: int
     codec: str
-    portable: bool
+    lhotse_can_load: bool
     """Whether stock Lhotse, with soundfile alone, loads the audio with these figures."""
 
 
@@ -28,7 +28,7 @@ class Decoder(ABC):
     dtype: type[np.int16] | type[np.float32]
     samples: int | None = None
     """The length, where the header can be trusted."""
-    portable = False
+    lhotse_can_load = False
     """Whether libsndfile, left to itself, reads the same samples."""
     seekable = False
     """Whether `seek` lands on any sample exactly."""

@@ -5,8 +5,9 @@ import struct
 
 import soundfile
 
-from melmill.audio.headers import stream_info
+from melmill.audio.flac.stream import stream_info
 from melmill.audio.limits import MAX_SECONDS, is_doubtful
+from melmill.audio.location import File
 from melmill.audio.recording import probe
 from melmill.audio.wav import is_wav
 from melmill.errors import Rejected
@@ -26,7 +27,7 @@ def estimate_seconds(path: str) -> float:
         finally:
             os.close(fd)
         if is_doubtful(seconds, size) or seconds > MAX_SECONDS:
-            info = probe(path)
+            info = probe(File(path))
             return info.samples / info.rate
     except (OSError, ValueError, Rejected):
         return 0.0
@@ -36,8 +37,8 @@ def estimate_seconds(path: str) -> float:
 def _estimate(fd: int, size: int) -> float:
     head = os.pread(fd, _HEAD_BYTES, 0)
     flac = stream_info(head)
-    if flac and flac.rate and flac.samples:
-        return flac.samples / flac.rate
+    if flac and flac.rate and flac.total:
+        return flac.total / flac.rate
     if flac and flac.rate:
         return size / (flac.rate * flac.channels * flac.bits / 8 * _FLAC_RATIO)
     if is_wav(head) and 0 < (layout := head.find(b"fmt ")) <= len(head) - 20:

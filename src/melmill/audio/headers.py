@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from melmill.audio.decoder import Unsupported, truncated
 from melmill.audio.source import Source
@@ -14,29 +13,12 @@ _OGG_END_OF_STREAM = 4
 _SPHERE_FIELD = re.compile(rb"^(\w+) -\w+ +(\S+)", re.MULTILINE)
 
 
-class StreamInfo(NamedTuple):
-    rate: int
-    channels: int
-    bits: int
-    samples: int
-    """0 where the encoder did not know."""
-
-
 def after_id3(source: Source, offset: int = 0) -> int:
     """The first byte from `offset` on that is no part of an ID3v2 tag."""
     while len(tag := source.read(offset, 10)) == 10 and tag.startswith(b"ID3"):
         size = tag[6] << 21 | tag[7] << 14 | tag[8] << 7 | tag[9]
         offset += size + (20 if tag[5] & 0x10 else 10)
     return offset
-
-
-def stream_info(head: bytes) -> StreamInfo | None:
-    if not head.startswith(b"fLaC") or len(head) < 26:
-        return None
-    packed = int.from_bytes(head[18:26], "big")
-    return StreamInfo(
-        packed >> 44, (packed >> 41 & 7) + 1, (packed >> 36 & 31) + 1, packed & (1 << 36) - 1
-    )
 
 
 def check_flac_ends(source: Source) -> None:

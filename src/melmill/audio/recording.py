@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from melmill.audio.decoder import AudioInfo
-from melmill.audio.flac_stream import FlacStream
+from melmill.audio.flac.stream import FlacStream
 from melmill.audio.formats import open_decoder
 from melmill.audio.limits import check_amplitude, check_layout, check_length, is_doubtful
+from melmill.audio.location import Location
 from melmill.audio.source import Source
 from melmill.errors import Rejected
 
@@ -25,8 +26,8 @@ SEEK_SAMPLES = 1 << 14
 class Recording:
     """An open recording, for one thread at a time. Any order of reads works; rising is fastest."""
 
-    def __init__(self, audio: str, piped: bool = False) -> None:
-        self._source = Source(audio, piped)
+    def __init__(self, location: Location) -> None:
+        self._source = Source(location)
         try:
             self._decoder = open_decoder(self._source)
         except BaseException:
@@ -75,10 +76,10 @@ class Recording:
         while self._samples is None:
             self._forget()
             self._decode(BLOCK_VALUES)
-        portable = self._decoder.portable and (
-            self._source.piped or _lhotse_uses_soundfile(self._source.name)
+        lhotse_can_load = self._decoder.lhotse_can_load and self._source.location.lhotse_opens()
+        return AudioInfo(
+            self.rate, self.channels, self._samples, self._decoder.codec, lhotse_can_load
         )
-        return AudioInfo(self.rate, self.channels, self._samples, self._decoder.codec, portable)
 
     def close(self) -> None:
         self._forget()
@@ -176,13 +177,8 @@ class Recording:
         self._position, self._fault = 0, None
 
 
-def open_audio(audio: str, piped: bool = False) -> Recording:
-    """Open a path or, if `piped`, run a shell command and open its output. Use it in `with`."""
-    return Recording(audio, piped)
-
-
-def probe(audio: str, piped: bool = False) -> AudioInfo:
-    with Recording(audio, piped) as recording:
+def probe(location: Location) -> AudioInfo:
+    with Recording(location) as recording:
         recording.read(0, 0, 1)  # a partial read makes the decoder check that the end is there
         info = recording.info()
         if is_doubtful(info.samples / info.rate, recording.size):
@@ -190,17 +186,7 @@ def probe(audio: str, piped: bool = False) -> AudioInfo:
         return info
 
 
-def flac_info(path: str, stream: FlacStream) -> AudioInfo:
+def flac_info(location: Location, stream: FlacStream) -> AudioInfo:
     """What `Recording.info` would say of a FLAC file that was decoded elsewhere."""
-    portable = stream.bits in (8, 16, 24) and _lhotse_uses_soundfile(path)
-    return AudioInfo(stream.rate, stream.channels, stream.total, "flac", portable)
-
-
-def _lhotse_uses_soundfile(path: str) -> bool:
-    """Lhotse, and soundfile too, treat some names specially whatever the file holds."""
-    return not (
-        path.endswith((".m4a", ".m4b", ".mp4"))
-        or path.lower().endswith((".sph", ".raw"))
-        or ".tar/" in path
-        or (not path.isascii() and any("\ud800" <= letter <= "\udfff" for letter in path))
-    )
+    lhotse_can_load = stream.bits in (8, 16, 24) and location.lhotse_opens()
+    return AudioInfo(stream.rate, stream.channels, stream.total, "flac", lhotse_can_load)

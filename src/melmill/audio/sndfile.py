@@ -45,7 +45,7 @@ class SndfileDecoder(Decoder):
         self.dtype = np.float32 if self._lossy or coding.startswith(_WIDE) else np.int16
         if file.frames < _UNKNOWN_LENGTH:
             self.samples = file.frames if counted is None else counted
-            self.portable = True
+            self.lhotse_can_load = True
             self.seekable = coding.startswith(_PLAIN)
         self._seeks_work = True
         self._end_seen = container != "FLAC" or self.samples is None

@@ -82,7 +82,7 @@ def _true_size(source: Source, offset: int, declared: int) -> int:
             return present
         return declared + (present - declared) // _WRAP * _WRAP  # the field overflows at 4 GiB
     header_counted = declared in (source.size, source.size - 8)
-    mispredicted = source.piped and declared - present <= _PIPE_ERROR * declared
+    mispredicted = source.location.is_streamed and declared - present <= _PIPE_ERROR * declared
     if is_placeholder(declared) or header_counted or mispredicted:
         return present
     raise truncated(source.name, f"{present} of {declared} bytes of samples")
@@ -99,7 +99,7 @@ class PcmDecoder(Decoder):
         self.rate, self.channels, self.codec = header.rate, header.channels, header.codec
         self.dtype = np.int16 if self.codec in ("pcm_u8", "pcm_16") else np.float32
         self.samples = header.size // header.block
-        self.portable = header.size <= header.declared_size and source.head[:4] != b"BW64"
+        self.lhotse_can_load = header.size <= header.declared_size and source.head[:4] != b"BW64"
 
     def read(self, count: int) -> np.ndarray:
         count = min(count, self.samples - self._position)

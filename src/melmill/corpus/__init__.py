@@ -1,14 +1,9 @@
-"""Corpora as people have them, read as one stream of utterances."""
+"""Corpora as people have them, read as one stream of utterances: a reader for each format.
+
+It may import `audio` and `base`.
+"""
 
 from melmill.corpus.detect import is_audio_folder, read_corpus
 from melmill.corpus.option_file import read_option_file
 from melmill.corpus.supervisions import one_per_supervision
 from melmill.corpus.yaml_text import repeated_key
-
-__all__ = [
-    "is_audio_folder",
-    "one_per_supervision",
-    "read_corpus",
-    "read_option_file",
-    "repeated_key",
-]

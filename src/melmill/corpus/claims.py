@@ -1,11 +1,11 @@
 """Holds a length that a listing claims against the audio, where it may be in the wrong unit."""
 
-from melmill.audio import audio_files, estimate_seconds, probe
+from melmill.audio import Utterance, probe
+from melmill.audio.estimate import estimate_seconds
+from melmill.audio.timeline import transformed_seconds
 from melmill.corpus.reading import Malformed
 from melmill.corpus.values import seconds
 from melmill.errors import Rejected
-from melmill.records import Utterance
-from melmill.timeline import transformed_seconds
 
 _LEAST_SUSPECT = 1000
 """Few utterances last so many seconds, and few have fewer samples or milliseconds."""
@@ -26,10 +26,10 @@ def check_span(utterance: Utterance, start: float, duration: float, name: str) -
     if duration < _LEAST_SUSPECT:
         return
     end = start + duration
-    guess = sum(map(estimate_seconds, audio_files(utterance.audio, utterance.piped)))
+    guess = sum(map(estimate_seconds, utterance.audio.files()))
     if 0 < _GROSS * guess < end:
         try:
-            info = probe(utterance.audio, utterance.piped)
+            info = probe(utterance.audio)
         except Rejected:  # the report will say why
             pass
         else:

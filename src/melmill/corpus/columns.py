@@ -5,12 +5,12 @@ from collections.abc import Container, Sequence
 from operator import itemgetter
 from typing import Any
 
+from melmill.audio import File, Utterance
 from melmill.corpus.claims import check_claim
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Malformed
 from melmill.corpus.supervisions import supervision
 from melmill.corpus.values import channel_index, label, number, seconds, span_length
-from melmill.records import Utterance
 
 ALIASES = {
     "audio": "audio_filepath audio_path audio_file audio_filename wav_filename wav_path wav audio "
@@ -130,8 +130,7 @@ class Columns:
             custom = {key: value for key, index in self._custom if (value := values[index])}
         utterance = Utterance(
             name,
-            self._paths.absolute(path),
-            False,
+            File(self._paths.absolute(path)),
             channel,
             start or 0.0,
             duration,

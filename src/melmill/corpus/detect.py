@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
 
+from melmill.base import Json
 from melmill.corpus.columns import role_of
 from melmill.corpus.entries import Entries, is_yaml, read_entries
 from melmill.corpus.folder import is_audio_name, read_folder
@@ -14,7 +15,6 @@ from melmill.corpus.reading import Listing, Reading
 from melmill.corpus.table import find_header, read_table
 from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
-from melmill.records import Json
 
 _FORMATS = (
     "name a folder of audio, a Kaldi data directory, a Lhotse or NeMo manifest, "

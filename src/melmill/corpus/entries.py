@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
+from melmill.base import Json
 from melmill.corpus.text import numbered_lines, read_lines
 from melmill.corpus.yaml_text import ManifestLoader
 from melmill.errors import CorpusError
-from melmill.records import Json
 
 Entries = Iterator[tuple[Json, str]]
 """Each entry, with its place."""

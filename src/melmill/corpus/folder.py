@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from melmill.audio import AUDIO_SUFFIXES
+from melmill.audio import File, Utterance
+from melmill.audio.formats import AUDIO_SUFFIXES
 from melmill.corpus.reading import Listing, Reading
 from melmill.corpus.supervisions import supervision
 from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
-from melmill.records import Utterance
 
 _TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".normalized.txt")
 """In order of preference. The last is that of LibriTTS."""
@@ -45,7 +45,10 @@ def _walk(folder: str, prefix: str, above: frozenset[tuple[int, int]], reading: 
             text, speaker = transcripts.find(stem)
             labels = [supervision(text, speaker)]
             name = _printable(prefix + stem)
-            yield Utterance(name, entry.path, speaker=speaker, supervisions=labels), entry.path
+            yield (
+                Utterance(name, File(entry.path), speaker=speaker, supervisions=labels),
+                entry.path,
+            )
         elif entry.is_symlink():
             reading.watch(entry.path)  # it may lead to a folder once its disk is mounted
 

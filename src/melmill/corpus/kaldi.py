@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from melmill.audio import File, Location, Utterance
 from melmill.corpus.claims import check_claim
 from melmill.corpus.kaldi_table import KaldiTable, read_pairs
 from melmill.corpus.paths import AudioPaths
@@ -12,7 +13,6 @@ from melmill.corpus.reading import Listing, Malformed, Reading
 from melmill.corpus.supervisions import supervision
 from melmill.corpus.values import channel_index, number, positive, seconds, span_length
 from melmill.errors import CorpusError
-from melmill.records import Utterance
 
 _ARCHIVE_OFFSET = re.compile(r"\.ark:\d+$")
 _TO_THE_END = re.compile(r"-1([.,]0*)?")
@@ -54,7 +54,7 @@ class _DataDirectory:
                 if recordings:
                     utterance = self._segment(name, value, recordings)
                 else:
-                    utterance = self._utterance(name, name, *self._audio(value))
+                    utterance = self._utterance(name, name, self._audio(value))
             except Malformed as error:
                 raise CorpusError(f"{where}: {error}") from None
             yield utterance, where
@@ -74,14 +74,14 @@ class _DataDirectory:
         if (entry := recordings.get(recording)) is None:
             raise Malformed(f"the recording {recording} is not in {recordings.path}; add it there")
         try:
-            audio, piped = self._audio(entry)
+            audio = self._audio(entry)
         except Malformed as error:
             raise CorpusError(f"{recordings.place(recording)}: {error}") from None
-        return self._utterance(name, recording, audio, piped, channel, start, duration)
+        return self._utterance(name, recording, audio, channel, start, duration)
 
-    def _audio(self, entry: str) -> tuple[str, bool]:
+    def _audio(self, entry: str) -> Location:
         if entry.endswith("|"):
-            return self._reading.command(entry[:-1].rstrip()), True
+            return self._reading.command(entry[:-1].rstrip())
         if not entry:
             raise Malformed("no audio follows the id; add a path, or a command that ends with |")
         if ":" in entry and _ARCHIVE_OFFSET.search(entry):
@@ -90,14 +90,13 @@ class _DataDirectory:
             )
         if entry[0] == entry[-1] and entry[0] in "\"'":
             entry = entry[1:-1]
-        return self._paths.absolute(entry), False
+        return File(self._paths.absolute(entry))
 
     def _utterance(
         self,
         name: str,
         recording: str,
-        audio: str,
-        piped: bool,
+        audio: Location,
         channel: int | None = None,
         start: float = 0.0,
         duration: float | None = None,
@@ -112,7 +111,6 @@ class _DataDirectory:
         utterance = Utterance(
             name,
             audio,
-            piped,
             self._sides.get(recording) if channel is None else channel,
             start,
             duration,

@@ -7,14 +7,16 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
+from melmill.audio import File, Location
 from melmill.audio.limits import MAX_RATE, MAX_SECONDS, MIN_RATE
+from melmill.audio.records import Transform, Utterance
+from melmill.base import Json
 from melmill.corpus.claims import check_claim, check_span
 from melmill.corpus.entries import Entries
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Listing, Malformed, Reading
 from melmill.corpus.values import label, number, positive, seconds
 from melmill.errors import CorpusError
-from melmill.records import Json, Transform, Utterance
 
 _TRANSFORMS = {
     "Speed": ("speed", "factor"),
@@ -153,14 +155,13 @@ class _Converter:
         groups = _group(supervisions, channels)
         utterances = []
         for candidates, group in groups:
-            audio, piped, channel = self._source(recording, candidates)
+            audio, channel = self._source(recording, candidates)
             own_name = name if len(groups) == 1 else f"{name}-{candidates[0]}"
             speakers = {fields.get("speaker") for fields in group}
             utterances.append(
                 Utterance(
                     own_name,
                     audio,
-                    piped,
                     channel,
                     start,
                     duration,
@@ -176,7 +177,7 @@ class _Converter:
             _check_claims(utterances[-1])
         return utterances
 
-    def _source(self, recording: Json, candidates: list[int]) -> tuple[str, bool, int | None]:
+    def _source(self, recording: Json, candidates: list[int]) -> tuple[Location, int | None]:
         """The first candidate's place, unless any channel of one file will do."""
         for source in recording["sources"]:
             if candidates[0] in source["channels"]:
@@ -187,9 +188,9 @@ class _Converter:
         free = len(held) > 1 and candidates == held == list(range(len(held)))
         channel = None if free else held.index(candidates[0])
         if kind == "file":
-            return self._paths.absolute(source["source"]), False, channel
+            return File(self._paths.absolute(source["source"])), channel
         if kind == "command":
-            return self._reading.command(source["source"].strip()), True, channel
+            return self._reading.command(source["source"].strip()), channel
         raise Malformed(
             f"a source of type {kind!r} cannot be honoured, only 'file' or 'command'; "
             "write the audio out with `CutSet.save_audios`"

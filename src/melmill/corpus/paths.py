@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from melmill.base.files import expanded, file_name
 from melmill.corpus.reading import Malformed, Reading
-from melmill.files import file_name
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
@@ -34,7 +34,7 @@ class AudioPaths:
         if ":" in path and (_URL.match(path) or _DRIVE.match(path)):
             raise Malformed(f"{path} is no path on this machine; name a local copy of the audio")
         if path.startswith("~/"):
-            return str(Path(path).expanduser())
+            return str(expanded(path))
         path = _tidy(path)
         if self._searches:
             self._searches -= 1

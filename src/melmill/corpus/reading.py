@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from melmill.records import Utterance
+from melmill.audio import Command, Utterance
 
 Listing = Iterator[tuple[Utterance, str]]
 """Each utterance, with the place where the corpus names it."""
@@ -18,10 +18,10 @@ class Reading(NamedTuple):
     """To be called before reading any file or folder that the listing depends on."""
     allow_commands: bool
 
-    def command(self, line: str) -> str:
+    def command(self, line: str) -> Command:
         if not self.allow_commands:
             raise Malformed(
                 f"the audio comes from the command `{line}`; if you trust this corpus, "
                 "set `allow_commands: true` in the config"
             )
-        return line
+        return Command(line)

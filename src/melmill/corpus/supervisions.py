@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from melmill.records import Json, Utterance
+from melmill.audio import Utterance
+from melmill.base import Json
 
 _OVERHANG_SECONDS = 1e-3
 

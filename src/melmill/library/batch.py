@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from melmill.errors import ConfigError
-from melmill.frontend import Frontend
-from melmill.options import require
-from melmill.ragged import Ragged
+from melmill.errors import ConfigError, require
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
 
 Items = torch.Tensor | Sequence[torch.Tensor]
 Lengths = torch.Tensor | NDArray[np.integer[Any]] | Sequence[int]

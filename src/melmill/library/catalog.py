@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from melmill.base import text_bytes
 from melmill.errors import MelmillError
-from melmill.files import text_bytes
-from melmill.layout import SHARD_RULES
-from melmill.plan import Plan, Shard
-from melmill.store.index import Index, damaged
+from melmill.store import Index, Plan, Shard
+from melmill.store.index import damaged
+from melmill.store.layout import SHARD_RULES
 from melmill.store.listing import decode_id
 
 PLACE = np.dtype(

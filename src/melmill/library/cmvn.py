@@ -7,8 +7,10 @@ from typing import Self, Unpack
 
 import torch
 
-from melmill.errors import ConfigError
-from melmill.frontend import Frontend, Stats
+from melmill.errors import ConfigError, require
+from melmill.features.frontend import Frontend, Stats
+from melmill.features.ragged import Ragged
+from melmill.features.streaming import NormalizeStream
 from melmill.library.batch import (
     FRAMES,
     Batch,
@@ -22,10 +24,8 @@ from melmill.library.batch import (
 from melmill.library.cmvn_state import CmvnState
 from melmill.library.keywords import CmvnKeywords, check_keywords
 from melmill.library.output import PathLike, finished_plan
-from melmill.options import CmvnOptions, require
-from melmill.ragged import Ragged
+from melmill.options import CmvnOptions
 from melmill.store import kaldi_matrix, statistics
-from melmill.streaming import NormalizeStream
 
 
 class CmvnStream:

@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.errors import ConfigError
-from melmill.files import write_bytes
+from melmill.base import write_bytes
+from melmill.errors import ConfigError, require
 from melmill.library.output import PathLike
-from melmill.options import require
 from melmill.store import kaldi_matrix
 
 _FILE = (

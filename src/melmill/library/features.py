@@ -1,14 +1,17 @@
 """Fbank, MFCC and Whisper's log-mel."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, ClassVar, Literal, Self, Unpack
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from melmill import filters
-from melmill.dither import dither_key
+from melmill.errors import require
+from melmill.features.dither import dither_key
+from melmill.features.streaming import FeatureStream
+from melmill.features.types import feature_type
 from melmill.library.batch import (
     AUDIO,
     FRAMES,
@@ -29,23 +32,31 @@ from melmill.library.keywords import (
 )
 from melmill.library.output import PathLike, finished_plan
 from melmill.library.stream import Stream
-from melmill.options import FeatureOptions, require
-from melmill.streaming import FeatureStream
+from melmill.options import FeatureOptions
 
 Preset = Literal["lhotse", "kaldi"]
 Warps = Sequence[float] | NDArray[np.floating[Any]] | torch.Tensor
 
 
-class Extractor:
+class Features:
     _type: ClassVar[str]
     _keywords: ClassVar[type]
 
     def __init__(self, preset: str, dtype: torch.dtype, options: Mapping[str, Any]) -> None:
         check_keywords(options, self._keywords, type(self).__name__, "features")
         require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
-        self._options = FeatureOptions.from_preset(preset, self._type, **options)
+        self._described = feature_type(preset, self._type, **options)
+        self._described.mel_bank()  # refuses empty filters
         self._dtype = dtype
-        filters.check(self._options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles name only `melmill.library` and `melmill.options`, which never move."""
+        options = {f.name: getattr(self._described, f.name) for f in fields(FeatureOptions)}
+        state = vars(self) | {"_options": FeatureOptions(**options)}
+        return {name: value for name, value in state.items() if name != "_described"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _described=feature_type(**vars(state["_options"])))
 
     @classmethod
     def from_output(cls, output: PathLike) -> Self:
@@ -54,18 +65,18 @@ class Extractor:
         kind = settings.features.type
         require(
             kind == cls._type,
-            f"{output} has features of type {kind}. Use {EXTRACTORS[kind].__name__}.from_output.",
+            f"{output} has features of type {kind}. Use {BY_TYPE[kind].__name__}.from_output.",
         )
         options = {name: getattr(settings.features, name) for name in cls._keywords.__annotations__}
         return cls(dtype=getattr(torch, settings.dtype), **options)
 
     @property
     def sample_rate(self) -> int:
-        return self._options.sample_rate
+        return self._described.sample_rate
 
     @property
     def dim(self) -> int:
-        return self._options.dim
+        return self._described.dim
 
     @property
     def dtype(self) -> torch.dtype:
@@ -74,7 +85,7 @@ class Extractor:
     @property
     def options(self) -> dict[str, Any]:
         """Every option's value, under the name that the constructor takes."""
-        return {name: getattr(self._options, name) for name in self._keywords.__annotations__}
+        return {name: getattr(self._described, name) for name in self._keywords.__annotations__}
 
     def __call__(
         self,
@@ -91,7 +102,7 @@ class Extractor:
         frontend, batch = gather(audio, lengths, AUDIO)
         keys = self._keys([""] * len(batch) if ids is None else ids, len(batch))
         factors = None if warps is None else _factors(warps, len(batch))
-        return as_batch(frontend.features(batch, self._options, keys, factors), self._dtype)
+        return as_batch(frontend.features(batch, self._described, keys, factors), self._dtype)
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
@@ -102,22 +113,22 @@ class Extractor:
             not isinstance(ids, str) and len(ids) == items and all(isinstance(i, str) for i in ids),
             f"ids must be a list of {items} strings, one for each item.",
         )
-        if not self._options.dither:
+        if not self._described.dither:
             return np.zeros(items, np.uint64)
-        return np.array([dither_key(self._options.seed, name) for name in ids], np.uint64)
+        return np.array([dither_key(self._described.seed, name) for name in ids], np.uint64)
 
 
-class _KaldiExtractor(Extractor):
+class _KaldiFeatures(Features):
     def stream(self, *, id: str = "", warp: float | None = None, device: Device = "cpu") -> Stream:
         """`id` and `warp` are one item's share of the call's `ids` and `warps`."""
         check_type("id", id, str)
         if warp is not None:
             check_type("warp", warp, float)
-        key = dither_key(self._options.seed, id)
-        return Stream(FeatureStream(frontend_on(device), self._options, key, warp), self._dtype)
+        key = dither_key(self._described.seed, id)
+        return Stream(FeatureStream(frontend_on(device), self._described, key, warp), self._dtype)
 
 
-class Fbank(_KaldiExtractor):
+class Fbank(_KaldiFeatures):
     """Kaldi's compute-fbank-feats. The preset gives Lhotse's or Kaldi's defaults and scale."""
 
     _type, _keywords = "fbank", FbankKeywords
@@ -132,7 +143,7 @@ class Fbank(_KaldiExtractor):
         super().__init__(preset, dtype, options)
 
 
-class Mfcc(_KaldiExtractor):
+class Mfcc(_KaldiFeatures):
     """Kaldi's compute-mfcc-feats. The preset gives Lhotse's or Kaldi's defaults and scale."""
 
     _type, _keywords = "mfcc", MfccKeywords
@@ -147,7 +158,7 @@ class Mfcc(_KaldiExtractor):
         super().__init__(preset, dtype, options)
 
 
-class WhisperLogMel(Extractor):
+class WhisperLogMel(Features):
     """Whisper's input. It has no stream, since its floor goes by the utterance's maximum."""
 
     _type, _keywords = "whisper", WhisperKeywords
@@ -158,7 +169,7 @@ class WhisperLogMel(Extractor):
         super().__init__("lhotse", dtype, options)
 
 
-EXTRACTORS: dict[str, Any] = {kind._type: kind for kind in (Fbank, Mfcc, WhisperLogMel)}
+BY_TYPE: dict[str, Any] = {kind._type: kind for kind in (Fbank, Mfcc, WhisperLogMel)}
 
 
 def _factors(warps: Warps, items: int) -> NDArray[np.float64]:

@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from melmill.options import require, unknown_key
-from melmill.schema import check_limits
+from melmill.config.schema import check_limits
+from melmill.errors import require, unknown_key
 
 
 class _Kaldi(TypedDict, total=False):

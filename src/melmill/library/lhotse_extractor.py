@@ -12,22 +12,20 @@ import yaml
 from lhotse.features.base import FeatureExtractor, register_extractor
 from numpy.typing import NDArray
 
+from melmill.base import Json
 from melmill.corpus import repeated_key
-from melmill.errors import ConfigError
-from melmill.layout import RAW
+from melmill.errors import ConfigError, require
+from melmill.features.types import FeatureType
 from melmill.library.batch import Device, Lengths
-from melmill.library.features import EXTRACTORS, Extractor, Fbank
+from melmill.library.features import BY_TYPE, Fbank, Features
 from melmill.library.output import PathLike
-from melmill.options import require
-from melmill.records import Json
-from melmill.store.cuts import feature_type
 
 Samples = NDArray[Any] | torch.Tensor
 
 
 @dataclass(frozen=True)
 class _Config:
-    features: Extractor = field(default_factory=Fbank)
+    features: Features = field(default_factory=Fbank)
     device: str = "cpu"
 
     def to_dict(self) -> Json:
@@ -39,9 +37,9 @@ class _Config:
     def from_dict(cls, data: Json) -> Self:
         options = dict(data)
         kind, device = options.pop("type", "fbank"), options.pop("device", "cpu")
-        require(kind in EXTRACTORS, f"type is '{kind}'; choose from: {', '.join(EXTRACTORS)}.")
+        require(kind in BY_TYPE, f"type is '{kind}'; choose from: {', '.join(BY_TYPE)}.")
         dtype = options.pop("dtype", "float32")
-        return cls(EXTRACTORS[kind](dtype=getattr(torch, dtype, dtype), **options), device)
+        return cls(BY_TYPE[kind](dtype=getattr(torch, dtype, dtype), **options), device)
 
 
 @register_extractor
@@ -54,21 +52,20 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
     name = "melmill"
     config_type = _Config
 
-    def __init__(self, features: Extractor | _Config | None = None, device: Device = "cpu") -> None:
+    def __init__(self, features: Features | _Config | None = None, device: Device = "cpu") -> None:
         if not isinstance(features, _Config):  # which is what Lhotse's from_dict passes
             features = _Config(Fbank() if features is None else features, str(device))
         require(
-            isinstance(features.features, Extractor),
+            isinstance(features.features, Features),
             f"Expected melmill's Fbank, Mfcc or WhisperLogMel, not {features.features!r}.",
         )
         super().__init__(features)
-        self._options = features.features._options
         require(
-            not self._options.snip_edges,
+            not self._described.snip_edges,
             "Lhotse cannot describe the frames of snip_edges=True. Set it to False.",
         )
         # Manifests get a type that stock Lhotse knows, so they can be mixed without melmill.
-        self.name = feature_type(self._options, RAW)
+        self.name = self._described.lhotse_type
 
     @classmethod
     def from_yaml(cls, path: PathLike) -> FeatureExtractor:
@@ -79,15 +76,19 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
         return super().from_yaml(path)
 
     @property
+    def _described(self) -> FeatureType:
+        return self.config.features._described
+
+    @property
     def device(self) -> str:
         return self.config.device
 
     @property
     def frame_shift(self) -> float:
-        return self._options.hop / self._options.sample_rate
+        return self._described.hop / self._described.sample_rate
 
     def feature_dim(self, sampling_rate: int) -> int:
-        return self._options.dim
+        return self._described.dim
 
     def extract(self, samples: Samples, sampling_rate: int) -> Samples:
         return self.extract_batch([samples], sampling_rate)[0]
@@ -100,9 +101,9 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
     ) -> list[Samples]:
         """A float32 matrix for each item, in which padding and other items have no part."""
         require(
-            sampling_rate == self._options.sample_rate,
+            sampling_rate == self._described.sample_rate,
             f"The audio is at {sampling_rate} Hz, but the extractor is for "
-            f"{self._options.sample_rate} Hz. Resample the cuts, or change sample_rate.",
+            f"{self._described.sample_rate} Hz. Resample the cuts, or change sample_rate.",
         )
         items: Any = [samples] if getattr(samples, "ndim", None) == 1 else samples
         if len(items) == 0:
@@ -121,7 +122,7 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
         values = self.config.features(audio).values.float()
         if not isinstance(items[0], torch.Tensor):
             values = values.cpu().numpy()
-        return [values[at, : self._options.num_frames(size)] for at, size in enumerate(sizes)]
+        return [values[at, : self._described.num_frames(size)] for at, size in enumerate(sizes)]
 
     def to_dict(self) -> Json:
         return self.config.to_dict() | {"feature_type": LhotseExtractor.name}

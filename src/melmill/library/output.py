@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 from melmill.errors import MelmillError
-from melmill.layout import Layout
-from melmill.plan import Plan
+from melmill.store import Layout, Plan
 
 PathLike = str | os.PathLike[str]
 

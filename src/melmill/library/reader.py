@@ -10,10 +10,10 @@ from typing import Any, Generic, Literal, NamedTuple, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from melmill.audio import Utterance
+from melmill.errors import require
 from melmill.library.catalog import Catalog, File
 from melmill.library.output import PathLike, finished_plan
-from melmill.options import require
-from melmill.records import Utterance
 from melmill.store import listing
 from melmill.store.index import damaged
 from melmill.store.rows import FileRows

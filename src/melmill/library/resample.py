@@ -5,7 +5,9 @@ from typing import Self
 
 import torch
 
-from melmill.filters import Sinc
+from melmill.errors import require
+from melmill.features.filters import Sinc
+from melmill.features.streaming import ResampleStream
 from melmill.library.batch import (
     AUDIO,
     Batch,
@@ -19,8 +21,6 @@ from melmill.library.batch import (
 from melmill.library.keywords import check_type
 from melmill.library.output import PathLike, finished_plan
 from melmill.library.stream import Stream
-from melmill.options import require
-from melmill.streaming import ResampleStream
 
 MAX_TERM = 4_000_000
 """Of the rates' ratio in lowest terms. The filter has about twelve times as many weights."""

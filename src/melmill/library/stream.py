@@ -2,8 +2,8 @@
 
 import torch
 
+from melmill.features.streaming import FeatureStream, ResampleStream
 from melmill.library.batch import AUDIO
-from melmill.streaming import FeatureStream, ResampleStream
 
 
 class Stream:

@@ -12,25 +12,23 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from melmill.cuda import flac
-from melmill.cuda.compiler import KernelUnavailable
-from melmill.dither import dither_key
+from melmill.audio.levels import Levels
+from melmill.base import Stopwatch, chain_in_threads
+from melmill.config import Settings
 from melmill.errors import Rejected
-from melmill.frontend import Frontend
-from melmill.levels import Levels
-from melmill.parallel import chain_in_threads
+from melmill.features.backends.cuda import flac
+from melmill.features.backends.cuda.compiler import KernelUnavailable
+from melmill.features.dither import dither_key
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
 from melmill.pipeline import loader
 from melmill.pipeline.flac_file import Flac
-from melmill.pipeline.lane import Lanes
 from melmill.pipeline.loader import Clip, FlacDecoder, LongClip, Origin, Refusal
 from melmill.pipeline.long_audio import stream_to_disk
 from melmill.pipeline.meter import Meter
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
-from melmill.ragged import Ragged
-from melmill.settings import Settings
-from melmill.stopwatch import Stopwatch
-from melmill.store.listing import Entry
-from melmill.store.rows import Rows
+from melmill.pipeline.transfers import Transfers
+from melmill.store import Entry, Rows
 
 log = logging.getLogger(__name__)
 
@@ -54,23 +52,23 @@ class Extractor:
         self,
         settings: Settings,
         frontend: Frontend,
-        lanes: Lanes,
+        transfers: Transfers,
         normalizer: Normalizer | None,
         scratch: Path,
         clock: Stopwatch,
     ) -> None:
         self._settings, self._options = settings, settings.features
-        self._frontend, self._lanes, self._normalizer = frontend, lanes, normalizer
+        self._frontend, self._transfers, self._normalizer = frontend, transfers, normalizer
         self._scratch, self._clock = scratch, clock
         self._meter = Meter(frontend.launcher)
-        self._flac_decoder: FlacDecoder = "gpu" if frontend.launcher else "native"
+        self._flac_decoder: FlacDecoder = "gpu" if frontend.launcher else "numba"
         self.decoded: Counter[str] = Counter()
         """Utterances by decoder: `gpu`, `cpu`, and `cpu_after_gpu` where the GPU gave up."""
         self._counting = threading.Lock()
 
     def run(self, entries: Iterable[Entry], threads: int) -> Generator[list[Outcome], None, None]:
         """In the order of `entries`. Each thread takes its recordings from disk to features."""
-        return chain_in_threads(self._work, self._tasks(entries), threads, self._lanes.depth)
+        return chain_in_threads(self._work, self._tasks(entries), threads, self._transfers.depth)
 
     def _tasks(self, entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         task: list[Entry] = []
@@ -78,7 +76,7 @@ class Extractor:
         for _, same_recording in groupby(entries, loader.recording_of):
             recording = list(same_recording)
             size = sum(self._values(e.seconds * self._options.sample_rate) for e in recording)
-            if task and values + size > self._lanes.batch_values:
+            if task and values + size > self._transfers.batch_values:
                 yield task
                 task, values = [], 0.0
             task += recording
@@ -92,13 +90,15 @@ class Extractor:
         return max(options.sample_rate, samples, samples * options.dim / options.hop)
 
     def _work(self, entries: list[Entry]) -> Iterator[list[Outcome]]:
-        self._lanes.enter()
+        self._transfers.enter()
         batch: list[Clip | Refusal] = []
         values = 0.0
         loaded = loader.load(entries, self._options, self._flac_decoder)
         for item in self._clock.timed("read", loaded):
             size = max(item.decoded, self._values(item.length)) if isinstance(item, Clip) else 0
-            if batch and (isinstance(item, LongClip) or values + size > self._lanes.batch_values):
+            if batch and (
+                isinstance(item, LongClip) or values + size > self._transfers.batch_values
+            ):
                 yield self._finish(batch)
                 batch, values = [], 0.0
             if isinstance(item, LongClip):
@@ -117,7 +117,7 @@ class Extractor:
                 kind = "flac" if isinstance(clip.audio, Flac) else clip.audio.dtype.name
                 alike[kind].append(clip)
         for clips in alike.values():
-            for result in self._lanes.fitting(self._compute, clips):
+            for result in self._transfers.retry_in_halves(self._compute, clips):
                 outcomes += self._decode_again(result) if isinstance(result, Clip) else [result]
         return sorted(outcomes, key=lambda outcome: outcome.entry.row)
 
@@ -132,11 +132,11 @@ class Extractor:
         """A clip comes back as it is if the GPU could not vouch for its samples."""
         try:
             with self._clock("upload"):
-                audio, vouched, which = self._upload(clips)
+                audio, decoded, which = self._upload(clips)
         except KernelUnavailable as reason:
             if self._flac_decoder == "gpu":
                 log.warning("The CPU decodes FLAC, more slowly. %s", reason)
-            self._flac_decoder = "native"
+            self._flac_decoder = "numba"
             return list(clips)
         with self._clock("compute"):
             by_steps = defaultdict(list)
@@ -146,8 +146,8 @@ class Extractor:
             for chosen in by_steps.values():
                 extracted = self._features([clips[at] for at in chosen], audio.select(chosen))
                 results.update(zip(chosen, extracted, strict=True))
-            self._lanes.wait()
-        good = vouched[which]
+            self._transfers.wait()
+        good = decoded[which]
         self._count("gpu" if isinstance(clips[0].audio, Flac) else "cpu", int(good.sum()))
         return [results[at] if good[at] else clip for at, clip in enumerate(clips)]
 
@@ -155,19 +155,19 @@ class Extractor:
         """The samples, flags that say after `wait` which are good, and each clip's flag."""
         parts: list[Any] = [clip.audio for clip in clips]
         if not isinstance(parts[0], Flac):
-            return self._lanes.upload(parts), np.ones(1, bool), [0] * len(clips)
+            return self._transfers.upload(parts), np.ones(1, bool), [0] * len(clips)
         distinct = {id(part): part for part in parts}
         place = {key: at for at, key in enumerate(distinct)}
         frames, spans, channels = zip(*distinct.values(), strict=True)
-        data = self._lanes.upload([np.frombuffer(content, np.uint8) for content in frames])
+        data = self._transfers.upload([np.frombuffer(content, np.uint8) for content in frames])
         audio, good = flac.decode(data.data, data.starts, spans, channels, self._frontend.launcher)
         chosen = [place[id(part)] for part in parts]
-        return audio.select(chosen), self._lanes.download(good), chosen
+        return audio.select(chosen), self._transfers.download(good), chosen
 
     def _features(self, clips: list[Clip], audio: Ragged) -> list[Extracted]:
         """For clips that take the same resampling steps. The values arrive after `wait`."""
-        frontend, lanes, dtype = self._frontend, self._lanes, self._settings.dtype
-        levels = lanes.download(self._meter.measure(audio))
+        frontend, transfers, dtype = self._frontend, self._transfers, self._settings.dtype
+        levels = transfers.download(self._meter.measure(audio))
         sizes = np.array([c.timeline.step_lengths(c.decoded, c.length) for c in clips], np.int64)
         for (source, target), lengths in zip(clips[0].timeline.steps, sizes.T, strict=True):
             audio = frontend.resample(audio, source, target, lengths)
@@ -181,27 +181,27 @@ class Extractor:
             rounded = features.data.to(getattr(torch, dtype)).float()
             features = Ragged(rounded, features.starts, features.lengths)
 
-        raw: list[Any] = lanes.download_items(features, dtype)
-        moments = lanes.download(frontend.moments(features))
+        raw: list[Any] = transfers.download_items(features, dtype)
+        moments = transfers.download(frontend.moments(features))
         normalized: list[Any] = [None] * len(clips)
         if self._normalizer:
             result = self._normalizer.batch(features, [clip.entry.row for clip in clips])
-            normalized = lanes.download_items(result, dtype)
+            normalized = transfers.download_items(result, dtype)
         return [
             Extracted(clip.entry, clip.origin, clip.length, clip.clamped, *computed)
             for clip, *computed in zip(clips, levels, moments, raw, normalized, strict=True)
         ]
 
     def _stream(self, clip: LongClip) -> Outcome:
-        key, frontend, lanes = self._key(clip.entry), self._frontend, self._lanes
+        key, frontend, transfers = self._key(clip.entry), self._frontend, self._transfers
         with self._clock("stream"):
             try:
                 raw, length, clamped, levels = stream_to_disk(
-                    clip, key, self._settings, frontend, lanes, self._meter, self._scratch
+                    clip, key, self._settings, frontend, transfers, self._meter, self._scratch
                 )
             except Rejected as why:
                 return Refusal(clip.entry, clip.origin, why.with_traceback(None))
-            moments = moments_of_long(raw, frontend, lanes)
+            moments = moments_of_long(raw, frontend, transfers)
         self._count("cpu", 1)
         normalized = self._normalizer.long(raw, clip.entry.row) if self._normalizer else None
         return Extracted(clip.entry, clip.origin, length, clamped, levels, moments, raw, normalized)

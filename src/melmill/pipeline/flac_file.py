@@ -4,9 +4,10 @@ import os
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from melmill.audio import AudioInfo, flac_stream, probe
-from melmill.audio.flac_seek import locate
-from melmill.audio.flac_stream import FlacSpan
+from melmill.audio import AudioInfo, File, Location, probe
+from melmill.audio.flac import stream as flac_stream
+from melmill.audio.flac.seek import locate
+from melmill.audio.flac.stream import FlacSpan
 from melmill.audio.limits import MAX_RATE, MIN_RATE
 from melmill.audio.recording import flac_info
 from melmill.errors import Rejected
@@ -25,7 +26,7 @@ class Flac(NamedTuple):
 class FlacFile:
     """Anything doubtful about it is left to the libraries, which know how to refuse."""
 
-    def __init__(self, path: str, descriptor: int) -> None:
+    def __init__(self, path: File, descriptor: int) -> None:
         self._path, self.descriptor = path, descriptor
         self._size = os.fstat(descriptor).st_size
         self.content = None
@@ -41,11 +42,11 @@ class FlacFile:
         self._refused = False
 
     @classmethod
-    def open(cls, path: str, stack: ExitStack) -> "FlacFile | None":
-        if not path.lower().endswith(".flac"):
+    def open(cls, path: Location, stack: ExitStack) -> "FlacFile | None":
+        if not (isinstance(path, File) and path.text.lower().endswith(".flac")):
             return None
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = os.open(path.text, os.O_RDONLY | os.O_NONBLOCK)
             stack.callback(os.close, descriptor)
             return cls(path, descriptor)
         except (OSError, ValueError):

@@ -10,27 +10,26 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import AudioInfo, Recording, audio_files, open_audio
-from melmill.errors import Rejected
-from melmill.fingerprint import (
+from melmill.audio import AudioInfo, Location, Recording, Timeline
+from melmill.audio.fingerprint import (
     UNSETTLED,
     fingerprint,
     fingerprint_of,
     fingerprint_of_part,
     signature,
 )
-from melmill.options import FeatureOptions
+from melmill.errors import Rejected
+from melmill.features.types import FeatureType
 from melmill.pipeline.flac_file import Flac, FlacFile
-from melmill.store.listing import Entry
+from melmill.store import Entry
 from melmill.store.rows import CHUNK_FRAMES
-from melmill.timeline import Timeline
 
 MOST_SAMPLES = 1 << 24
 """An utterance with more, before or after resampling, is streamed."""
 
 Samples = NDArray[Any]
-FlacDecoder = Literal["gpu", "native", "library"]
-"""For the GPU, a clip keeps its frames. What `native` doubts goes to the library at once."""
+FlacDecoder = Literal["gpu", "numba", "library"]
+"""For the GPU, a clip keeps its frames. What `numba` doubts goes to the library at once."""
 
 
 @dataclass
@@ -74,16 +73,14 @@ class Refusal(NamedTuple):
 Loaded = Clip | LongClip | Refusal
 
 
-def recording_of(entry: Entry) -> tuple[str, bool]:
-    return entry.utterance.audio, entry.utterance.piped
+def recording_of(entry: Entry) -> Location:
+    return entry.utterance.audio
 
 
-def load(
-    entries: Iterable[Entry], options: FeatureOptions, decoder: FlacDecoder
-) -> Iterator[Loaded]:
-    for (audio, piped), same_recording in groupby(entries, recording_of):
+def load(entries: Iterable[Entry], options: FeatureType, decoder: FlacDecoder) -> Iterator[Loaded]:
+    for audio, same_recording in groupby(entries, recording_of):
         with ExitStack() as resources:
-            reader = _Reader(audio, piped, options, decoder, resources)
+            reader = _Reader(audio, options, decoder, resources)
             for entry in same_recording:
                 try:
                     yield reader.load(entry)
@@ -92,7 +89,7 @@ def load(
             reader.finish()
 
 
-def checked_length(timeline: Timeline, decoded: int, options: FeatureOptions) -> tuple[int, bool]:
+def checked_length(timeline: Timeline, decoded: int, options: FeatureType) -> tuple[int, bool]:
     length, clamped = timeline.length(decoded)
     if options.num_frames(length) < 1:
         raise Rejected(
@@ -103,7 +100,7 @@ def checked_length(timeline: Timeline, decoded: int, options: FeatureOptions) ->
     return length, clamped
 
 
-def _most_samples(timeline: Timeline, options: FeatureOptions) -> int:
+def _most_samples(timeline: Timeline, options: FeatureType) -> int:
     most = min(MOST_SAMPLES, (CHUNK_FRAMES - 2) * options.hop)
     for source, target in timeline.steps:
         most = most * source // target
@@ -112,18 +109,13 @@ def _most_samples(timeline: Timeline, options: FeatureOptions) -> int:
 
 class _Reader:
     def __init__(
-        self,
-        audio: str,
-        piped: bool,
-        options: FeatureOptions,
-        decoder: FlacDecoder,
-        stack: ExitStack,
+        self, audio: Location, options: FeatureType, decoder: FlacDecoder, stack: ExitStack
     ) -> None:
-        self._audio, self._piped, self._options, self._stack = audio, piped, options, stack
-        self._files = audio_files(audio, piped)
+        self._audio, self._options, self._stack = audio, options, stack
+        self._files = audio.files()
         self._signature = signature(self._files)
         self._decoder = decoder
-        self._flac = None if piped or decoder == "library" else FlacFile.open(audio, stack)
+        self._flac = None if decoder == "library" else FlacFile.open(audio, stack)
         self._opened: Recording | Rejected | None = None
         self._last: tuple[Any, Any] = None, None
         self._decoded_until = 0
@@ -159,7 +151,7 @@ class _Reader:
                 self.origin.info = recording.info()
             except Rejected:  # damaged beyond the segments that were read
                 self.origin.info = AudioInfo(recording.rate, recording.channels, 0, "", False)
-        elif self._flac and (self._flac.content or self._decoder == "native"):
+        elif self._flac and (self._flac.content or self._decoder == "numba"):
             self.origin.info = self._flac.info
 
     @property
@@ -181,7 +173,7 @@ class _Reader:
         if self._opened is None:
             _ = self.origin  # first, so that a change during decoding shows as a change
             try:
-                self._opened = self._stack.enter_context(open_audio(self._audio, self._piped))
+                self._opened = self._stack.enter_context(Recording(self._audio))
             except Rejected as why:
                 self._opened = why
         if isinstance(self._opened, Rejected):
@@ -206,19 +198,19 @@ class _Reader:
         return self._flac.frames(channel, first, count) if self._flac and gain == 1 else None
 
     def _samples(self, channel: int, first: int, count: int, gain: float) -> Samples:
-        samples = self._native(channel, first, count) if self._decoder == "native" else None
+        samples = self._compiled(channel, first, count) if self._decoder == "numba" else None
         if samples is None:
             samples = self._recording().read(channel, first, first + count)
         if gain == 1:
             return samples
         return samples * np.float32(gain / 32768 if samples.dtype == np.int16 else gain)
 
-    def _native(self, channel: int, first: int, count: int) -> Samples | None:
+    def _compiled(self, channel: int, first: int, count: int) -> Samples | None:
         if not self._flac or self._opened is not None:  # one doubt is enough
             return None
         if first < self._decoded_until:  # a Recording keeps what segments share
             return None
-        from melmill.native.flac import decode
+        from melmill.features.backends.numba.flac import decode
 
         self._decoded_until = first + count
         _ = self.origin  # first, so that a change during decoding shows as a change

@@ -12,16 +12,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from melmill import whisper
-from melmill.frontend import Frontend
-from melmill.levels import NOTHING, Levels, combine
-from melmill.pipeline.lane import Lanes
+from melmill.audio.levels import NOTHING, Levels, combine
+from melmill.config import Settings
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
+from melmill.features.streaming import FeatureStream, ResampleStream
 from melmill.pipeline.loader import LongClip, checked_length
 from melmill.pipeline.meter import Meter
-from melmill.ragged import Ragged
-from melmill.settings import Settings
-from melmill.store.rows import FileRows, Rows
-from melmill.streaming import FeatureStream, ResampleStream
+from melmill.pipeline.transfers import Transfers
+from melmill.store import Rows
+from melmill.store.rows import FileRows
 
 _BATCH_SAMPLES = 1 << 22
 _PIECES = 16  # to a batch, so that it can be halved
@@ -32,7 +32,7 @@ def stream_to_disk(
     key: int,
     settings: Settings,
     frontend: Frontend,
-    lanes: Lanes,
+    transfers: Transfers,
     meter: Meter,
     scratch: Path,
 ) -> tuple[Rows, int, bool, Levels]:
@@ -45,9 +45,9 @@ def stream_to_disk(
     framer = FeatureStream(frontend, options, key, clip.entry.utterance.warp)
     chain, spool = _Chain(resamplers, framer, meter), _Spool(settings, scratch)
     for pieces in _batches(clip.blocks):
-        spool.extend(lanes.fitting(chain.push, pieces))
+        spool.extend(transfers.retry_in_halves(chain.push, pieces))
     length, clamped = checked_length(timeline, chain.decoded, options)
-    spool.extend(lanes.patiently(chain.finish, timeline.step_lengths(chain.decoded, length)))
+    spool.extend(transfers.retry(chain.finish, timeline.step_lengths(chain.decoded, length)))
     return spool, length, clamped, chain.levels
 
 
@@ -93,7 +93,7 @@ def _through(resamplers: list[ResampleStream], samples: torch.Tensor) -> torch.T
 
 
 class _Spool:
-    """Float32 on disk, finished for storage as it is read: Whisper's clamp needs the maximum."""
+    """Float32 on disk, finished as it is read, since that can take the maximum."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self._options, self._dtype = settings.features, settings.dtype
@@ -113,6 +113,4 @@ class _Spool:
 
     def __getitem__(self, where: slice, /) -> NDArray[Any]:
         values = FileRows(self._file, 0, self._frames, self._options.dim, "float32")[where]
-        if self._options.type == "whisper":
-            values = whisper.clamp(values, self._maximum)
-        return values.astype(self._dtype, copy=False)
+        return self._options.finish(values, self._maximum).astype(self._dtype, copy=False)

@@ -5,10 +5,10 @@ import logging
 import numpy as np
 import torch
 
-from melmill.cuda import levels as kernel
-from melmill.cuda.compiler import KernelUnavailable
-from melmill.cuda.runtime import Launcher
-from melmill.ragged import Ragged
+from melmill.features.backends.cuda import levels as kernel
+from melmill.features.backends.cuda.compiler import KernelUnavailable
+from melmill.features.backends.cuda.runtime import Launcher
+from melmill.features.ragged import Ragged
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Meter:
             except KernelUnavailable as reason:
                 log.warning("The CPU measures the audio's levels, more slowly. %s", reason)
                 self._launcher = None
-        from melmill.native import levels
+        from melmill.features.backends.numba import levels
 
         samples = audio.data.cpu().numpy()
         bounds = zip(audio.starts.tolist(), (audio.starts + audio.lengths).tolist(), strict=True)

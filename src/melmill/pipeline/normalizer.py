@@ -8,26 +8,26 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from melmill.frontend import Frontend
-from melmill.pipeline.lane import Lanes
-from melmill.ragged import Ragged
-from melmill.settings import Settings
-from melmill.stopwatch import Stopwatch
+from melmill.base import Stopwatch
+from melmill.config import Settings
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
+from melmill.pipeline.transfers import Transfers
+from melmill.store import Rows, ShardReader
 from melmill.store.index import damaged
-from melmill.store.rows import CHUNK_FRAMES, Rows, checksum_of, chunks
-from melmill.store.shard import ShardReader
+from melmill.store.rows import CHUNK_FRAMES, checksum_of, chunks
 
 Stats = NDArray[np.float64]
 
 
-def moments_of_long(rows: Rows, frontend: Frontend, lanes: Lanes) -> Stats:
+def moments_of_long(rows: Rows, frontend: Frontend, transfers: Transfers) -> Stats:
     def moments(chunk: NDArray[Any]) -> Stats:
-        batch = lanes.upload([chunk.astype(np.float32, copy=False)])
+        batch = transfers.upload([chunk.astype(np.float32, copy=False)])
         return frontend.moments(batch)[0].cpu().numpy()
 
     total = np.zeros((2, rows[:1].shape[1] + 1))
     for chunk in chunks(rows):
-        total += lanes.patiently(moments, chunk)
+        total += transfers.retry(moments, chunk)
     return total
 
 
@@ -36,12 +36,12 @@ class Normalizer:
         self,
         settings: Settings,
         frontend: Frontend,
-        lanes: Lanes,
+        transfers: Transfers,
         global_stats: Stats | None,
         speaker_stats: Stats | None,
     ) -> None:
         """`speaker_stats` has a matrix for each row of the shard."""
-        self._settings, self._frontend, self._lanes = settings, frontend, lanes
+        self._settings, self._frontend, self._transfers = settings, frontend, transfers
         self._global_stats, self._speaker_stats = global_stats, speaker_stats
 
     def batch(self, features: Ragged, rows: Sequence[int]) -> Ragged:
@@ -53,15 +53,15 @@ class Normalizer:
         """Normalizes each slice when it is asked for."""
         priors = self._priors([row])
         if self._settings.cmvn.mode == "utterance":
-            priors = moments_of_long(raw, self._frontend, self._lanes)[None]
+            priors = moments_of_long(raw, self._frontend, self._transfers)[None]
         return _Normalized(self, raw, priors)
 
     def stored(
         self, shard: ShardReader, rows: list[int], clock: Stopwatch
     ) -> Iterator[list[tuple[int, Rows]]]:
         """Normalize one long utterance of a raw shard, or several others, if they are intact."""
-        lanes, placement = self._lanes, shard.index.placement
-        lanes.enter()
+        transfers, placement = self._transfers, shard.index.placement
+        transfers.enter()
 
         def check(rows: list[int], raw: Sequence[Rows]) -> None:
             if list(map(checksum_of, raw)) != placement["checksum"][rows].tolist():
@@ -70,14 +70,14 @@ class Normalizer:
         def compute(rows: list[int]) -> list[tuple[int, Rows]]:
             frames = placement["frames"][rows]
             with clock("read"):
-                staged = lanes.staging((int(frames.sum()), shard.dim), shard.dtype)
+                staged = transfers.staging((int(frames.sum()), shard.dim), shard.dtype)
                 shard.read_into(staged.numpy(), rows)
             with clock("compute"):
-                sent = Ragged.packed(lanes.send(staged), frames)
-                raw = lanes.with_checksums(staged.numpy(), sent)
+                sent = Ragged.packed(transfers.send(staged), frames)
+                raw = transfers.with_checksums(staged.numpy(), sent)
                 result = self.batch(replace(sent, data=sent.data.float()), rows)
-                values = lanes.download_items(result, self._settings.dtype)
-                lanes.wait()
+                values = transfers.download_items(result, self._settings.dtype)
+                transfers.wait()
             check(rows, raw)
             return list(zip(rows, values, strict=True))
 
@@ -86,21 +86,21 @@ class Normalizer:
                 check(rows, [shard[row] for row in rows])
             yield [(row, self.long(shard[row], row)) for row in rows]
         else:
-            yield lanes.fitting(compute, rows)
+            yield transfers.retry_in_halves(compute, rows)
 
     def slice(self, raw: Rows, where: slice, priors: Stats | None) -> NDArray[Any]:
         """Frames further off than the margin have no say, so they are left out."""
         settings = self._settings
         first, stop, _ = where.indices(len(raw))
         lead = min(first, settings.reach)
-        self._lanes.enter()
+        self._transfers.enter()
         wider = raw[first - lead : stop + settings.reach].astype(np.float32, copy=False)
-        return self._lanes.patiently(self._round_trip, wider, priors)[lead : lead + stop - first]
+        return self._transfers.retry(self._round_trip, wider, priors)[lead : lead + stop - first]
 
     def _round_trip(self, frames: NDArray[Any], priors: Stats | None) -> NDArray[Any]:
-        result = self._apply(self._lanes.upload([frames]), priors)
-        values = self._lanes.download(result.data.to(getattr(torch, self._settings.dtype)))
-        self._lanes.wait()
+        result = self._apply(self._transfers.upload([frames]), priors)
+        values = self._transfers.download(result.data.to(getattr(torch, self._settings.dtype)))
+        self._transfers.wait()
         return values
 
     def _priors(self, rows: Sequence[int]) -> Stats | None:

@@ -1,1 +1,4 @@
-"""What a finished run says about itself."""
+"""What a finished run says about itself: checks, tables, plots and the page.
+
+It may import `store` and what that may.
+"""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from melmill.quality.faults import Fault, faults
-from melmill.quality.measures import text_of
-from melmill.records import Json
-from melmill.report.census import Census
-from melmill.report.tally import Case
+from melmill.base import Json
+from melmill.report.corpus_summary import CorpusSummary
+from melmill.report.quality.faults import Fault, faults
+from melmill.report.quality.measures import text_of
+from melmill.report.totals import Case
 
 Findings = dict[str, list[Case]]
 
@@ -14,11 +14,11 @@ _SHOWN = 4  # of each fault. With sound and picture, a case takes at most 170 KB
 _MOST_CHARACTERS = 400
 
 
-def name_twins(census: Census) -> Findings:
+def name_twins(summary: CorpusSummary) -> Findings:
     """The worst cases of each fault, with their descriptions completed."""
-    cases = {f.name: census.total.cases.get(f.name, []) for f in _faults(census)}
+    cases = {f.name: summary.total.cases.get(f.name, []) for f in _faults(summary)}
     pairs = [case for some in cases.values() for case in some if "{twin}" in case.description]
-    twins = census.look_up(case.twin for case in pairs)
+    twins = summary.look_up(case.twin for case in pairs)
 
     def completed(case: Case) -> Case:
         if "{twin}" not in case.description:
@@ -29,14 +29,16 @@ def name_twins(census: Census) -> Findings:
     return {name: [completed(case) for case in some] for name, some in cases.items()}
 
 
-def worst(census: Census, findings: Findings, checks: list[Json]) -> Iterator[tuple[Case, Json]]:
+def worst(
+    summary: CorpusSummary, findings: Findings, checks: list[Json]
+) -> Iterator[tuple[Case, Json]]:
     """Warnings first. Where nothing has a fault, what comes closest to it stands in."""
     warns = {check["name"] for check in checks if check["status"] == "warn"}
 
     def level(fault: Fault) -> int:
         return (fault.name in warns) + any(case.found for case in findings[fault.name])
 
-    for fault in sorted(_faults(census), key=level, reverse=True):
+    for fault in sorted(_faults(summary), key=level, reverse=True):
         cases = findings[fault.name]
         for case in [case for case in cases if case.found][:_SHOWN] or cases[:1]:
             yield (
@@ -55,5 +57,5 @@ def worst(census: Census, findings: Findings, checks: list[Json]) -> Iterator[tu
             )
 
 
-def _faults(census: Census) -> list[Fault]:
-    return faults(census.plan.settings.features)
+def _faults(summary: CorpusSummary) -> list[Fault]:
+    return faults(summary.plan.settings.features)

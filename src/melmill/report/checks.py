@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from melmill.records import Json
-from melmill.settings import Settings
+from melmill.base import Json
+from melmill.config import Settings
 
 _SEVERITY = ("pass", "warn", "fail")
 _EXAMPLES = 20

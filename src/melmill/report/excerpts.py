@@ -10,11 +10,9 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from melmill.audio import open_audio
+from melmill.audio import Recording, Timeline, Utterance
 from melmill.errors import Rejected
-from melmill.filters import Floats
-from melmill.records import Utterance
-from melmill.timeline import Timeline
+from melmill.features.filters import Floats
 
 _SEEN_SECONDS, _HEARD_SECONDS = 12, 3
 _HEARD_RATE = 16000
@@ -34,7 +32,7 @@ class Excerpt(NamedTuple):
 def excerpt(utterance: Utterance, feature_rate: int) -> Excerpt:
     """Of the source audio, before any change of speed."""
     try:
-        with open_audio(utterance.audio, utterance.piped) as recording:
+        with Recording(utterance.audio) as recording:
             rate = recording.rate
             timeline = Timeline(utterance, rate, feature_rate)
             count = min(timeline.count or _SEEN_SECONDS * rate, _SEEN_SECONDS * rate)

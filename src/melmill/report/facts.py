@@ -7,35 +7,35 @@ from contextlib import suppress
 
 import numpy as np
 
-from melmill.files import read_json
-from melmill.layout import NORMALIZED, RAW
-from melmill.plan import Plan
-from melmill.quality.measures import LEAST_DEVIATION, mean_and_deviation
-from melmill.records import Json
+from melmill.base import Json, read_json
+from melmill.config import NORMALIZED, RAW
 from melmill.report import cases, timing
-from melmill.report.census import Census
 from melmill.report.checks import judge, verdict
+from melmill.report.corpus_summary import CorpusSummary
+from melmill.report.quality.measures import LEAST_DEVIATION, mean_and_deviation
 from melmill.report.quality_checks import judge_quality
-from melmill.report.tally import DURATION_EDGES, Case, Tally, by_speaker
+from melmill.report.totals import DURATION_EDGES, Case, Totals, by_speaker
+from melmill.store import Plan
+from melmill.store.provenance import rule_graph
 from melmill.version import FORMAT_VERSION, __version__
 
 _NAMED_SPEAKERS = 12
 _SPEAKER_QUANTILES = 100
 
 
-def gather(census: Census, graph: dict[str, list[str]]) -> tuple[Json, list[Case]]:
+def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:
     """The facts, and the utterances behind their `worst_cases`."""
-    plan, receipts = census.plan, _receipts(census.plan)
-    splits = {split: _split(census, split) for split in plan.settings.corpus}
+    plan, receipts = summary.plan, _receipts(summary.plan)
+    splits = {split: _split(summary, split) for split in plan.settings.corpus}
     damaged = [
         {"shard": shard.name(copy), "copy": copy, "why": why}
-        for shard, surveyed in zip(plan.shards, census.shards, strict=True)
-        for copy, why in surveyed.damage.items()
+        for shard, summarized in zip(plan.shards, summary.shards, strict=True)
+        for copy, why in summarized.damage.items()
     ]
-    findings = cases.name_twins(census)
+    findings = cases.name_twins(summary)
     checks = judge(plan.settings, splits, receipts["validate"], damaged)
-    checks += judge_quality(census, findings)
-    worst = list(cases.worst(census, findings, checks))
+    checks += judge_quality(summary, findings)
+    worst = list(cases.worst(summary, findings, checks))
     facts = {
         "format_version": FORMAT_VERSION,
         "melmill": __version__,
@@ -43,16 +43,16 @@ def gather(census: Census, graph: dict[str, list[str]]) -> tuple[Json, list[Case
         "checks": checks,
         "splits": splits,
         "worst_cases": [described for _, described in worst],
-        "durations": _durations(census),
-        "speakers": _speakers(census),
-        "formats": _formats(census.total),
+        "durations": _durations(summary),
+        "speakers": _speakers(summary),
+        "formats": _formats(summary.total),
         "agreement": _agreement(receipts["validate"]),
         "computed": _computed(receipts["extract"], receipts["normalize"]),
         "time": timing.account(receipts),
-        "rule_graph": graph,
-        "shards": list(_shards(census)),
+        "rule_graph": rule_graph(plan),
+        "shards": list(_shards(summary)),
         "damaged": damaged,
-        "versions": _versions(census),
+        "versions": _versions(summary),
         "config": plan.settings.to_json(),
     }
     return facts, [case for case, _ in worst]
@@ -69,16 +69,16 @@ def _receipts(plan: Plan) -> dict[str, list[Json]]:
     return found
 
 
-def _split(census: Census, split: str) -> Json:
-    plan, tally = census.plan, census.splits[split]
-    counts, filtered = tally.counts, plan.inventory.filtered[split]
-    rejected = tally.by("rejected")
+def _split(summary: CorpusSummary, split: str) -> Json:
+    plan, totals = summary.plan, summary.splits[split]
+    counts, filtered = totals.counts, plan.inventory.filtered[split]
+    rejected = totals.by("rejected")
     hours = counts["samples"] / plan.settings.features.sample_rate / 3600
-    rejected_hours = {why: seconds / 3600 for why, seconds in tally.by("rejected_seconds").items()}
+    rejected_hours = {why: seconds / 3600 for why, seconds in totals.by("rejected_seconds").items()}
     filtered_hours = {why: seconds / 3600 for why, (_, seconds) in filtered.items()}
     filtered_count = sum(count for count, _ in filtered.values())
     bins = {}
-    for copy, moments in tally.moments.items():
+    for copy, moments in totals.moments.items():
         if moments[0, -1]:
             mean, deviation = (np.round(x, 4).tolist() for x in mean_and_deviation(moments))
             utterances = counts["utterances" if copy == RAW else "sampled"]
@@ -97,25 +97,27 @@ def _split(census: Census, split: str) -> Json:
         "filtered_hours_by_reason": filtered_hours,
         "clamped": counts["clamped"],
         "misdeclared": counts["misdeclared"],
-        "cuts": census.cuts[split],
-        "transcribed": census.kinds[split].transcribed,
-        "findings": {fault: count for fault, count in tally.by("found").items() if count},
+        "cuts": summary.cuts[split],
+        "transcribed": summary.kinds[split].transcribed,
+        "findings": {fault: count for fault, count in totals.by("found").items() if count},
         "bins": bins,
     }
 
 
-def _durations(census: Census) -> Json:
-    used = np.flatnonzero(census.total.durations)
+def _durations(summary: CorpusSummary) -> Json:
+    used = np.flatnonzero(summary.total.durations)
     first, stop = (used[0], used[-1] + 1) if len(used) else (0, 0)
-    counts = {split: tally.durations[first:stop].tolist() for split, tally in census.splits.items()}
+    counts = {
+        split: totals.durations[first:stop].tolist() for split, totals in summary.splits.items()
+    }
     return {"edges": np.round(DURATION_EDGES[first : stop + 1], 4).tolist(), "utterances": counts}
 
 
-def _speakers(census: Census) -> Json:
-    speakers = by_speaker(census.total.speakers)
+def _speakers(summary: CorpusSummary) -> Json:
+    speakers = by_speaker(summary.total.speakers)
     speakers = speakers[np.argsort(-speakers["seconds"], kind="stable")]
     hours, numbers = speakers["seconds"] / 3600, speakers["number"][:_NAMED_SPEAKERS].tolist()
-    named = census.look_up(numbers)
+    named = summary.look_up(numbers)
     ranks = np.linspace(0, len(hours) - 1, min(len(hours), _SPEAKER_QUANTILES)).round().astype(int)
     return {
         "count": len(speakers),
@@ -128,8 +130,8 @@ def _speakers(census: Census) -> Json:
     }
 
 
-def _formats(tally: Tally) -> list[Json]:
-    counts, seconds = tally.by("format"), tally.by("format_seconds")
+def _formats(totals: Totals) -> list[Json]:
+    counts, seconds = totals.by("format"), totals.by("format_seconds")
     return [
         {"rate": key[0], "codec": key[1], "utterances": counts[key], "hours": seconds[key] / 3600}
         for key in sorted(seconds, key=seconds.__getitem__, reverse=True)
@@ -159,14 +161,14 @@ def _computed(extractions: list[Json], normalizations: list[Json]) -> Json:
     return {"devices": sorted(devices), "backends": steps, "decoded": decoded}
 
 
-def _shards(census: Census) -> Iterator[Json]:
+def _shards(summary: CorpusSummary) -> Iterator[Json]:
     """`distance` is between the shard's means and the corpus's, in the corpus's deviations."""
-    rate = census.plan.settings.features.sample_rate
-    for shard, surveyed in zip(census.plan.shards, census.shards, strict=True):
-        counts, distance = surveyed.tally.counts, None
+    rate = summary.plan.settings.features.sample_rate
+    for shard, summarized in zip(summary.plan.shards, summary.shards, strict=True):
+        counts, distance = summarized.totals.counts, None
         if counts["frames"]:
-            own, _ = mean_and_deviation(surveyed.tally.moments[RAW])
-            mean, deviation = mean_and_deviation(census.total.moments[RAW])
+            own, _ = mean_and_deviation(summarized.totals.moments[RAW])
+            mean, deviation = mean_and_deviation(summary.total.moments[RAW])
             gaps = (own - mean) / np.maximum(deviation, LEAST_DEVIATION)
             distance = round(float(np.sqrt(np.mean(gaps**2))), 4)
         yield {
@@ -176,14 +178,14 @@ def _shards(census: Census) -> Iterator[Json]:
             "utterances": counts["utterances"],
             "hours": counts["samples"] / rate / 3600,
             "distance": distance,
-            **surveyed.origin,
+            **summarized.origin,
         }
 
 
-def _versions(census: Census) -> dict[str, list[str]]:
+def _versions(summary: CorpusSummary) -> dict[str, list[str]]:
     """An output that grew over time may have met several of each."""
     found = defaultdict(set, melmill={__version__}, python={platform.python_version()})
-    for surveyed in census.shards:
-        for name, version in surveyed.origin.get("versions", {}).items():
+    for summarized in summary.shards:
+        for name, version in summarized.origin.get("versions", {}).items():
             found[name].add(version)
     return {name: sorted(versions) for name, versions in found.items()}

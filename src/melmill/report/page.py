@@ -5,8 +5,8 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from melmill.records import Json
-from melmill.report import graph, plots, svg
+from melmill.base import Json
+from melmill.report import plots, svg
 from melmill.report.excerpts import Excerpt
 
 
@@ -32,7 +32,6 @@ def render(facts: Json, excerpts: list[Excerpt]) -> str:
         facts=facts,
         excerpts=excerpts,
         plots=plots,
-        drawn_graph=graph.draw(facts["rule_graph"], facts["time"]["bottleneck"]["rule"]),
         config_text=yaml.safe_dump(facts["config"], sort_keys=False, allow_unicode=True),
     )
 

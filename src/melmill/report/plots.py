@@ -5,7 +5,7 @@ import math
 import numpy as np
 from markupsafe import Markup
 
-from melmill.records import Json
+from melmill.base import Json
 from melmill.report.svg import COLOURS, Chart, bars, round_ticks, short
 
 _MOST_BARS = 12

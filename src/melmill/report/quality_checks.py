@@ -4,77 +4,75 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from melmill.layout import RAW
-from melmill.quality import measures
-from melmill.quality.bandwidth import Bandwidth
-from melmill.quality.faults import Fault, faults
-from melmill.records import Json
+from melmill.base import Json
+from melmill.config import RAW
 from melmill.report.cases import Findings
-from melmill.report.census import Census
 from melmill.report.checks import check
+from melmill.report.corpus_summary import CorpusSummary
+from melmill.report.quality import measures
+from melmill.report.quality.bandwidth import Bandwidth
+from melmill.report.quality.faults import Fault, faults
 
 _LEAST_FRAMES = 100  # to call a bin constant
 
 
-def judge_quality(census: Census, findings: Findings) -> Iterator[Json]:
-    for fault in faults(census.plan.settings.features):
+def judge_quality(summary: CorpusSummary, findings: Findings) -> Iterator[Json]:
+    for fault in faults(summary.plan.settings.features):
         examples = [
             f"{case.split}: {case.utterance.id}: {case.description}"
             for case in findings[fault.name]
             if case.found
         ]
-        yield _fault(census, fault, examples)
-    yield _constant_bins(census)
+        yield _fault(summary, fault, examples)
+    yield _constant_bins(summary)
 
 
-def _fault(census: Census, fault: Fault, examples: list[str]) -> Json:
-    counts = {split: tally.counts for split, tally in census.splits.items()}
+def _fault(summary: CorpusSummary, fault: Fault, examples: list[str]) -> Json:
+    counts = {split: totals.counts for split, totals in summary.splits.items()}
     found = {split: counted["found", fault.name] for split, counted in counts.items()}
     warns = any(
         c["counted", fault.name] > fault.tolerated * c["utterances"] for c in counts.values()
     )
     remarks = [
         f"{number:,} of {counts[split]['utterances']:,} in {split}"
-        + " (noise)" * census.kinds[split].is_noise
+        + " (noise)" * summary.kinds[split].is_noise
         for split, number in found.items()
         if number
     ]
-    unchecked = _unchecked(census, fault)
-    summary = "; ".join(filter(None, [", ".join(remarks), unchecked])) or "none"
+    unchecked = _unchecked(summary, fault)
+    said = "; ".join(filter(None, [", ".join(remarks), unchecked])) or "none"
     threshold = fault.threshold
     if fault.tolerated:
         threshold += f"; {fault.tolerated:.1%} of a split may exceed this"
-    result = check(
-        fault.name, "warn" if warns else "pass", threshold, summary, fault.cure, examples
-    )
+    result = check(fault.name, "warn" if warns else "pass", threshold, said, fault.cure, examples)
     own = {"title": fault.title, "topic": "corpus", "utterances": sum(found.values())}
     return result | own | {"noted": bool(remarks or unchecked)}
 
 
-def _unchecked(census: Census, fault: Fault) -> str:
-    untranscribed = [split for split, kind in census.kinds.items() if not kind.transcribed]
+def _unchecked(summary: CorpusSummary, fault: Fault) -> str:
+    untranscribed = [split for split, kind in summary.kinds.items() if not kind.transcribed]
     if fault.needs_text and untranscribed:
         return f"not checked in {', '.join(untranscribed)}, where there is no text at all"
-    if fault.name == "upsampled" and not Bandwidth(census.plan.settings.features).can_tell:
+    if fault.name == "upsampled" and not Bandwidth(summary.plan.settings.features).can_tell:
         return "not checked: these features do not resolve the band above 4 kHz"
     return ""
 
 
-def _constant_bins(census: Census) -> Json:
+def _constant_bins(summary: CorpusSummary) -> Json:
     examples = []
-    for split, tally in census.splits.items():
-        moments = tally.moments.get(RAW)
+    for split, totals in summary.splits.items():
+        moments = totals.moments.get(RAW)
         if moments is None or moments[0, -1] < _LEAST_FRAMES:
             continue
         spread = measures.mean_and_deviation(moments)
-        constant = measures.is_constant(*spread, census.plan.settings.features)
+        constant = measures.is_constant(*spread, summary.plan.settings.features)
         if bins := np.flatnonzero(constant & np.isfinite(moments[1, :-1])).tolist():
             examples.append(f"{split}: bins {', '.join(map(str, bins))}")
     return check(
         "constant_bins",
         "warn" if examples else "pass",
         f"over each split, every bin deviates by more than {measures.LEAST_DEVIATION}",
-        f"in {len(examples)} of {len(census.splits)} splits" if examples else "none",
+        f"in {len(examples)} of {len(summary.splits)} splits" if examples else "none",
         "The audio has nothing at these frequencies, and variance normalization blows up "
         "whatever later appears there. Lower features.high_freq or sample_rate, or add dither.",
         examples,

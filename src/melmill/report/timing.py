@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from melmill.records import Json
+from melmill.base import Json
 
 _ON_ONE_THREAD = ("start", "allot", "write", "sync")
 """A job that records a `wait` for its workers has summed all other activities over them."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.quality.measures import Measures
-from melmill.records import Utterance
+from melmill.audio import Utterance
+from melmill.report.quality.measures import Measures
 from melmill.report.tables import cell, line
 
 _FORMATS = {

@@ -1,26 +1,17 @@
 """Lhotse's MonoCut for a stored utterance, built as plain JSON."""
 
-from melmill import lengths
-from melmill.audio import AudioInfo
-from melmill.layout import RAW
-from melmill.options import FeatureOptions
-from melmill.records import Json, Utterance, with_speed
-from melmill.timeline import MAX_OVERSHOOT, Timeline, at_speed
+from melmill.audio import AudioInfo, lengths
+from melmill.audio.records import Utterance, with_speed
+from melmill.audio.timeline import MAX_OVERSHOOT, Timeline, at_speed
+from melmill.base import Json
+from melmill.features.types import FeatureType
 
-_LHOTSE_TYPES = {"fbank": "kaldi-fbank", "mfcc": "kaldi-mfcc", "whisper": "whisper-fbank"}
 _LHOTSE_TOLERANCE = 0.002
 """Seconds by which Lhotse's datasets let a supervision outlast its cut."""
 
 
-def feature_type(options: FeatureOptions, copy: str) -> str:
-    """Lhotse mixes features by their type, so those that it would mix wrongly get one of ours."""
-    if copy != RAW:
-        return f"melmill-normalized-{options.type}"
-    return _LHOTSE_TYPES[options.type] if options.use_log_fbank else "melmill-linear-fbank"
-
-
 def cut(
-    utterance: Utterance, info: AudioInfo, samples: int, options: FeatureOptions, stored: Json
+    utterance: Utterance, info: AudioInfo, samples: int, options: FeatureType, stored: Json
 ) -> Json:
     """`stored` has the `type`, `num_frames`, `num_features` and `storage_*` of its features."""
     rate, hop = options.sample_rate, options.hop
@@ -47,7 +38,7 @@ def cut(
         "recording_id": place["recording_id"],
         "channels": channel,
     }
-    if info.portable and channel >= index:
+    if info.lhotse_can_load and channel >= index:
         channels = list(range(channel - index, channel - index + info.channels))
         recording = _recording(utterance, info, timeline, channels)
         result["recording"] = {"id": place["recording_id"]} | recording
@@ -94,9 +85,9 @@ def _recording(
     utterance: Utterance, info: AudioInfo, timeline: Timeline, channels: list[int]
 ) -> Json:
     samples = timeline.recording_length(info.samples)
-    kind = "command" if utterance.piped else "file"
+    kind, source = utterance.audio.lhotse_type, utterance.audio.text
     recording = {
-        "sources": [{"type": kind, "channels": channels, "source": utterance.audio}],
+        "sources": [{"type": kind, "channels": channels, "source": source}],
         "sampling_rate": timeline.rate,
         "num_samples": samples,
         "duration": samples / timeline.rate,

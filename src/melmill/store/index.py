@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from melmill.audio import Utterance
+from melmill.audio.levels import LEVELS
+from melmill.audio.timeline import transformed_seconds
+from melmill.base import Json, atomic
 from melmill.errors import MelmillError
-from melmill.files import atomic
-from melmill.levels import LEVELS
-from melmill.plan import check_format
-from melmill.records import Json, Utterance
-from melmill.timeline import transformed_seconds
+from melmill.store.plan import check_format
 from melmill.version import FORMAT_VERSION
 
 PLACEMENT = np.dtype([("frames", "<i8"), ("offset", "<i8"), ("checksum", "<u8")])
@@ -38,6 +38,8 @@ AUDIO = np.dtype(
 )
 
 
+SOURCE = ["source_rate", "source_channels", "source_samples", "codec", "portable"]
+"""The columns that hold an `AudioInfo`."""
 _DECLARED_PRECISION = 0.002
 """Seconds. Manifests often round a duration to the millisecond."""
 

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import xxhash
 
-from melmill.parallel import chunked, map_in_processes
+from melmill.base import chunked, map_in_processes
 from melmill.store.index import Index
 from melmill.store.rows import Rows, chunks
 from melmill.store.shard import ShardReader, structure_checksum

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from melmill.records import Utterance
+from melmill.audio import LOCATIONS, Utterance
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode_at = json.JSONDecoder().raw_decode
 
+_MARKS = {kind: mark for mark, kind in LOCATIONS.items()}
 SUFFIXES = "jsonl", "paths", "ids.npy"
 """A listing, and beside it each row's files and the hash of its id."""
 _END_OF_ROW = b"\0\n"
@@ -27,12 +28,14 @@ class Entry(NamedTuple):
 
 
 def encode(seconds: float, utterance: Utterance) -> bytes:
-    return f"{_encode((round(seconds, 3), *utterance))}\n".encode()
+    name, audio, *rest = utterance
+    place = utterance.audio.text, _MARKS[type(audio)]
+    return f"{_encode((round(seconds, 3), name, *place, *rest))}\n".encode()
 
 
 def decode(row: int, line: bytes) -> Entry:
-    seconds, *fields = json.loads(line)
-    return Entry(row, seconds, Utterance(*fields))
+    seconds, name, audio, mark, *rest = json.loads(line)
+    return Entry(row, seconds, Utterance(name, LOCATIONS[mark](audio), *rest))
 
 
 def decode_id(line: bytes) -> str:

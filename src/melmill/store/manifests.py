@@ -9,8 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from melmill.files import atomic
-from melmill.records import Json
+from melmill.base import Json, atomic
 
 _LEVEL = 4  # twice as fast as gzip's usual 6, and a tenth larger
 _PILE_LINES = 200_000

@@ -2,8 +2,8 @@
 
 from dataclasses import fields
 
+from melmill.base import Json
 from melmill.options import CmvnOptions, DeltaOptions, FeatureOptions
-from melmill.records import Json
 
 # Those of format version 1. Never add to them: every user would have to extract again.
 _ALWAYS_STORED = {

@@ -1,40 +1,61 @@
-"""A shard's utterances as Lhotse cuts."""
+"""The Lhotse manifests of an output."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from melmill.audio import AudioInfo
-from melmill.layout import RAW, Layout
-from melmill.plan import Shard
-from melmill.records import Json
-from melmill.settings import Settings
-from melmill.store.archives import read_keys
-from melmill.store.cuts import cut, feature_type
-from melmill.store.index import Index
-from melmill.store.listing import Entry, read_listing
+from melmill.base import Json, chunked, map_in_processes
+from melmill.config import RAW
+from melmill.store import manifests
+from melmill.store.cuts import cut
+from melmill.store.index import SOURCE, Index
+from melmill.store.listing import read_listing
+from melmill.store.plan import Plan, Shard
 
-_INFO = ["source_rate", "source_channels", "source_samples", "codec", "portable"]
+_CUTS_PER_PART = 10_000
 
 
-def shard_cuts(
-    layout: Layout, settings: Settings, copy: str, shard: Shard, export: str | None = None
-) -> Iterator[tuple[Entry, Json]]:
-    """With `export`, their features are those of its `lilcom_chunky` archive."""
-    options = settings.features
+def write_manifests(
+    plan: Plan,
+    copies: list[str],
+    threads: int,
+    export: str | None = None,
+    reader: str = "numpy_hdf5",
+) -> None:
+    """They point into the shards or, with `export`, into its archives."""
+    settings = plan.settings
+    for copy in copies:
+        path = partial(plan.layout.manifest, copy, settings.name, export=export)
+        compress = partial(_compressed, plan, copy, export, reader)
+        for split in settings.corpus:
+            parts = map_in_processes(compress, plan.shards_of(split), threads)
+            manifests.write_parts(path(split), parts)
+        for name, splits in settings.shuffled.items():
+            lines = sum(shard.group.utterances for shard in plan.shards_of(*splits))
+            sources = [path(split) for split in splits]
+            manifests.write_shuffled(path(name), sources, lines, settings.shuffle_seed)
+
+
+def _compressed(plan: Plan, copy: str, export: str | None, reader: str, shard: Shard) -> bytes:
+    cuts = _cuts(plan, copy, export, reader, shard)
+    parts = [manifests.compress(chunk) for chunk in chunked(cuts, _CUTS_PER_PART)]
+    return b"".join(parts or [manifests.compress([])])
+
+
+def _cuts(plan: Plan, copy: str, export: str | None, reader: str, shard: Shard) -> Iterator[Json]:
+    layout, options = plan.layout, plan.settings.features
     raw = Index.load(layout.index(RAW, shard.raw))
     frames, samples = raw.placement["frames"].tolist(), raw.audio["samples"].tolist()
-    infos = raw.audio[_INFO].tolist()
-    name, absolute = shard.name(copy), layout.resolved()
-    keys = read_keys(layout, export, name) if export else range(len(frames))
+    infos = raw.audio[SOURCE].tolist()
+    path, keys = plan.stored_at(layout.resolved(), shard.name(copy), export)
     stored = {
-        "type": feature_type(options, copy),
-        "num_features": settings.dim(copy),
-        "storage_type": "lilcom_chunky" if export else "numpy_hdf5",
-        "storage_path": str(
-            absolute.archive(export, name) if export else absolute.shard(copy, name)
-        ),
+        # Lhotse refuses to mix a type that it does not know, as it should normalized features.
+        "type": options.lhotse_type if copy == RAW else f"melmill-normalized-{options.type}",
+        "num_features": plan.settings.dim(copy),
+        "storage_type": reader,
+        "storage_path": str(path),
     }
-    for entry in read_listing(layout.listing(shard.group.listing)):
-        row = entry.row
+    for row, _, utterance in read_listing(layout.listing(shard.group.listing)):
         if frames[row]:
-            own = stored | {"storage_key": str(keys[row]), "num_frames": frames[row]}
-            yield entry, cut(entry.utterance, AudioInfo(*infos[row]), samples[row], options, own)
+            own = stored | {"storage_key": keys[row], "num_frames": frames[row]}
+            yield cut(utterance, AudioInfo(*infos[row]), samples[row], options, own)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.files import atomic
-from melmill.layout import RAW, Layout
+from melmill.base import atomic
+from melmill.config import RAW
 from melmill.store.index import DamagedError, Index, read_record
+from melmill.store.layout import Layout
 
 SEEN = np.dtype(
     [

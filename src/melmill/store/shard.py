@@ -1,32 +1,19 @@
-"""A shard's HDF5 file: one contiguous dataset an utterance, as Lhotse's `numpy_hdf5` reads it.
+"""A shard's HDF5 file: one contiguous dataset an utterance, as Lhotse's `numpy_hdf5` reads it."""
 
-HDF5 only allots the space. The values are written and read at their offsets, outside its lock.
-"""
-
-import json
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-import h5py
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from melmill.files import atomic, read_range, write_at
-from melmill.records import Json
-from melmill.stopwatch import Stopwatch
-from melmill.store.index import PLACEMENT, Index
-from melmill.store.rows import CHUNK_FRAMES, FileRows, HeldRows, Rows, checksum_of, chunks
-from melmill.version import FORMAT_VERSION
-
-
-def _block_size(rows: int) -> int:
-    """HDF5 keeps its records in blocks of this size. Between them the values lie end to end."""
-    return min(2048 + 400 * rows, 1 << 19)
+from melmill.base.files import read_range
+from melmill.store.index import Index, damaged
+from melmill.store.plan import Plan, Shard
+from melmill.store.rows import CHUNK_FRAMES, FileRows
 
 
 def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int) -> int:
@@ -41,97 +28,11 @@ def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int
     return state.intdigest()
 
 
-def _runs(placement: NDArray[Any], rows: list[int], frame_bytes: int) -> list[list[int]]:
+def runs(placement: NDArray[Any], rows: list[int], frame_bytes: int) -> list[list[int]]:
     """`rows`, split wherever the next one does not follow at once in the file."""
     offsets, frames = placement["offset"][rows], placement["frames"][rows]
     breaks = np.flatnonzero(offsets[1:] != (offsets + frames * frame_bytes)[:-1]) + 1
     return [run.tolist() for run in np.split(np.array(rows), breaks) if len(run)]
-
-
-class ShardWriter:
-    """Takes utterances in the order of their rows. The bytes do not depend on the batches."""
-
-    def __init__(self, file: BinaryIO, rows: int, dim: int, dtype: str, clock: Stopwatch) -> None:
-        self.placement = np.zeros(rows, PLACEMENT)
-        self.about: Json = {"dim": dim, "dtype": dtype}
-        self._file, self._dim, self._dtype, self._clock = file, dim, np.dtype(dtype), clock
-        self._hdf5 = h5py.File(
-            file.name, "w", locking=False, track_order=False, meta_block_size=_block_size(rows)
-        )
-        self._type = h5py.h5t.py_create(self._dtype)
-        self._creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        self._creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        self._creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-        self._creation.set_obj_track_times(False)
-        self._thread = ThreadPoolExecutor(1)
-        self._pending: list[Future[None]] = []
-
-    def add(self, utterances: Sequence[tuple[int, Rows]]) -> None:
-        """Returns while the values are still being written, so leave them as they are."""
-        rows = [row for row, _ in utterances]
-        with self._clock("allot"):
-            self.placement["frames"][rows] = [len(values) for _, values in utterances]
-            self.placement["offset"][rows] = [self._allot(r, len(v)) for r, v in utterances]
-        held = {row: values for row, values in utterances if isinstance(values, HeldRows)}
-        self.placement["checksum"][list(held)] = [values.checksum for values in held.values()]
-        self._wait()
-        submit = self._thread.submit
-        self._pending = [submit(self._write, held)]
-        self._pending += [submit(self._write_long, *u) for u in utterances if u[0] not in held]
-
-    def note(self, row: int, values: Rows) -> None:
-        """Record an utterance's length and checksum without storing it."""
-        self.placement[row] = len(values), 0, checksum_of(values)
-
-    def _allot(self, row: int, frames: int) -> int:
-        space = h5py.h5s.create_simple((frames, self._dim))
-        name = b"%d" % row
-        return h5py.h5d.create(self._hdf5.id, name, self._type, space, self._creation).get_offset()
-
-    def _write(self, held: dict[int, HeldRows]) -> None:
-        for run in _runs(self.placement, list(held), self._dim * self._dtype.itemsize):
-            self._put([held[row].values for row in run], int(self.placement["offset"][run[0]]))
-
-    def _write_long(self, row: int, values: Rows) -> None:
-        state, offset = xxhash.xxh3_64(), int(self.placement["offset"][row])
-        for chunk in chunks(values):
-            state.update(chunk.data)
-            self._put([chunk], offset)
-            offset += chunk.nbytes
-        self.placement["checksum"][row] = state.intdigest()
-
-    def _put(self, matrices: list[NDArray[Any]], offset: int) -> None:
-        descriptor, size = self._file.fileno(), sum(matrix.nbytes for matrix in matrices)
-        with self._clock("write"):
-            write_at(descriptor, [m.reshape(-1).view(np.uint8).data for m in matrices], offset)
-            if hasattr(os, "posix_fadvise"):
-                # Starts the disk on these pages now, rather than at the final sync.
-                os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
-
-    def _wait(self) -> None:
-        for pending in self._pending:
-            pending.result()
-
-    @classmethod
-    @contextmanager
-    def create(
-        cls, path: Path, rows: int, dim: int, dtype: str, options: Json, clock: Stopwatch
-    ) -> Iterator[Self]:
-        """Once the block has ended, `placement` and `about` are complete and `path` exists."""
-        with atomic(path) as file:
-            writer = cls(file, rows, dim, dtype, clock)
-            with writer._hdf5 as hdf5, writer._thread:
-                hdf5.attrs["melmill_format_version"] = FORMAT_VERSION
-                hdf5.attrs["melmill_options"] = np.bytes_(json.dumps(options, sort_keys=True))
-                yield writer
-                writer._wait()
-            with clock("sync"):
-                os.fsync(file.fileno())
-            frame_bytes = dim * writer._dtype.itemsize
-            writer.about["size"] = os.fstat(file.fileno()).st_size
-            writer.about["structure_checksum"] = structure_checksum(
-                file, writer.placement, frame_bytes
-            )
 
 
 class ShardReader:
@@ -142,6 +43,11 @@ class ShardReader:
         self.dim, self.dtype = index.about["dim"], np.dtype(index.about["dtype"])
         self.file = path.open("rb", buffering=0)
 
+    @classmethod
+    def named(cls, plan: Plan, name: str) -> Self:
+        copy = plan.shard(name).copy_named(name)
+        return cls(plan.layout.shard(copy, name), Index.load(plan.layout.index(copy, name)))
+
     def __getitem__(self, row: int) -> FileRows:
         frames, offset, _ = self.index.placement[row].item()
         if not offset:
@@ -150,6 +56,21 @@ class ShardReader:
 
     def stored_rows(self) -> list[int]:
         return np.flatnonzero(self.index.placement["offset"]).tolist()
+
+    def sample(self, shard: Shard, count: int) -> list[int]:
+        """Stored rows in the seeded order that validation takes them in."""
+        order = shard.spot_checks()
+        return order[self.index.placement["offset"][order] > 0][:count].tolist()
+
+    def checked_chunks(self, row: int, frames: int) -> Iterator[NDArray[Any]]:
+        """An utterance, `frames` at a time. Damage must not pass into a file that checks out."""
+        values, state = self[row], xxhash.xxh3_64()
+        with suppress(EOFError):  # what has been read cannot match
+            for first in range(0, len(values), frames):
+                state.update((chunk := values[first : first + frames]).data)
+                yield chunk
+        if state.intdigest() != self.index.placement["checksum"][row]:
+            raise damaged(f"Dataset {row} of {self.path}", "differs from what was written")
 
     def batches(self, most_frames: int) -> Iterator[list[int]]:
         """The stored rows in order. One that is longer than a batch or a chunk comes alone."""
@@ -168,7 +89,7 @@ class ShardReader:
     def read_into(self, values: NDArray[Any], rows: list[int]) -> None:
         """Fill `values` with the frames of `rows`, end to end."""
         placement, done = self.index.placement, 0
-        for run in _runs(placement, rows, self.dim * self.dtype.itemsize):
+        for run in runs(placement, rows, self.dim * self.dtype.itemsize):
             frames = int(placement["frames"][run].sum())
             self[run[0]].read_into(values[done : done + frames])
             done += frames

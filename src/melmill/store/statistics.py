@@ -3,9 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.layout import NORMALIZED
-from melmill.plan import Plan, Shard
+from melmill.config import NORMALIZED, RAW
 from melmill.store import kaldi_matrix
+from melmill.store.index import read_arrays
+from melmill.store.plan import Plan, Shard
+
+
+def summed(plan: Plan) -> NDArray[np.float64]:
+    """From the shards' moments alone, unless the statistics were given."""
+    if plan.frozen_stats:
+        return np.array(plan.frozen_stats)
+    total = np.zeros((2, plan.settings.features.dim + 1))
+    for shard in plan.shards_of(*plan.settings.stats_from):
+        total += read_arrays(plan.layout.index(RAW, shard.raw), "moments")[0]
+    return total
 
 
 def gathered(plan: Plan) -> NDArray[np.float64]:

@@ -1,0 +1,77 @@
+"""Two ways to tell that files have changed: a cheap signature, and a fingerprint that decides."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import xxhash
+
+from melmill.base import checksum
+
+UNSETTLED = 1
+"""Stands for files that changed while they were read. It matches none."""
+
+_MODULUS = 1 << 64
+_HEADER_BYTES = 64
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+_ORDER_FACTOR = 0xD1342543DE82EF95
+
+
+def combined(values: Iterable[int]) -> int:
+    """One number for several, which changes if two trade places. That of one value is itself."""
+    total = 0
+    for value in values:
+        total = (total * _ORDER_FACTOR + value) % _MODULUS
+    return total
+
+
+def signature(paths: Iterable[str | bytes]) -> int:
+    """Changes with any write, copy or change of permissions. No program can set ctime back."""
+    return combined(map(_signature, paths))
+
+
+def _signature(path: str | bytes) -> int:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - several times faster, for millions of files
+    except (OSError, ValueError):
+        return 0
+    # Clips of one length, written within a tick of the clock, differ only in their inodes.
+    identity = (status.st_ino * _GOLDEN_RATIO + status.st_size) * _GOLDEN_RATIO
+    return (identity + status.st_mtime_ns) * 3 + status.st_ctime_ns
+
+
+def fingerprint(paths: Iterable[str]) -> int:
+    """Changes with the content alone. It is 0 if no file can be opened."""
+    return combined(map(_checksum, paths))
+
+
+def _checksum(path: str) -> int:
+    try:
+        return checksum(path)
+    except (OSError, ValueError):
+        return 0
+
+
+def fingerprint_of(content: bytes | memoryview) -> int:
+    """The fingerprint of a file that has been read whole."""
+    return xxhash.xxh3_64_intdigest(content)
+
+
+def fingerprint_of_part(descriptor: int, part: bytes | memoryview) -> int:
+    """For a segment of a long FLAC file: its frames, and the header that gives them meaning."""
+    header = os.pread(descriptor, _HEADER_BYTES, 0)
+    return (fingerprint_of(header) + fingerprint_of(part)) % _MODULUS
+
+
+def has_fingerprint(paths: list[str], expected: int, begin: int, end: int) -> bool:
+    """With an `end`, it is of those bytes of the one file."""
+    if not end:
+        checksums = list(map(_checksum, paths))
+        # A stored fingerprint of a command's several files may be their plain sum.
+        return expected in (combined(checksums), sum(checksums) % _MODULUS)
+    try:
+        with Path(paths[0]).open("rb", buffering=0) as file:
+            part = os.pread(file.fileno(), end - begin, begin)
+            return fingerprint_of_part(file.fileno(), part) == expected
+    except OSError:
+        return False

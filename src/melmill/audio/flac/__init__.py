@@ -1,0 +1,1 @@
+"""What the host reads of a FLAC file before melmill's own decoders take it."""

@@ -1,0 +1,153 @@
+"""From what a user wrote to `Settings`: defaults, shorthands and the cross-checks."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from melmill import bundled
+from melmill.base import Json
+from melmill.base.files import expanded
+from melmill.config.kaldi_options import in_our_terms, with_option_file
+from melmill.config.schema import checked
+from melmill.config.settings import Settings, Source
+from melmill.errors import ConfigError, require
+from melmill.features.types import feature_type
+from melmill.options import CmvnOptions, DeltaOptions
+
+_LOCATION_KEYS = ("path", "recordings", "supervisions")
+MAX_DELTA_REACH = 200
+
+
+def load_settings(config: Mapping[str, Any]) -> Settings:
+    """Raises ConfigError, naming the key, for anything that cannot be honoured."""
+    given = dict(config)
+    if "corpus" in given:
+        given["corpus"] = _spelled_out(given["corpus"])
+    if isinstance(mode := given.get("cmvn"), str):  # or `none` would pass for an empty section
+        raise ConfigError(f"Config key 'cmvn' is a section. Write cmvn: {{mode: {mode}}}.")
+    for section in ("features", "cmvn"):
+        if isinstance(given.get(section), dict):
+            given[section] = in_our_terms(section, given[section])
+    given = checked(given)
+    for section in ("features", "cmvn"):
+        given[section] = with_option_file(section, given.get(section) or {})
+    merged = yaml.safe_load(bundled.DEFAULT_CONFIG.read_text())
+    for key, value in given.items():
+        merged[key] = merged[key] | (value or {}) if isinstance(merged[key], dict) else value
+    corpus = {
+        split: _source(split, source, merged["channel"])
+        for split, source in (merged.pop("corpus") or {}).items()
+    }
+    cmvn = merged.pop("cmvn")
+    stats_from, stats = cmvn.pop("stats_from"), cmvn.pop("stats")
+    if len(corpus) == 1 and "stats_from" not in given["cmvn"]:
+        stats_from = list(corpus)
+    use_speakers = cmvn.pop("use_speakers")
+    del merged["channel"]
+    settings = Settings(
+        corpus=corpus,
+        output=os.path.normpath(expanded(merged.pop("output"))),
+        features=feature_type(**merged.pop("features")),
+        cmvn=CmvnOptions(**cmvn),
+        stats_from=stats_from,
+        stats=stats and _absolute(stats),
+        use_speakers=use_speakers,
+        deltas=DeltaOptions(**merged.pop("deltas")),
+        dtype=merged.pop("storage")["dtype"],
+        validation_samples=merged.pop("validation")["samples"],
+        **merged,
+    )
+    if settings.features.IS_FIXED:  # even a default's value would be ignored
+        settings.features.refuse_foreign(given["features"].keys() - {"preset", "sample_rate"})
+    _check_combinations(settings)
+    _check_splits(settings)
+    return settings
+
+
+def _absolute(path: str) -> str:
+    return os.path.normpath(expanded(path).absolute())
+
+
+def _spelled_out(corpus: Any) -> Any:
+    """The corpus as split -> mapping, whichever shorthand it was written in."""
+    if corpus is None:
+        return None
+    if not isinstance(corpus, dict) or corpus.keys() & _LOCATION_KEYS:
+        corpus = {"train": corpus}
+    return {
+        split: source if isinstance(source, dict) else {"path": source}
+        for split, source in corpus.items()
+    }
+
+
+def _source(split: str, source: Json, channel: int) -> Source:
+    location = {key: _absolute(source[key]) for key in _LOCATION_KEYS if key in source}
+    require(
+        list(location) in (["path"], ["recordings"], ["recordings", "supervisions"]),
+        f"corpus.{split} needs either 'path', or 'recordings' with optional 'supervisions'.",
+    )
+    require(
+        (source.get("min_duration") or 0) <= (source.get("max_duration") or float("inf")),
+        f"corpus.{split}: min_duration is above max_duration, which leaves nothing.",
+    )
+    rest: Json = {"channel": channel} | {k: v for k, v in source.items() if k not in _LOCATION_KEYS}
+    return Source(location, speeds=[float(s) for s in rest.pop("speeds", [1])], **rest)
+
+
+def _check_combinations(settings: Settings) -> None:
+    settings.features.mel_bank()  # refuses empty filters
+    settings.cmvn.check_dim(settings.features.dim)
+    mode, reach = settings.cmvn.mode, settings.deltas.order * settings.deltas.window
+    require(
+        reach <= MAX_DELTA_REACH,
+        f"deltas.order times deltas.window is {reach} frames, and the limit is "
+        f"{MAX_DELTA_REACH}. Lower either; Kaldi's recipes use 2 and 2.",
+    )
+    require(
+        not set("{}") & set(settings.output),
+        f"The output '{settings.output}' has braces, which Snakemake reads as wildcards. "
+        "Choose another path.",
+    )
+    require(
+        not settings.use_speakers or mode in ("online", "speaker"),
+        f"cmvn.use_speakers has no meaning in mode '{mode}'. Remove it, or use mode 'online'.",
+    )
+    require(
+        settings.stats is None or settings.needs_global_stats,
+        f"cmvn.stats has no meaning in mode '{mode}'. Remove it, or use 'online' or 'global'.",
+    )
+    require(
+        settings.normalizes or not settings.deltas.order,
+        "Deltas are added to the normalized features, and the CMVN mode is 'none'. "
+        "For deltas alone, set cmvn to {mode: utterance, norm_means: false}.",
+    )
+    require(
+        bool(settings.copies),
+        "With keep_raw: false and the CMVN mode 'none', nothing would be stored. Change one.",
+    )
+    require(
+        settings.dtype == "float32" or settings.features.use_log_fbank,
+        "Filter energies without the logarithm do not fit float16. Use storage.dtype: float32.",
+    )
+
+
+def _check_splits(settings: Settings) -> None:
+    for split, source in settings.corpus.items():
+        require(
+            source.window is None or source.window * 1000 >= settings.features.frame_length,
+            f"corpus.{split}.window is {source.window} seconds, less than a frame. Lengthen it.",
+        )
+    named = {f"shuffled.{name}": splits for name, splits in settings.shuffled.items()}
+    if settings.stats is None:
+        named["cmvn.stats_from"] = settings.stats_from
+    for key, splits in named.items():
+        for split in splits:
+            require(
+                split in settings.corpus or not settings.corpus,
+                f"{key} names the split '{split}', but the corpus has "
+                f"{', '.join(settings.corpus)}. Set {key} to some of those.",
+            )
+    for name in settings.shuffled.keys() & settings.corpus.keys():
+        raise ConfigError(f"shuffled.{name} has the name of a split. Give it another.")

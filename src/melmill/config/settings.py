@@ -1,0 +1,99 @@
+"""A run's configuration, checked and with every default filled in."""
+
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from melmill.base import Json
+from melmill.features.types import FeatureType, feature_type
+from melmill.options import CmvnOptions, DeltaOptions
+
+RAW, NORMALIZED = "raw", "normalized"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A split: where it is listed, and how its listing is cut into utterances."""
+
+    location: dict[str, str]
+    """Absolute paths, under `path` or under `recordings` and `supervisions`."""
+    channel: int
+    speeds: list[float]
+    per_supervision: bool = False
+    window: float | None = None
+    min_duration: float | None = None
+    max_duration: float | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    output: str
+    corpus: dict[str, Source]
+    allow_commands: bool
+    device: str
+    shard_hours: float
+    batch_minutes: float | None
+    max_rejected: float
+    keep_raw: bool
+    features: FeatureType
+    cmvn: CmvnOptions
+    stats_from: list[str]
+    stats: str | None
+    use_speakers: bool
+    deltas: DeltaOptions
+    dtype: str
+    validation_samples: int
+    shuffled: dict[str, list[str]]
+    shuffle_seed: int
+    export: list[str]
+    accept_vanished: bool = False
+
+    @property
+    def normalizes(self) -> bool:
+        return self.cmvn.mode != "none"
+
+    @property
+    def copies(self) -> list[str]:
+        """The sets of features that are published."""
+        return [RAW] * self.keep_raw + [NORMALIZED] * self.normalizes
+
+    @property
+    def computed(self) -> list[str]:
+        """Those that have shards. Unless it is published, the raw copy holds only a sample."""
+        return [RAW] + [NORMALIZED] * self.normalizes
+
+    @property
+    def needs_global_stats(self) -> bool:
+        return self.cmvn.mode in ("online", "global")
+
+    @property
+    def needs_speaker_stats(self) -> bool:
+        return self.use_speakers or self.cmvn.mode == "speaker"
+
+    @property
+    def normalizes_at_once(self) -> bool:
+        """Whether a shard can be normalized in the pass that extracts it."""
+        waits = self.needs_speaker_stats or (self.needs_global_stats and self.stats is None)
+        return self.normalizes and not waits
+
+    @property
+    def reach(self) -> int:
+        """No normalized frame depends on a raw one further off, other than through statistics."""
+        window = max(self.cmvn.cmn_window, self.cmvn.min_cmn_window)
+        return window + self.deltas.order * self.deltas.window
+
+    def dim(self, copy: str) -> int:
+        return self.features.dim * (1 if copy == RAW else 1 + self.deltas.order)
+
+    def to_json(self) -> Json:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Self:
+        nested: Json = {
+            "corpus": {split: Source(**source) for split, source in stored["corpus"].items()},
+            "features": feature_type(**stored["features"]),
+            "cmvn": CmvnOptions(**stored["cmvn"]),
+            "deltas": DeltaOptions(**stored["deltas"]),
+        }
+        return cls(**stored | nested)

@@ -1,0 +1,143 @@
+"""Specialises features.cu on the options, builds its tables, and launches it."""
+
+import math
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from melmill.features.backends.cuda import tiles
+from melmill.features.backends.cuda.compiler import KernelUnavailable
+from melmill.features.backends.cuda.runtime import Kernel, Launcher
+from melmill.features.ragged import Excerpts
+from melmill.features.types import FeatureType
+
+
+class Shape(NamedTuple):
+    """`team` threads share a frame, with `points` complex numbers each."""
+
+    points: int
+    team: int
+    frames: int
+    threads: int
+    resident_blocks: int
+    """How many blocks should fit a multiprocessor, which caps each thread's registers."""
+
+
+SHAPES = {
+    256: Shape(16, 8, 32, 256, 4),
+    400: Shape(20, 10, 32, 512, 2),
+    512: Shape(16, 16, 32, 512, 2),
+    1024: Shape(32, 16, 16, 256, 2),
+    2048: Shape(32, 32, 8, 256, 2),
+}
+"""By FFT size. At 512, an H100 takes 0.36 ms for an hour with 512 threads, and 0.45 with 256."""
+
+
+def features(
+    launcher: Launcher,
+    excerpts: Excerpts,
+    options: FeatureType,
+    keys: NDArray[np.uint64],
+    warps: NDArray[np.float64],
+) -> torch.Tensor:
+    if options.fft_size not in SHAPES:
+        raise KernelUnavailable(f"The kernel has FFTs of {list(SHAPES)}, not {options.fft_size}.")
+    audio, shape = excerpts.held.data, SHAPES[options.fft_size]
+    kernel = _kernel(options, shape, audio.dtype == torch.int16)
+    if kernel.shared_bytes > launcher.max_shared_bytes:
+        raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
+
+    result = tiles.new_result(excerpts.held, excerpts.counts, options.dim)
+    if len(result) == 0:
+        return result
+    distinct = np.unique(warps)
+    factors = tuple(distinct.tolist())
+    tables = (
+        launcher.table(_spectrum_tables, options, shape),
+        launcher.table(_filters, options, factors),
+        launcher.table(_filter_weights, options, factors),
+        launcher.table(_projection, options) if dict(kernel.constants)["CEPSTRA"] else None,
+    )
+    work = tiles.cut(
+        launcher, excerpts, shape.frames, keys=keys, banks=distinct.searchsorted(warps)
+    )
+    arguments = (*work, audio, *tables, *_settings(options), result)
+    launcher.launch(kernel, len(work.owners), shape.threads, *arguments)
+    return result
+
+
+@lru_cache(maxsize=64)
+def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
+    constants = {name.upper(): value for name, value in shape._asdict().items()} | {
+        "INT16": int16,
+        "WINDOW": options.window,
+        "HOP": options.hop,
+        "FIRST_SAMPLE": options.frame_start(0),
+        "REPEAT_EDGE": options.repeats_edge,
+        "DITHER": options.dither > 0,
+        "REMOVE_DC": options.removes_dc,
+        "RAW_ENERGY": options.raw_energy,
+        "ENERGY_COLUMN": -1 if options.energy_column is None else options.energy_column,
+        "USE_POWER": options.use_power,
+        "USE_LOG": options.use_log_fbank,
+        "FILTERS": options.num_mel_bins,
+        "CEPSTRA": options.projection() is not None,
+        "DIM": options.dim,
+    }
+    # No less than `struct Shared`, which the compiler checks.
+    samples = (shape.frames - 1) * options.hop + options.window + 2 * shape.team
+    mels = shape.frames * (options.num_mel_bins + 4)
+    spectra = shape.frames * (shape.points * (shape.team + 1) + 1)
+    floats = max(samples, mels) + max(spectra, mels) + shape.frames
+    source = Path(__file__).with_suffix(".cu")
+    return Kernel(source, "features", tuple(constants.items()), 4 * floats)
+
+
+def _settings(options: FeatureType) -> tuple[float, ...]:
+    log_scale = 1 / math.log(10) if options.log10 else 1.0
+    frames = (options.sample_scale, options.dither, options.preemphasis, options.least_energy)
+    return (*frames, options.mel_floor, log_scale * math.log(options.mel_floor), log_scale)
+
+
+def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
+    bins = options.fft_size // 2
+    window = np.pad(options.window_weights(), (0, options.fft_size - options.window))
+    between_passes = np.outer(np.arange(shape.points), np.arange(shape.team)).ravel() / bins
+    unpacking = np.arange(bins // 2) / options.fft_size
+    twiddles = np.exp(-2j * np.pi * np.concatenate([between_passes, unpacking]))
+    return np.concatenate([window, twiddles.view(np.float64)]).astype(np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _sparse_bank(options: FeatureType, warp: float) -> list[tuple[int, NDArray[np.float32]]]:
+    """Each filter's first bin and weights, widened to whole quads within the spectrum."""
+    sparse = []
+    for weights in options.mel_bank(warp).T:
+        live = np.flatnonzero(weights)
+        width = (live[-1] - live[0]) // 4 * 4 + 4
+        first = min(live[0], len(weights) - width)
+        sparse.append((first, weights[first : first + width].astype(np.float32)))
+    return sparse
+
+
+def _filters(options: FeatureType, warps: tuple[float, ...]) -> NDArray[np.int32]:
+    """A `struct Filter` for each filter of each bank."""
+    rows, first_quad = [], 0
+    for warp in warps:
+        for first_bin, weights in _sparse_bank(options, warp):
+            rows.append((first_bin, first_quad, len(weights) // 4, 0))
+            first_quad += len(weights) // 4
+    return np.array(rows, np.int32)
+
+
+def _filter_weights(options: FeatureType, warps: tuple[float, ...]) -> NDArray[np.float32]:
+    return np.concatenate([weights for warp in warps for _, weights in _sparse_bank(options, warp)])
+
+
+def _projection(options: FeatureType) -> NDArray[np.float32]:
+    rows = np.asarray(options.projection()).T
+    return np.pad(rows, ((0, 0), (0, -options.num_mel_bins % 4))).astype(np.float32, order="C")

@@ -1,0 +1,92 @@
+"""Decodes FLAC on the device, from the bytes of the files."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from melmill.audio.flac.stream import FlacSpan
+from melmill.features.backends.cuda.runtime import Gpu, Kernel, Launcher
+from melmill.features.ragged import Ragged
+
+TILE_BYTES = 16384
+TILE_THREADS = 128
+FRAME_THREADS = 32  # An hour is only 14,000 frames. On an H100, 64 and 128 are 1% slower.
+
+_CONSTANTS = (("TILE_BYTES", TILE_BYTES), ("FRAME_THREADS", FRAME_THREADS))
+KERNELS = _FIND, _LINK, _DECODE = tuple(
+    Kernel(Path(__file__).with_suffix(".cu"), name, _CONSTANTS)
+    for name in ("find_headers", "link_frames", "decode_frames")
+)
+
+_SPAN = np.dtype([(field, np.int64) for field in FlacSpan._fields])
+_SLOT_WORDS = 5  # The size of `Slot` in flac.cu.
+_CHUNK_BYTES = 16  # A span's tiles start at an address aligned to this.
+_OUTPUT_ALIGNMENT = 8  # Samples, so that 16-byte stores fit.
+
+
+def decode(
+    data: torch.Tensor,
+    offsets: ArrayLike,
+    spans: Sequence[FlacSpan],
+    channels: ArrayLike,
+    launcher: Launcher | None = None,
+) -> tuple[Ragged, torch.Tensor]:
+    """The wanted samples of one channel of each span, and whether each is good. Never waits.
+
+    Span `i`'s bytes, from `begin` to `end` in its file, lie at `data[offsets[i]:]`. The samples
+    are int16, scaled to 16 bits, unless some span has more bits than that: then all are float32.
+    A span that is damaged, truncated, doubtful or without that channel is not good. Its samples
+    are then arbitrary, and the others' are unaffected.
+    """
+    launcher = launcher or Gpu(data.device)
+    fields = itertools.chain.from_iterable(spans)
+    span = np.fromiter(fields, np.int64, len(spans) * len(FlacSpan._fields)).view(_SPAN)
+    offset, channel = np.asarray(offsets, np.int64), np.asarray(channels, np.int64)
+    length, samples = span["end"] - span["begin"], span["end_sample"] - span["begin_sample"]
+    if data.dtype != torch.uint8 or data.dim() != 1:
+        raise ValueError(
+            f"FLAC data must be a flat tensor of uint8, not {data.dtype} {data.shape}."
+        )
+    if not offset.shape == channel.shape == span.shape:
+        raise ValueError(f"{len(span)} FLAC spans need as many offsets and channels.")
+    if ((offset < 0) | (offset + length > len(data))).any():
+        raise ValueError(f"A FLAC span lies outside the {len(data)} bytes of data.")
+
+    first_tile, tiles = _share_out(_units(length + _CHUNK_BYTES, TILE_BYTES))
+    first_slot, slot_count = _share_out(_units(samples, span["min_block"]))
+    # Whole frames are written; the samples around the wanted ones become gaps in the batch.
+    first_output, outputs = _share_out(_units(samples, _OUTPUT_ALIGNMENT) * _OUTPUT_ALIGNMENT)
+    columns = [  # `Span` in flac_header.cuh.
+        *(span[field] for field in ("rate", "channels", "bits", "min_block", "max_block")),
+        *(offset, length, span["begin_sample"], samples, channel),
+        *(first_tile, first_slot, first_output),
+    ]
+    batch = data, launcher.upload(np.stack(columns, axis=1)), np.int32(len(span))
+
+    narrow, stereo = (span["bits"] <= 16).all(), (span["channels"] == 2).any()
+    output = data.new_empty(outputs, dtype=torch.int16 if narrow else torch.float32)
+    held = data.new_empty(outputs, dtype=torch.int32) if stereo else None
+    buffers = (output, None, held) if narrow else (None, output, held)
+    slots = data.new_zeros((slot_count, _SLOT_WORDS), dtype=torch.int32)
+    framed = data.new_zeros(len(span), dtype=torch.int64)
+    ok = launcher.upload((channel >= 0) & (channel < span["channels"]))
+
+    per_slot = -(-slot_count // FRAME_THREADS), FRAME_THREADS
+    launcher.launch(_FIND, tiles, TILE_THREADS, *batch, slots)
+    launcher.launch(_LINK, *per_slot, *batch, slots, slot_count, framed)
+    launcher.launch(_DECODE, *per_slot, *batch, slots, slot_count, framed, *buffers, ok)
+    starts = first_output + span["first"] - span["begin_sample"]
+    return Ragged(output, starts, span["count"].copy()), ok
+
+
+def _units(amount: NDArray[np.int64], unit: NDArray[np.int64] | int) -> NDArray[np.int64]:
+    return -(-amount // unit)
+
+
+def _share_out(sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], int]:
+    """Where each share starts, and their total."""
+    return np.cumsum(sizes) - sizes, int(sizes.sum())

@@ -1,0 +1,75 @@
+"""From samples, with a full scale of 1, to other samples or to features."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from melmill.audio.lengths import resampled_length
+from melmill.features import dither, filters
+from melmill.features.filters import Floats
+from melmill.features.types import FeatureType
+from melmill.features.types.base import PADDING
+
+
+def as_samples(x: ArrayLike) -> Floats:
+    samples = np.asarray(x)
+    return samples / 32768 if samples.dtype == np.int16 else samples.astype(np.float64)
+
+
+def resample(x: ArrayLike, source: int, target: int, length: int | None = None) -> Floats:
+    """The signal is zero beyond its ends, so any length can be asked for."""
+    samples, sinc = as_samples(x), filters.Sinc.between(source, target)
+    output = np.arange(resampled_length(len(samples), source, target) if length is None else length)
+    first, phase = sinc.first_input(output), output % sinc.outputs
+    between_zeros = np.pad(samples, 1)
+    result = np.zeros(len(output))
+    for tap, weights in enumerate(sinc.weights().T):
+        result += weights[phase] * between_zeros.take(first + tap + 1, mode="clip")
+    return result
+
+
+def features(x: ArrayLike, options: FeatureType, key: int = 0, warp: float | None = None) -> Floats:
+    samples = as_samples(x)
+    centred = remove_dc(raw_frames(samples, options, key), options)
+    windowed = emphasize_and_window(centred, options)
+    exponent = 2 if options.use_power else 1
+    values = magnitudes(windowed, options) ** exponent @ options.mel_bank(warp)
+    if options.use_log_fbank:
+        values = (np.log10 if options.log10 else np.log)(np.maximum(values, options.mel_floor))
+    if (projection := options.projection()) is not None:
+        values = values @ projection
+    values[options.computed_frames(len(samples)) :] = PADDING
+    values = options.finish(values, values.max(initial=PADDING))
+    energy = np.square(centred if options.raw_energy else windowed).sum(axis=1)
+    return with_energy(values, np.log(np.maximum(energy, options.least_energy)), options)
+
+
+def raw_frames(samples: Floats, options: FeatureType, key: int) -> Floats:
+    """A row for each frame, scaled and dithered."""
+    numbers = np.arange(options.num_frames(len(samples)))
+    positions = options.frame_start(numbers)[:, None] + np.arange(options.window)
+    frames = options.sample_scale * samples[options.mirrored(positions, len(samples))]
+    if options.dither:
+        frames += options.dither * dither.noise(key, numbers, options.window)
+    return frames
+
+
+def remove_dc(frames: Floats, options: FeatureType) -> Floats:
+    return frames - frames.mean(axis=1, keepdims=True) if options.removes_dc else frames
+
+
+def emphasize_and_window(frames: Floats, options: FeatureType) -> Floats:
+    before = np.maximum(np.arange(options.window) - 1, 0)
+    return (frames - options.preemphasis * frames[:, before]) * options.window_weights()
+
+
+def magnitudes(windowed: Floats, options: FeatureType) -> Floats:
+    return np.abs(np.fft.rfft(windowed, options.fft_size))[:, : options.fft_size // 2]
+
+
+def with_energy(values: Floats, energy: Floats, options: FeatureType) -> Floats:
+    """The energy takes the place of an MFCC's C0, and is an extra column of an fbank."""
+    column = options.energy_column
+    if column is None:
+        return values
+    others = np.delete(values, column, axis=1) if values.shape[1] == options.dim else values
+    return np.insert(others, column, energy, axis=1)

@@ -1,0 +1,135 @@
+"""How far a right float32 result may lie from the reference. docs/numerics.md gives the reasons."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from melmill.features import filters
+from melmill.features.backends.reference import audio, frames
+from melmill.features.filters import Floats
+from melmill.features.types import FeatureType
+from melmill.features.types.base import FFT_NOISE, FLOAT32_EPSILON, LOG_MEL
+from melmill.options import CmvnOptions, DeltaOptions
+
+SAMPLE_NOISE = 8 * FLOAT32_EPSILON
+"""In every sample, as a share of its size: what resampling and pre-emphasis may round away."""
+CMVN = 2e-5
+RUNNING_SUM_NOISE = 32 * 2.0**-53
+RUNNING_SUM_FRAMES = 2048
+"""No backend carries a running sum further than this beyond one window."""
+
+
+def log_mel_allowance(expected: Floats) -> Floats:
+    """The bound that Kaldi itself keeps on speech: 1e-3 + 5e-7 * exp(depth / 2)."""
+    depth = expected.max(axis=1, keepdims=True) - expected
+    return LOG_MEL + 2 * FFT_NOISE * np.exp(depth / 2)
+
+
+def features_with_allowance(
+    x: ArrayLike,
+    options: FeatureType,
+    key: int = 0,
+    warp: float | None = None,
+    original: ArrayLike | None = None,
+) -> tuple[Floats, Floats]:
+    """`reference.features`, and the error allowed in each value, for any signal.
+
+    If `x` was resampled, `original` is the same stretch of audio before that: sound that the
+    resampler removed still leaves its rounding errors behind.
+    """
+    samples = audio.as_samples(x)
+    expected = audio.features(samples, options, key, warp)
+    if len(expected) == 0:
+        return expected, np.zeros_like(expected)
+
+    raw = audio.raw_frames(samples, options, key)
+    centred = audio.remove_dc(raw, options)
+    windowed = audio.emphasize_and_window(centred, options)
+    sizes = np.abs(raw)
+    if original is not None:
+        loudness = _loudness(audio.as_samples(original), len(samples))
+        sizes = np.maximum(sizes, audio.raw_frames(loudness, options, key))
+
+    allowance = options.allowance(_mel_allowance(windowed, sizes, options, options.mel_bank(warp)))
+    amplitude = np.linalg.norm(centred if options.raw_energy else windowed, axis=1)
+    noise = 2 * SAMPLE_NOISE * np.linalg.norm(sizes, axis=1)
+    in_energy = LOG_MEL + _swing(_floored_log(2, options.least_energy), amplitude, noise)
+    return expected, audio.with_energy(allowance, in_energy, options)
+
+
+def normalized_with_allowance(
+    feats: ArrayLike,
+    cmvn: CmvnOptions,
+    global_stats: Floats | None = None,
+    prior: Floats | None = None,
+) -> tuple[Floats, Floats]:
+    """`reference.normalize` of the same float32 features, and the error allowed in each value."""
+    x = np.asarray(feats, np.float64)
+    if cmvn.mode == "none" or not cmvn.norm_means or len(x) == 0:
+        return x, CMVN + FLOAT32_EPSILON * np.abs(x)
+    mean, variance, count = frames.frame_statistics(x, cmvn, global_stats, prior)
+    expected = frames.standardize(x, cmvn, mean, variance)
+    allowance = CMVN + FLOAT32_EPSILON * np.abs(expected)
+
+    # Where a window is all but constant, its variance is float64's rounding noise.
+    share = RUNNING_SUM_NOISE * (1 + RUNNING_SUM_FRAMES / count)
+    peak = np.abs(x).max(axis=0)
+    if not cmvn.norm_vars:
+        return expected, allowance + share * peak
+    least, usual = (
+        np.maximum(v, cmvn.variance_floor) for v in (variance - share * peak**2, variance)
+    )
+    deviation = np.abs(x - mean)
+    noise = (deviation + share * peak) / np.sqrt(least) - deviation / np.sqrt(usual)
+    noise[:, cmvn.skip_dims] = 0
+    return expected, allowance + noise
+
+
+def deltas_with_allowance(
+    feats: ArrayLike, options: DeltaOptions, allowance: ArrayLike = 0.0
+) -> tuple[Floats, Floats]:
+    """`reference.deltas`, and the error allowed when `feats` may be off by `allowance`."""
+    x = np.asarray(feats, np.float64)
+    weights = np.abs(filters.delta_filters(options))
+    error = np.asarray(allowance) + weights.shape[1] * FLOAT32_EPSILON * np.abs(x)
+    return frames.deltas(x, options), frames.filtered(error, weights)
+
+
+def _mel_allowance(windowed: Floats, sizes: Floats, options: FeatureType, bank: Floats) -> Floats:
+    spectrum = audio.magnitudes(windowed, options)
+    amplitude = np.sqrt(spectrum**2 @ bank)
+    width = np.sqrt(bank.sum(axis=0))
+
+    # Rounding in the samples is white; rounding in their mean has the spectrum of the window.
+    white = np.linalg.norm(sizes * options.window_weights(), axis=1)[:, None] * width
+    constant = audio.emphasize_and_window(np.ones((1, options.window)), options)
+    offset = sizes.mean(axis=1)[:, None] * np.sqrt(audio.magnitudes(constant, options) ** 2 @ bank)
+    # A tone outside the band reaches no filter, but its rounding errors do.
+    loudest_bin = np.abs(np.fft.rfft(windowed, options.fft_size)).max(axis=1, keepdims=True)
+    loudest = np.maximum(amplitude.max(axis=1, keepdims=True), loudest_bin * np.sqrt(bank.max()))
+    noise = np.maximum(FFT_NOISE * loudest, SAMPLE_NOISE * np.hypot(white, offset))
+
+    exponent = 2
+    if not options.use_power:
+        exponent, amplitude, noise = 1, spectrum @ bank, noise * width
+    if options.use_log_fbank:
+        return LOG_MEL + _swing(_floored_log(exponent, options.mel_floor), amplitude, noise)
+    return LOG_MEL * amplitude**exponent + _swing(lambda a: a**exponent, amplitude, noise)
+
+
+def _floored_log(exponent: int, floor: float) -> Callable[[Floats], Floats]:
+    return lambda amplitude: np.log(np.maximum(amplitude**exponent, floor))
+
+
+def _swing(rising: Callable[[Floats], Floats], amplitude: Floats, noise: Floats) -> Floats:
+    """How far a rising function of an amplitude can move when noise is added to the signal."""
+    lowest, highest = rising(np.maximum(amplitude - noise, 0)), rising(amplitude + noise)
+    return np.maximum(highest - rising(amplitude), rising(amplitude) - lowest)
+
+
+def _loudness(original: Floats, length: int) -> Floats:
+    """The size of the original's samples, at each of `length` even steps through it."""
+    if len(original) == 0:
+        return np.zeros(length)
+    return np.maximum.reduceat(np.abs(original), np.arange(length) * len(original) // length)

@@ -1,6 +1,0 @@
-"""Slow, obvious twins of both backends, in NumPy and float64. Nothing here imports torch."""
-
-from melmill.reference.audio import features, resample
-from melmill.reference.frames import deltas, moments, normalize
-
-__all__ = ["deltas", "features", "moments", "normalize", "resample"]

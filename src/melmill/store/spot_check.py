@@ -1,0 +1,96 @@
+"""Recomputes a stored utterance with the float64 reference."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from melmill.audio import Recording, Timeline, Utterance
+from melmill.config import Settings
+from melmill.features.backends import reference
+from melmill.features.backends.reference import tolerance
+from melmill.features.dither import dither_key
+from melmill.features.filters import Floats
+from melmill.store.rows import Rows, chunks
+
+MOST_FRAMES = 4000
+"""Of a longer utterance, only the start is recomputed."""
+
+_MOST_VALUES = 1 << 23  # in all frames together, which long windows reach first
+_GUARD_SECONDS = 0.5  # read beyond that, so that the cut does not reach the frames
+
+
+class Agreement(NamedTuple):
+    error: float
+    """The largest difference."""
+    share: float
+    """The largest difference as a share of its allowance. Above 1 fails."""
+
+
+def worst(agreements: Iterable[Agreement]) -> Agreement:
+    errors, shares = zip(Agreement(0, 0), *agreements, strict=True)
+    return Agreement(max(errors), max(shares))
+
+
+def check_raw(utterance: Utterance, stored: Rows, settings: Settings) -> Agreement:
+    """Raises Rejected if the audio can no longer be read."""
+    options = settings.features
+    most = min(MOST_FRAMES, _MOST_VALUES // options.fft_size)
+    with Recording(utterance.audio) as recording:
+        timeline = Timeline(utterance, recording.rate, options.sample_rate)
+        ratio = math.prod(source / target for source, target in timeline.steps)
+        head = most * options.hop + options.window + _GUARD_SECONDS * options.sample_rate
+        enough = math.ceil(head * ratio)
+        count = enough if timeline.count is None else min(timeline.count, enough)
+        samples = recording.read(utterance.channel or 0, timeline.first, timeline.first + count)
+    original = samples * (timeline.gain / (32768 if samples.dtype == np.int16 else 1))
+    if timeline.gain != 1:
+        original = original.astype(np.float32)
+
+    length = timeline.length(len(samples))[0] if len(samples) < enough else int(head)
+    audio = original.astype(np.float64)
+    for step, size in zip(timeline.steps, timeline.step_lengths(len(audio), length), strict=True):
+        audio = reference.resample(audio, *step, size)
+    key = dither_key(options.seed, utterance.id)
+    expected, allowance = tolerance.features_with_allowance(
+        audio, options, key, utterance.warp, original if timeline.steps else None
+    )
+    found = stored[:most]
+    if len(stored) > most:
+        expected, allowance = expected[:most], allowance[:most]
+        if options.needs_maximum:
+            maximum = max(chunk.max() for chunk in chunks(stored))
+            expected = np.maximum(expected, options.floor(float(maximum)))
+            allowance = allowance + _rounding(maximum, found.dtype)
+    return _compare(found, expected, allowance)
+
+
+def check_normalized(
+    raw: Rows, stored: Rows, settings: Settings, global_stats: Floats | None, prior: Floats | None
+) -> Agreement:
+    if settings.cmvn.mode == "utterance":
+        prior = np.sum([reference.moments(chunk) for chunk in chunks(raw)], axis=0)
+    is_causal = settings.cmvn.mode != "sliding"
+    ahead = settings.deltas.order * settings.deltas.window if is_causal else settings.reach
+    head = raw[: MOST_FRAMES + ahead]
+    expected, allowance = tolerance.normalized_with_allowance(
+        head, settings.cmvn, global_stats, prior
+    )
+    if settings.deltas.order:
+        expected, allowance = tolerance.deltas_with_allowance(expected, settings.deltas, allowance)
+    return _compare(stored[:MOST_FRAMES], expected[:MOST_FRAMES], allowance[:MOST_FRAMES])
+
+
+def _rounding(values: Floats, dtype: np.dtype[np.floating]) -> Floats:
+    """What storage in `dtype` may add to the error."""
+    limits = np.finfo(dtype)
+    return np.abs(values) * float(limits.eps) / 2 + float(limits.smallest_subnormal)
+
+
+def _compare(found: Floats, expected: Floats, allowance: Floats) -> Agreement:
+    if found.shape != expected.shape or not np.isfinite(found).all():
+        return Agreement(math.inf, math.inf)
+    error = np.abs(found - expected)
+    allowed = allowance + _rounding(np.abs(expected) + allowance, found.dtype)
+    return Agreement(float(error.max()), float((error / allowed).max()))

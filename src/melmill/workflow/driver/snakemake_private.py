@@ -1,0 +1,61 @@
+"""All that melmill takes from Snakemake beyond its public and its plugins' interfaces."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+def limit(workflow: Any, resource: str) -> int | None:
+    """What --resources gave. `_cores` and `_nodes` are --cores and --jobs on a cluster."""
+    found = workflow.global_resources.get(resource)
+    return None if found is None else found.value
+
+
+def moves(workflow: Any, path: str) -> bool:
+    """Whether a module's prefix, or a default storage, would put this output elsewhere."""
+    return bool(workflow.modifier.modify_path(path, "output") != path)
+
+
+def around_planning(
+    workflow: Any,
+    before: Callable[[], None],
+    after: Callable[[dict[str, bool]], None],
+    checks: set[str],
+) -> None:
+    """Have functions called when Snakemake works out which jobs to run.
+
+    `onstart` comes too late, and neither for a module nor when there is nothing to do. `after`
+    gets each file that is to be made, and whether its job waits for another. All that follows a
+    forced job is redone, and so is all that follows one of the files `checks`.
+    """
+    build_dag = workflow._build_dag
+
+    def build() -> None:
+        before()
+        build_dag()
+        dag = workflow.dag
+        _follow(workflow, checks)
+        jobs = [] if workflow.touch else dag.needrun_jobs()
+        after({str(f): any(map(dag.needrun, dag.dependencies[j])) for j in jobs for f in j.output})
+        workflow.iocache.clear()  # `after` may have deleted files
+
+    workflow._build_dag = build
+
+
+def _follow(workflow: Any, checks: set[str]) -> None:
+    """Inputs are `ancient`, so Snakemake redoes a job only if it takes one of them for missing."""
+    dag = workflow.dag
+    forced = [j for j in dag.jobs if j.rule in dag.forcerules or dag.forcefiles & set(j.output)]
+    checking = [job for job in dag.needrun_jobs() if not checks.isdisjoint(job.output)]
+    followers = list(dag.bfs(dag.depending, *forced, *checking))
+    if not all(map(dag.needrun, followers)):
+        for job in followers:
+            workflow.iocache.exists_local.update(dict.fromkeys(job.output, False))
+        workflow.async_run(dag.update_needrun())
+
+
+def cancel_scheduler_timers() -> None:
+    """Once the last job has ended, they would only hold the exit up for a second."""
+    for timer in (t for t in threading.enumerate() if isinstance(t, threading.Timer)):
+        if timer.function.__module__ == "snakemake.scheduling.job_scheduler":
+            timer.cancel()

@@ -1,0 +1,169 @@
+"""Turns the corpus into groups of utterances. Nothing is written to the output until `save`."""
+
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melmill.audio import Utterance
+from melmill.audio.fingerprint import combined, signature
+from melmill.base import atomic, digest, map_in_processes, write_bytes
+from melmill.base.files import file_name
+from melmill.config import Settings
+from melmill.errors import ConfigError
+from melmill.store import Group, Layout, Plan, read_listing
+from melmill.store.listing import SUFFIXES, encode_paths, listing_name, read_paths
+from melmill.store.plan import Inventory, earlier_plans
+from melmill.store.seen import load_seen, save_seen
+from melmill.version import __version__
+from melmill.workflow.planning.changes import is_same_audio
+from melmill.workflow.planning.naming import column_digest, raw_options
+from melmill.workflow.planning.outage import refuse_outage, refuse_vanished_source
+from melmill.workflow.planning.reuse import Reuse
+from melmill.workflow.planning.split_table import SplitTable
+
+
+class InventoryBuilder:
+    """Reads the corpus, unless sizes and times show that nothing has changed since `previous`."""
+
+    def __init__(
+        self, settings: Settings, layout: Layout, previous: Plan | None, workers: int
+    ) -> None:
+        self._settings, self._layout, self._workers = settings, layout, workers
+        self._previous = previous
+        self._members: list[tuple[Group, SplitTable, NDArray[np.int64]]] = []
+        self._reuse = Reuse(settings, layout, workers)
+        self._watched: dict[str, int] = {}
+        """The signatures of the listings and folders that have been read."""
+        corpus = list(settings.to_json()["corpus"].items())
+        request = digest(
+            corpus, settings.allow_commands, raw_options(settings), str(Path.cwd()), __version__
+        )
+        if previous and previous.inventory.request == request and self._is_unchanged(previous):
+            self.inventory = previous.inventory
+            return
+        filtered = {split: self._read_split(split).filtered for split in settings.corpus}
+        self.inventory = Inventory(
+            groups=[group for group, _, _ in self._members],
+            filtered=filtered,
+            request=request,
+            watched=digest(list(self._watched)),
+            signature=combined(self._watched.values()),
+        )
+
+    def save(self) -> None:
+        if not self._members:
+            return
+        watched = encode_paths(map(file_name, self._watched))
+        write_bytes(self._layout.listing(self.inventory.watched, "paths"), watched)
+        saved = set(self._previous.inventory.groups if self._previous else [])
+        for group, table, members in self._members:
+            if group not in saved or not _is_listed(self._layout, group):
+                self._save_listing(group, table, table.rows[members])
+        for raw, seen in self._reuse.refreshed.items():
+            save_seen(self._layout, raw, seen)
+        self._members.clear()
+
+    def _is_unchanged(self, previous: Plan) -> bool:
+        watched = self._layout.listing(previous.inventory.watched, "paths")
+        if (
+            not watched.exists()
+            or signature(chain(*read_paths(watched))) != previous.inventory.signature
+        ):
+            return False
+        shards = [(shard.group, shard.raw) for shard in previous.shards]
+        return all(map_in_processes(partial(_is_untouched, self._layout), shards, self._workers))
+
+    def _watch(self, path: str) -> None:
+        if path not in self._watched:
+            self._watched[path] = signature([path])
+
+    def _read_split(self, split: str) -> SplitTable:
+        previous, source = self._previous, self._settings.corpus[split]
+        if previous:
+            refuse_vanished_source(previous, split, source)
+        table = SplitTable(self._settings, split, self._watch, self._workers)
+        if previous and not self._settings.accept_vanished:
+            refuse_outage(previous, split, source, table)
+        plans = chain([previous] if previous else [], earlier_plans(self._layout))
+        shards = self._reuse.divide(split, table, plans)
+
+        tokens = np.empty(len(table.rows), np.uint64)
+        for shard in shards:
+            tokens[shard.rows] = table.rows["span"][shard.rows] * np.uint64(
+                int(shard.audio, 16) | 1
+            )
+        company = _speaker_totals(table.rows, tokens)
+
+        for shard in shards:
+            rows = table.rows[shard.rows]
+            group = Group(
+                split=split,
+                stem=shard.stem,
+                utterances=len(rows),
+                seconds=round(float(rows["seconds"].sum()), 3),
+                spans=shard.spans,
+                audio=shard.audio,
+                listing=listing_name(split, rows["line"]),
+                speakers=column_digest(company[shard.rows]),
+                named_speakers=int(np.count_nonzero(rows["speaker"])),
+                signature=int(column_digest(rows["signature"]), 16),
+            )
+            self._members.append((group, table, shard.rows))
+        return table
+
+    def _save_listing(self, group: Group, table: SplitTable, rows: NDArray[Any]) -> None:
+        with (
+            atomic(self._layout.listing(group.listing)) as lines,
+            atomic(self._layout.listing(group.listing, "paths")) as files,
+            atomic(self._layout.listing(group.listing, "ids.npy")) as ids,
+        ):
+            np.save(ids, rows["id"])
+            for line, paths in table.texts(rows):
+                lines.write(line)
+                files.write(paths)
+
+
+def check_speakers(settings: Settings, inventory: Inventory) -> None:
+    groups = inventory.groups
+    if settings.needs_speaker_stats and groups and not any(g.named_speakers for g in groups):
+        raise ConfigError(
+            "The CMVN options ask for speakers, but the corpus names none. Give them in utt2spk, "
+            "a `speaker` column or the supervisions, or choose options that do without."
+        )
+
+
+def _is_listed(layout: Layout, group: Group) -> bool:
+    return all(layout.listing(group.listing, suffix).exists() for suffix in SUFFIXES)
+
+
+def _is_untouched(layout: Layout, shard: tuple[Group, str]) -> bool:
+    """Whether the files are as both planning and extraction have found them."""
+    group, raw = shard
+
+    def lookup(rows: list[int]) -> list[Utterance]:
+        entries = read_listing(layout.listing(group.listing), set(rows)) if rows else []
+        return [entry.utterance for entry in entries]
+
+    if not _is_listed(layout, group):
+        return False
+    files = read_paths(layout.listing(group.listing, "paths"))
+    signatures = np.fromiter(map(signature, files), np.uint64)
+    if int(column_digest(signatures), 16) != group.signature:
+        return False
+    if (seen := load_seen(layout, raw, group.audio)) is None:
+        return True
+    untouched = np.array_equal(seen["signature"], signatures)
+    return untouched and is_same_audio(seen, signatures, lookup, threads=1)
+
+
+def _speaker_totals(table: NDArray[Any], tokens: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """For each utterance, the sum of `tokens` over all of its speaker's."""
+    keys = np.where(table["speaker"] == 0, ~table["id"], table["speaker"])
+    speakers, speaker = np.unique(keys, return_inverse=True)
+    totals = np.zeros(len(speakers), np.uint64)
+    np.add.at(totals, speaker, tokens)
+    return totals[speaker]

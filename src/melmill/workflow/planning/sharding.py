@@ -1,0 +1,52 @@
+"""Assigns utterances to shards. One that has a place keeps it; the rest go into new shards."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def assign(
+    table: NDArray[Any], previous: Sequence[NDArray[np.uint64]], shard_seconds: float
+) -> list[NDArray[np.int64]]:
+    """Each shard as indices into `table`. `previous` has the ids of each existing shard."""
+    by_id = np.argsort(table["id"], kind="stable")
+    ids = table["id"][by_id]
+    placed = np.zeros(len(table), bool)
+    shards = []
+    for old in previous:
+        at = np.searchsorted(ids, old).clip(max=len(ids) - 1)
+        kept = by_id[at[ids[at] == old]]
+        placed[kept] = True
+        shards.append(kept)
+    new = np.flatnonzero(~placed)
+    if len(new):
+        columns = (table[column][new] for column in ("recording", "start", "seconds"))
+        shards += [new[rows] for rows in _assign_anew(*columns, shard_seconds=shard_seconds)]
+    return [shard for shard in shards if len(shard)]
+
+
+def _assign_anew(
+    recordings: NDArray[np.uint64],
+    starts: NDArray[np.float64],
+    seconds: NDArray[np.float64],
+    *,
+    shard_seconds: float,
+) -> list[NDArray[np.int64]]:
+    """Even shards in the corpus's order, but with each recording's segments together, by time."""
+    _, first_mention, recording = np.unique(recordings, return_index=True, return_inverse=True)
+    order = np.lexsort((starts, first_mention[recording]))
+    oversized = (np.bincount(recording, seconds) > shard_seconds)[recording[order]]
+    may_begin = (np.diff(recording[order], prepend=-1) != 0) | (
+        oversized & (np.diff(starts[order], prepend=-1) != 0)
+    )
+    begins = np.flatnonzero(may_begin)
+    sizes = np.add.reduceat(seconds[order], begins)
+    total = sizes.sum()
+    if total <= shard_seconds:
+        return [order]
+    count = math.ceil(total / shard_seconds)
+    shard = np.minimum((np.cumsum(sizes) - sizes / 2) // (total / count), count - 1)
+    return np.split(order, begins[np.flatnonzero(np.diff(shard)) + 1])

@@ -1,0 +1,126 @@
+"""Reads a shard back and checks it. The findings go into the receipt, for the report to judge."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+
+import numpy as np
+
+from melmill.audio.fingerprint import signature
+from melmill.base import Json, chain_in_threads, read_json
+from melmill.config import NORMALIZED, RAW
+from melmill.errors import Rejected
+from melmill.store import Entry, Index, ShardReader, integrity, read_listing, spot_check
+from melmill.store.spot_check import Agreement
+from melmill.store.statistics import global_stats, speaker_stats
+from melmill.workflow.stages.job import Job
+
+_EXAMPLES = 20
+_TRUSTED_SECONDS = 24 * 3600
+
+
+def run(job: Job) -> None:
+    findings = _Findings(job)
+    with ExitStack() as stack:
+        readers = {}
+        for copy in job.settings.computed:
+            readers[copy] = stack.enter_context(ShardReader.named(job.plan, job.shard.name(copy)))
+        for copy, reader in readers.items():
+            with job.clock("read"):
+                values = not (copy == RAW and _was_read_back(job, reader))
+                for fault in integrity.faults(reader, job.threads, values):
+                    findings.add(copy, *fault)
+            for check in ("checksums", "finite", "shapes"):
+                findings.checked[check] += len(reader.stored_rows())
+            _check_lengths(job, copy, reader.index, readers[RAW].index, findings)
+        if not findings.failed["checksums"]:
+            with job.clock("reference"):
+                job.notes["agreement"] = _check_sample(job, readers, findings)
+    job.notes |= findings.summary()
+
+
+def _was_read_back(job: Job, raw: ShardReader) -> bool:
+    """Whether normalization has lately found this very file intact, and its values are finite."""
+    if not (job.shard.normalized and np.isfinite(raw.index.moments).all()):
+        return False
+    try:
+        receipt = read_json(job.layout.receipt("normalize", job.shard.normalized))
+    except ValueError:
+        return False
+    is_recent = time.time() - receipt.get("started", 0) < _TRUSTED_SECONDS
+    return bool(is_recent and receipt.get("raw_read_back") == signature([str(raw.path)]))
+
+
+class _Findings:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.checked: Counter[str] = Counter()
+        self.failed: Counter[str] = Counter()
+        self._examples: list[tuple[str, str, int | None, str]] = []
+        self._damaged: set[str] = set()
+
+    def add(self, copy: str, check: str, row: int | None, what: str) -> None:
+        self.failed[check] += 1
+        if check == "checksums":
+            self._damaged.add(copy)
+        if self.failed[check] <= _EXAMPLES:
+            self._examples.append((check, copy, row, what))
+
+    def summary(self) -> Json:
+        shard, layout = self._job.shard, self._job.layout
+        rows = {row for _, _, row, _ in self._examples if row is not None}
+        listing = read_listing(layout.listing(shard.group.listing), rows)
+        ids = {entry.row: entry.utterance.id for entry in listing}
+        examples = defaultdict(list)
+        for check, copy, row, what in self._examples:
+            file = layout.shard(copy, shard.name(copy)).relative_to(layout.root)
+            subject = file if row is None else f"'{ids[row]}' in {file}"
+            examples[check].append(f"{subject} {what}")
+        counts = {"checked": self.checked, "failed": self.failed}
+        return counts | {"examples": examples, "damaged": sorted(self._damaged)}
+
+
+def _check_lengths(job: Job, copy: str, index: Index, raw: Index, findings: _Findings) -> None:
+    """Every row is either rejected or has exactly the frames of its samples."""
+    expected = job.settings.features.num_frames(raw.audio["samples"])
+    rejected = [rejection["row"] for rejection in raw.about["rejected"]]
+    found = index.placement["frames"]
+    wrong = (found != expected) | ((found == 0) != np.isin(np.arange(len(found)), rejected))
+    for row in np.flatnonzero(wrong).tolist():
+        findings.add(copy, "shapes", row, f"has {found[row]} frames, not {expected[row]}")
+
+
+def _check_sample(job: Job, readers: dict[str, ShardReader], findings: _Findings) -> Json:
+    settings, raw = job.settings, readers[RAW]
+    rows = raw.sample(job.shard, settings.validation_samples)
+    overall, priors = global_stats(job.plan), speaker_stats(job.plan, job.shard)
+
+    def check(entry: Entry) -> list[tuple[str, int, Agreement | Rejected]]:
+        row, results = entry.row, []
+        outcome: Agreement | Rejected
+        try:
+            outcome = spot_check.check_raw(entry.utterance, raw[row], settings)
+        except Rejected as why:
+            outcome = why
+        results.append((RAW, row, outcome))
+        if NORMALIZED in readers:
+            prior = None if priors is None else priors[row]
+            stored = readers[NORMALIZED][row]
+            outcome = spot_check.check_normalized(raw[row], stored, settings, overall, prior)
+            results.append((NORMALIZED, row, outcome))
+        return results
+
+    entries = read_listing(job.layout.listing(job.shard.group.listing), set(rows))
+    agreements = defaultdict(list)
+    for copy, row, outcome in chain_in_threads(check, entries, job.threads, depth=2):
+        findings.checked["reference"] += 1
+        if isinstance(outcome, Rejected):
+            findings.add(copy, "reference", row, f"can no longer be recomputed: {outcome}")
+            continue
+        if not outcome.share <= 1:
+            what = f"is off by {outcome.error:.3g}, {outcome.share:.3g} times what is allowed"
+            findings.add(copy, "reference", row, what)
+        if math.isfinite(outcome.share):
+            agreements[copy].append(outcome)
+    return {copy: spot_check.worst(found)._asdict() for copy, found in agreements.items()}

@@ -1,0 +1,40 @@
+import itertools
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from melmill.base.parallel import chain_in_threads, map_in_processes
+
+
+@given(st.lists(st.integers(0, 6), max_size=20), st.integers(1, 4), st.integers(1, 3))
+def test_results_come_in_the_order_of_a_plain_loop(counts, workers, depth):
+    def produce(task):
+        return ((task, number) for number in range(counts[task]))
+
+    tasks = range(len(counts))
+    expected = [result for task in tasks for result in produce(task)]
+    assert list(chain_in_threads(produce, tasks, workers, depth)) == expected
+
+
+def test_producers_run_only_so_far_ahead_and_stop_with_the_consumer():
+    produced, threads = itertools.count(), threading.active_count()
+    results = chain_in_threads(lambda _: produced, itertools.count(), workers=2, depth=3)
+    next(results)
+    results.close()
+    assert next(produced) <= 2 * (3 + 2) + 1
+    assert threading.active_count() <= threads
+
+
+def test_an_error_in_a_later_task_ends_an_endless_earlier_one():
+    def produce(task):
+        return itertools.count() if task == 0 else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        for _ in chain_in_threads(produce, range(2), workers=2, depth=1):
+            pass
+
+
+def test_processes_keep_the_order():
+    assert list(map_in_processes(abs, range(0, -30, -1), workers=2)) == list(range(30))

@@ -1,0 +1,48 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from melmill.features.backends.numba import spectrum as in_numba
+from melmill.features.backends.torch import spectrum as in_torch
+from melmill.features.types import FeatureType, feature_type
+
+OPTIONS = st.builds(
+    FeatureType,
+    frame_length=st.sampled_from([4, 16, 25, 100]),
+    num_mel_bins=st.just(5),
+    window_type=st.sampled_from(["povey", "rectangular"]),
+    preemphasis_coefficient=st.sampled_from([0, 0.97]),
+    remove_dc_offset=st.booleans(),
+    raw_energy=st.booleans(),
+    use_power=st.booleans(),
+)
+
+
+@given(OPTIONS, st.integers(1, 700), st.integers(1, 70))
+def test_it_equals_its_twin_and_a_frame_is_the_same_in_any_lane(options, hop, frames):
+    noise = np.random.default_rng(frames).normal(0.1, 0.3, options.window + frames * hop - 1)
+    samples, ours = torch.tensor(noise, dtype=torch.float32), in_numba.MelEnergies(options, 1)
+    twin = in_torch.MelEnergies(options, 1, samples.device)
+    values, energies = ours(samples, hop)
+    torch.testing.assert_close((values, energies), twin(samples, hop), rtol=1e-4, atol=0)
+    assert torch.equal(ours(samples[(frames - 1) * hop :], hop)[0], values[-1:])
+
+
+def test_a_plain_processor_with_no_cache_gives_the_same_bits(tmp_path):
+    program = (
+        "from melmill.features.backends.numba.spectrum import *; torch.manual_seed(0); "
+        "from melmill.features.types import feature_type; "
+        "print(MelEnergies(feature_type(), 1)(torch.rand(4000), 160)[0].tolist())"
+    )
+    (tmp_path / "file").touch()
+    plain = {"NUMBA_CPU_NAME": "generic", "XDG_CACHE_HOME": str(tmp_path / "file")}
+    plain["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | plain)
+    samples = torch.rand(4000, generator=torch.Generator().manual_seed(0))
+    values, _ = in_numba.MelEnergies(feature_type(), 1)(samples, 160)
+    assert printed.decode().strip() == str(values.tolist())

@@ -1,0 +1,25 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from melmill.report.quality.duplicates import NONE, find_twins
+from melmill.store.index import AUDIO
+
+SILENT = 0
+SOUNDS = st.lists(st.tuples(st.integers(0, 3), st.integers(1, 2)), min_size=1, max_size=5)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), SOUNDS), min_size=1, max_size=4))
+def test_twins_are_those_that_comparing_every_pair_finds(shards):
+    def audio(sounds):
+        rows = np.zeros(len(sounds), AUDIO)
+        rows["levels"]["hash"], rows["samples"] = np.transpose(sounds)
+        rows["levels"]["highest"] = 1000 * (rows["levels"]["hash"] != SILENT)
+        return rows
+
+    twins = find_twins((split, audio(sounds)) for split, sounds in shards)
+    corpus = [(sound, split, length) for split, sounds in shards for sound, length in sounds]
+    for at, own in enumerate(corpus):
+        alike = [n for n, other in enumerate(corpus) if other[0] == own[0] != SILENT]
+        assert twins.earlier[at] in ([n for n in alike if n < at and corpus[n] == own] or [NONE])
+        assert twins.elsewhere[at] in ([n for n in alike if corpus[n][1] != own[1]] or [NONE])

@@ -1,0 +1,52 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from melmill.workflow.planning.sharding import assign
+from melmill.workflow.planning.split_table import ROW
+
+utterances = st.lists(
+    st.tuples(st.integers(0, 8), st.integers(0, 50), st.floats(0, 30)), min_size=1, max_size=60
+)
+shard_seconds = st.floats(1, 200)
+
+
+def table_of(utterances):
+    table = np.zeros(len(utterances), ROW)
+    table["id"] = np.random.default_rng(0).permutation(1000)[: len(table)]
+    table["recording"], table["start"], table["seconds"] = zip(*utterances, strict=True)
+    return table
+
+
+@given(utterances, shard_seconds)
+def test_each_utterance_is_dealt_once_and_recordings_stay_together(utterances, limit):
+    table = table_of(utterances)
+    shards = assign(table, [], limit)
+    assert sorted(np.concatenate(shards)) == list(range(len(table)))
+    for recording in set(table["recording"]):
+        own = table["recording"] == recording
+        holders = [shard[own[shard]] for shard in shards if own[shard].any()]
+        assert len(holders) == 1 or table["seconds"][own].sum() > limit * (1 - 1e-9)
+        assert (np.diff(table["start"][np.concatenate(holders)]) >= 0).all()
+
+
+@given(st.lists(st.floats(0.1, 30), min_size=1, max_size=200), shard_seconds)
+def test_a_shard_exceeds_its_size_by_less_than_an_utterance(seconds, limit):
+    table = table_of([(number, 0, length) for number, length in enumerate(seconds)])
+    shards = assign(table, [], limit)
+    assert len(shards) <= sum(seconds) / limit + 1 + 1e-9
+    assert all(table["seconds"][shard].sum() <= limit + max(seconds) + 1e-9 for shard in shards)
+
+
+@given(utterances, shard_seconds, st.randoms())
+def test_old_utterances_keep_their_places_whatever_comes_and_goes(utterances, limit, random):
+    everything = table_of(utterances)
+    old, new = (
+        everything[random.sample(range(len(everything)), random.randint(1, len(everything)))]
+        for _ in range(2)
+    )
+    before = [old["id"][shard] for shard in assign(old, [], limit)]
+    after = [new["id"][shard].tolist() for shard in assign(new, before, limit)]
+    survivors = [kept for ids in before if (kept := [i for i in ids if i in new["id"]])]
+    assert after[: len(survivors)] == survivors
+    assert sorted(sum(after, [])) == sorted(new["id"])  # noqa: RUF017
