@@ -83,26 +83,26 @@ def mill(output, threads=1, gpu=False, jobs=None, **config):
     return Output(output, ran)
 
 
-def snakemake_command(folder, config, *flags):
+def snakemake_command(folder, config, *flags, snakefile=ROOT / "Snakefile"):
     """To be run in `folder`, where this writes the config."""
     (folder / "config.yaml").write_text(yaml.safe_dump(_plain(config), sort_keys=False))
     cores = [] if "--cores" in flags else ["--cores", "2"]
-    snakefile = ["--snakefile", str(ROOT / "Snakefile")]
     return [
         sys.executable,
         "-m",
         "snakemake",
         *flags,
-        *snakefile,
+        "--snakefile",
+        str(snakefile),
         *cores,
         "--configfile=config.yaml",
     ]
 
 
-def snakemake(folder, config, *flags, succeeds=True, env=None):
+def snakemake(folder, config, *flags, succeeds=True, env=None, snakefile=ROOT / "Snakefile"):
     """`ran` lists the rule of each job, in a dry run too; `said` is all that it printed."""
     done = subprocess.run(
-        snakemake_command(folder, config, *flags),
+        snakemake_command(folder, config, *flags, snakefile=snakefile),
         cwd=folder,
         env=os.environ | (env or {}),
         stdout=subprocess.PIPE,

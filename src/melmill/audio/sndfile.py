@@ -2,13 +2,13 @@
 
 import errno
 import re
-from contextlib import nullcontext
 
 import numpy as np
 import soundfile
 
 from melmill.audio.decoder import Decoder, Unsupported, damaged, truncated
 from melmill.audio.headers import check_flac_ends
+from melmill.audio.sndfile_private import Stream
 from melmill.audio.source import Source
 from melmill.audio.wav import is_placeholder
 from melmill.errors import Rejected
@@ -22,15 +22,6 @@ _PLAIN = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 _SHORT_DATA = re.compile(r"(?:SSND|data|Data Size|riff) *: (\d+) \(should be (\d+)\)")
 _LOSSY_SLACK_SECONDS = 0.1
 """Encoders differ in how they count a lossy stream's padding."""
-
-
-class _Stream(soundfile.SoundFile):  # type: ignore[misc]
-    # soundfile opens one file at a time, only to keep the wording of errors apart.
-    _sf_error_lock = nullcontext()
-
-    def seekable(self) -> bool:
-        """Or soundfile seeks after every read: slow in FLAC, audible in MP3, fatal in a stream."""
-        return False
 
 
 class SndfileDecoder(Decoder):
@@ -133,7 +124,7 @@ class SndfileDecoder(Decoder):
 
 def _open(source: Source) -> soundfile.SoundFile:
     try:
-        return _Stream(source.rewound())
+        return Stream(source.rewound())
     except soundfile.LibsndfileError:
         pass
     try:  # again, under soundfile's lock, since the first error may have been another thread's

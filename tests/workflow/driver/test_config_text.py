@@ -1,21 +1,27 @@
 """YAML is taken as it was typed, or refused."""
 
-from types import SimpleNamespace
+import pickle
 
 import pytest
+from snakemake.api import SnakemakeApi
 from snakemake.cli import parse_config
 from snakemake.exceptions import WorkflowError
-from snakemake.settings.types import ConfigSettings
+from snakemake.settings.types import ConfigSettings, ResourceSettings
 
 import melmill
 from melmill import bundled
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError
-from melmill.workflow.driver.config_text import as_typed
 from tests.corpus.listing import read, refusal, save
 from tests.harness import snakemake
 
 ODD = ["2024_01", "010", "1:30", "no", "2024-01-31", "1.10", "0x1F", "+1", "true"]
+SNAKEFILE = """
+import pickle
+from melmill.workflow.driver.config_text import as_typed
+
+Path("typed.pickle").write_bytes(pickle.dumps(as_typed({config}, workflow)))
+"""
 
 
 @pytest.fixture
@@ -23,9 +29,13 @@ def load(tmp_path):
     def settings(text, *arguments, section=None):
         files = [save(tmp_path, {"my.yaml": text})]
         given = ConfigSettings(parse_config(arguments), files, list(arguments))
-        config = given.overwrite_config[section] if section else given.overwrite_config
-        workflow = SimpleNamespace(configfiles=files, config_settings=given)
-        return load_settings(as_typed(config, workflow))
+        snakefile = tmp_path / "Snakefile"
+        snakefile.write_text(
+            SNAKEFILE.format(config=f"config[{section!r}]" if section else "config")
+        )
+        with SnakemakeApi() as api:
+            api.workflow(ResourceSettings(), given, snakefile=snakefile, workdir=tmp_path).dag()
+        return load_settings(pickle.loads((tmp_path / "typed.pickle").read_bytes()))
 
     return settings
 
