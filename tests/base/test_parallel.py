@@ -1,4 +1,8 @@
 import itertools
+import json
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -6,6 +10,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from melmill.base.parallel import chain_in_threads, map_in_processes
+from melmill.errors import Rejected
+
+IN_A_FRESH_PROCESS = """
+import json, os, sys, threading
+from functools import partial
+from melmill.base.parallel import map_in_processes
+from melmill.errors import Rejected
+
+def invert(number):
+    if number == 0:
+        raise Rejected("empty", "0 has no inverse")
+    return 1 / number, os.getpid()
+
+forks = []
+os.register_at_fork(before=partial(forks.append, True))
+if sys.argv[1] == "threads":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+results = []
+try:
+    for result in map_in_processes(invert, range(20, -5, -1), workers=2):
+        results.append(result)
+except Rejected as error:
+    values, processes = zip(*results)
+    print(json.dumps([len(forks), os.getpid() in processes, values, error.reason, str(error)]))
+"""
 
 
 @given(st.lists(st.integers(0, 6), max_size=20), st.integers(1, 4), st.integers(1, 3))
@@ -38,3 +67,14 @@ def test_an_error_in_a_later_task_ends_an_endless_earlier_one():
 
 def test_processes_keep_the_order():
     assert list(map_in_processes(abs, range(0, -30, -1), workers=2)) == list(range(30))
+
+
+@pytest.mark.parametrize(("beside", "forks"), [("nothing", 2), ("threads", 0)])
+def test_only_a_process_without_threads_forks_and_the_outcome_is_the_same(beside, forks):
+    command = [sys.executable, "-W", "error", "-c", IN_A_FRESH_PROCESS, beside]
+    # As in a job. Otherwise importing NumPy starts threads.
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    values, error = [1 / n for n in range(20, 0, -1)], Rejected("empty", "0 has no inverse")
+    assert json.loads(done.stdout) == [forks, False, values, error.reason, str(error)]

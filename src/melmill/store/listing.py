@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Container, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from melmill.audio import LOCATIONS, Utterance
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode_at = json.JSONDecoder().raw_decode
 
-_MARKS = {kind: mark for mark, kind in LOCATIONS.items()}
 SUFFIXES = "jsonl", "paths", "ids.npy"
 """A listing, and beside it each row's files and the hash of its id."""
 _END_OF_ROW = b"\0\n"
@@ -29,8 +29,13 @@ class Entry(NamedTuple):
 
 def encode(seconds: float, utterance: Utterance) -> bytes:
     name, audio, *rest = utterance
-    place = utterance.audio.text, _MARKS[type(audio)]
+    place = utterance.audio.text, _mark(type(audio))
     return f"{_encode((round(seconds, 3), name, *place, *rest))}\n".encode()
+
+
+@cache
+def _mark(kind: type) -> bool | str:
+    return {known: mark for mark, known in LOCATIONS.items()}[kind]
 
 
 def decode(row: int, line: bytes) -> Entry:

@@ -7,7 +7,10 @@ from melmill.store.exports.kaldi import KALDI
 from melmill.store.exports.lilcom import LILCOM
 
 EXPORTS = {export.name: export for export in (KALDI, LILCOM)}
-EXPORT_OF_RULE = {r: export for export in EXPORTS.values() for r in export.rules}
+
+
+def export_of(rule: str) -> Export:
+    return next(export for export in EXPORTS.values() if rule in export.rules)
 
 
 def chosen_exports(settings: Settings) -> list[Export]:

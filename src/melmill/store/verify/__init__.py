@@ -6,7 +6,7 @@ First each job's files are held to its receipt, and then to the files that they 
 from collections.abc import Generator, Iterator
 
 from melmill.store import cross_check
-from melmill.store.exports import EXPORT_OF_RULE
+from melmill.store.exports import export_of
 from melmill.store.layout import Layout
 from melmill.store.plan import JobId, Plan
 from melmill.store.verify import copies, damage, sums
@@ -71,7 +71,8 @@ def _disagreements(
             yield from cross_check.of_manifests(
                 plan, home, [rule.removeprefix("publish_")], threads
             )
-        case _ if export := EXPORT_OF_RULE.get(rule):
+        case _ if rule.startswith("export_"):
+            export = export_of(rule)
             if rule in plan.receipts:
                 yield from export.disagreements(plan, home, threads)
             else:

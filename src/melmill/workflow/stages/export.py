@@ -2,12 +2,12 @@
 
 from melmill.base import atomic, write_bytes
 from melmill.store import ShardReader
-from melmill.store.exports import EXPORT_OF_RULE
+from melmill.store.exports import export_of
 from melmill.workflow.stages.job import Job
 
 
 def run(job: Job) -> None:
-    export = EXPORT_OF_RULE[job.rule]
+    export = export_of(job.rule)
     if job.rule in job.plan.receipts:
         export.write_files(job.plan, job.threads)
         return
