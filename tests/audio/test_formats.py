@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.audio import File, flac_info, probe
+from melmill.audio import File, probe
 from melmill.audio.estimate import estimate_seconds
 from melmill.audio.flac.stream import parse_header
+from melmill.audio.recording import flac_info
 from melmill.errors import Rejected
 from tests.audio.files import encode, forget_flac_length, full_scale, load, patch, rejection, write
 from tests.conftest import missing
@@ -56,7 +57,7 @@ def test_flac_equals_the_reference_decoder(test_audio):
         assert np.array_equal(full_scale(samples).ravel(), expected / 2**31), path.name
         assert probe(File(str(path))) == info
         if stream := parse_header(path.read_bytes()):
-            assert not stream.total or flac_info(str(path), stream) == info
+            assert not stream.total or flac_info(File(str(path)), stream) == info
 
 
 @pytest.mark.parametrize("size", [0, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 128_044])

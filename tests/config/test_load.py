@@ -13,6 +13,7 @@ from melmill.config.settings import Settings, Source
 from melmill.errors import ConfigError
 from melmill.features.types import FeatureType, feature_type
 from melmill.options import CmvnOptions, DeltaOptions
+from melmill.store.exports import chosen_exports
 from tests.harness import ROOT
 
 DEFAULTS = yaml.safe_load(bundled.DEFAULT_CONFIG.read_text())
@@ -82,7 +83,7 @@ def test_one_value_stands_for_a_list_of_one():
         ("storage: {zzz: 1}", "Choose from: dtype"),
         ("corpus: {dev: {path: a, speed: 1}}", "in 'corpus.dev'. Did you mean 'speeds'"),
         ("device: gpu", "'device': 'gpu' is not one of"),
-        ("export: [htk]", "'export.0': 'htk' is not one of"),
+        ("export: [htk]", "no export 'htk'. Choose from: kaldi, lilcom"),
         ("shard_hours: many", "'shard_hours': 'many' is not of type"),
         ("shard_hours: 0", "'shard_hours': 0 is less"),
         ("shard_hours: .inf", "'shard_hours': 'inf' is not of type"),
@@ -133,7 +134,7 @@ def test_one_value_stands_for_a_list_of_one():
 )
 def test_what_cannot_be_honoured_is_refused_by_name(text, message):
     with pytest.raises(ConfigError, match=message):
-        load(text)
+        chosen_exports(load(text))
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ def placed(source, allow_commands=False, watch=lambda path: None):
 
 def read(source, **options):
     utterances = [utterance for utterance, _ in placed(source, **options)]
-    json.dumps(utterances, allow_nan=False)
+    json.dumps([u._replace(audio=u.audio.text) for u in utterances], allow_nan=False)
     return utterances
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from snakemake.exceptions import WorkflowError
 
 from melmill.audio.estimate import estimate_seconds
+from melmill.errors import CorpusError
 from tests.audio.files import patch, write
 from tests.capped import capped
 from tests.corpus.listing import json_lines, read, refusal, save
@@ -149,7 +149,7 @@ def run_on_absurdities(folder):
 
     for end, message in (1e12, "t.csv line 2: the end is 1e"), (7e5, "'b' .* 23,333,334 windows"):
         table = save(folder, {"t.csv": f"id,path,start,end\nb,missing.wav,0,{end}\n"})
-        with pytest.raises(WorkflowError, match=message):
+        with pytest.raises(CorpusError, match=message):
             mill(folder / "out", corpus={"path": table, "window": 0.03})
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from melmill.audio import Command, File
 from melmill.corpus import read_corpus
 from melmill.corpus.kaldi_table import KaldiTable
 from tests.corpus.listing import read, refusal, save
@@ -24,10 +25,10 @@ def test_segments(tmp_path):
     save(tmp_path, SEGMENTED)
     watched = []
     utterances = read(tmp_path, allow_commands=True, watch=watched.append)
-    assert [u[:7] for u in utterances] == [
-        ("u1", "/a b.wav", False, None, 0.5, 1.25, 4),
-        ("u2", "sox b.wav -t wav -", True, None, 2, None, 5),
-        ("u3", "/a b.wav", False, 1, 0, 1, 4),
+    assert [u[:6] for u in utterances] == [
+        ("u1", File("/a b.wav"), None, 0.5, 1.25, 4),
+        ("u2", Command("sox b.wav -t wav -"), None, 2, None, 5),
+        ("u3", File("/a b.wav"), 1, 0, 1, 4),
     ]
     assert [(u.recording_id, u.speaker, u.warp, *u.supervisions) for u in utterances] == [
         ("r1", "s1", 0.9, {"text": "", "speaker": "s1", "gender": "f"}),

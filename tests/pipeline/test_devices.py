@@ -205,7 +205,7 @@ def cluster_job(host, demo, tmp_path, monkeypatch):
 
     def run(device):
         with monkeypatch.context() as patch:
-            patch.setattr("melmill.workflow.driver.run.local_gpu_jobs", lambda *_: 1)
+            patch.setattr("tests.harness.local_gpu_jobs", lambda *_: 1)
             patch.setattr("tests.harness.run_job", lambda *_: None)
             plan = mill(tmp_path / "out", corpus=demo / "audio/dev", device=device, gpu=True).plan
         job = next(job for job in plan.jobs() if job[0] == "extract")

@@ -11,9 +11,8 @@ import pytest
 import soundfile
 import torch
 from lhotse.dataset import K2SpeechRecognitionDataset, SimpleCutSampler
-from snakemake.exceptions import WorkflowError
 
-from melmill.errors import MelmillError
+from melmill.errors import CorpusError, MelmillError
 from tests.conftest import missing
 from tests.harness import Output, mill
 
@@ -111,7 +110,7 @@ def test_ids_are_kept_exactly(tmp_path, demo):
 
 def test_the_same_id_twice_names_both_places(tmp_path):
     entries = ({"id": name, "audio_filepath": f"{n}.wav"} for n, name in enumerate("abca"))
-    with pytest.raises(WorkflowError, match=r"'a' occurs twice.*line 1 and in .*line 4"):
+    with pytest.raises(CorpusError, match=r"'a' occurs twice.*line 1 and in .*line 4"):
         mill(tmp_path / "out", corpus=write_manifest(tmp_path / "nemo.jsonl", *entries))
     assert not (tmp_path / "out").exists()
 

@@ -38,7 +38,7 @@ def tagged(tmp_path, noise):
 
 def own_decoding(path):
     with ExitStack() as stack:
-        file = FlacFile.open(str(path), stack)
+        file = FlacFile.open(File(str(path)), stack)
         frames = file and file.frames(0, 0, 10**6)
         samples = flac.decode(*frames) if frames else None
         return None if samples is None else (samples.tolist(), file.info)
@@ -77,7 +77,7 @@ def test_a_truncated_file_is_probed_once_for_all_its_segments(tmp_path, noise, g
     monkeypatch.setattr(flac_file, "probe", lambda path: probed.append(path) or probe(path))
     with pytest.raises(MelmillError, match="rejected"):
         mill(tmp_path / "output", corpus=corpus, gpu=gpu)
-    assert probed == [str(path)]
+    assert probed == [File(str(path))]
 
 
 def test_overlapping_segments_are_not_decoded_again_and_again(tmp_path, noise, monkeypatch):

@@ -82,7 +82,9 @@ def test_lhotse_reads_lilcom_at_under_a_third_of_the_size(output, copy):
     assert sorted(cuts.ids) == sorted(exact)
     for cut in cuts:
         assert_within(cut.load_features(), exact[cut.id], 2**-6 + 1e-5)
-    size = sum(layout.archive("lilcom", s.name(copy)).stat().st_size for s in output.plan.shards)
+    size = sum(
+        layout.archive("lilcom", s.name(copy), "lca").stat().st_size for s in output.plan.shards
+    )
     assert size < sum(features.nbytes for features in exact.values()) / 3
 
 
@@ -154,10 +156,10 @@ def test_a_damaged_shard_is_not_exported(moved):
     with plan.layout.shard("raw", name).open("r+b") as file:
         file.seek(20_000)
         file.write(bytes(100))
-    plan.layout.archive("kaldi", name).unlink()
+    plan.layout.archive("kaldi", name, "ark").unlink()
     with pytest.raises(MelmillError, match=f"{name}.h5 differs from what was written"):
         moved()
-    assert not plan.layout.archive("kaldi", name).exists()
+    assert not plan.layout.archive("kaldi", name, "ark").exists()
 
 
 def test_a_dropped_export_is_withdrawn_and_cleaned(moved):

@@ -206,7 +206,7 @@ def test_statistics_of_no_frames_leave_the_verdict_to_the_report(tmp_path):
     assert Output(tmp_path / ".out").plan.receipt("publish_stats").exists()
 
 
-def test_own_statistics_freeze_with_constant_bins_and_warn_of_other_options(tmp_path):
+def test_own_statistics_freeze_with_constant_bins_and_tell_of_other_options(tmp_path, said):
     soundfile.write(tmp_path / "silence.wav", np.zeros(8000), 16000)
     config = {"output": tmp_path / ".out", "corpus": tmp_path}
     before = mill(**config).digests()
@@ -215,10 +215,7 @@ def test_own_statistics_freeze_with_constant_bins_and_warn_of_other_options(tmp_
     assert "normalize" not in frozen.ran
     assert frozen.digests() == before
 
-    with pytest.MonkeyPatch.context() as patch:
-        warnings = []
-        patch.setattr(
-            "melmill.workflow.planning.naming.log.warning", lambda *said: warnings.append(said)
-        )
+    with pytest.raises(MelmillError, match=r"sample_scale was 1\.0 and is 32768\.0"):
         mill(**config, features={"sample_scale": 32768})
-    assert "sample_scale was 1.0 and is 32768.0" in str(warnings)
+    mill(**config, features={"dither": 1e-5})
+    assert "dither was 0.0 and is 1e-05" in said.text

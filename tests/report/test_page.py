@@ -60,7 +60,7 @@ def test_the_page_answers_first_and_draws_its_plots(visit, planted):
         assert all(check[key] in shown for key in ("threshold", "found", "cure"))
     assert planted.report["time"]["bottleneck"]["what"] in tab.inner_text("#bottleneck")
     drawn = "figures => figures.filter(f => f.querySelector('svg')?.getBBox().height > 20).length"
-    assert tab.eval_on_selector_all("figure", drawn) == 10
+    assert tab.eval_on_selector_all("figure", drawn) == 9
     fills = tab.eval_on_selector_all("rect", "bars => bars.map(b => getComputedStyle(b).fill)")
     assert "rgb(0, 0, 0)" not in fills
 

@@ -5,7 +5,7 @@ import soundfile
 from melmill.audio.records import Utterance
 from melmill.features.backends import reference
 from melmill.features.types import feature_type
-from melmill.report.quality.bandwidth import MOST_DROP, Bandwidth
+from melmill.report.quality.bandwidth import Bandwidth
 from melmill.report.quality.measures import of_features
 from melmill.store.index import AUDIO
 
@@ -42,7 +42,7 @@ def test_a_trip_through_8_khz_shows_in_any_features(demo, kind, name):
     options = feature_type(**kind)
     speech, rate = soundfile.read(demo / "audio" / name)
     narrow = through(8000, speech, rate)
-    assert drop(speech, options, rate) < MOST_DROP[options.type] < drop(narrow, options, rate)
+    assert drop(speech, options, rate) < options.MOST_DROP < drop(narrow, options, rate)
     assert np.isnan(drop(narrow, options, 8000))
 
 
@@ -61,7 +61,7 @@ def test_speed_and_vtln_neither_make_a_cliff_nor_hide_one(demo, change):
         drop(samples, feature_type(), rate, **change)
         for samples in (speech, through(8000, speech, rate))
     )
-    assert clean < MOST_DROP["fbank"] < narrow
+    assert clean < feature_type().MOST_DROP < narrow
 
 
 def test_a_trip_through_16_khz_shows_at_a_higher_rate(test_audio):
@@ -69,7 +69,7 @@ def test_a_trip_through_16_khz_shows_at_a_higher_rate(test_audio):
     options, wide = feature_type(sample_rate=24000), reference.resample(speech, rate, 24000)
     assert (
         drop(wide, options, rate)
-        < MOST_DROP["fbank"]
+        < options.MOST_DROP
         < drop(through(16000, wide, 24000), options, rate)
     )
 

@@ -37,7 +37,7 @@ def around_planning(
         _follow(workflow, checks)
         jobs = [] if workflow.touch else dag.needrun_jobs()
         after({str(f): any(map(dag.needrun, dag.dependencies[j])) for j in jobs for f in j.output})
-        workflow.iocache.clear()  # `after` may have deleted files
+        workflow.iocache.deactivate()  # `after` may delete files, and `clear` would hide them all
 
     workflow._build_dag = build
 

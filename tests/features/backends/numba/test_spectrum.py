@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from melmill.features.backends.numba import spectrum as in_numba
 from melmill.features.backends.torch import spectrum as in_torch
-from melmill.features.types import FeatureType, feature_type
+from melmill.features.types import feature_type
 
 OPTIONS = st.builds(
-    FeatureType,
+    feature_type,
     frame_length=st.sampled_from([4, 16, 25, 100]),
     num_mel_bins=st.just(5),
     window_type=st.sampled_from(["povey", "rectangular"]),
