@@ -1,4 +1,7 @@
-"""Kaldi-exact speech features on the GPU. `__all__` and `bundled.SNAKEFILE` are public."""
+"""Kaldi-exact speech features on the GPU. `__all__` and `bundled.SNAKEFILE` are public.
+
+The examples assume `import melmill, torch`, and the output of `make demo`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -35,27 +38,15 @@ if TYPE_CHECKING:
     from melmill.library.resample import Resample
     from melmill.library.stream import Stream
 else:
-    # Every job imports this package, and most can do without torch.
-    _MODULES = {
-        "Batch": "batch",
-        "CmvnState": "cmvn_state",
-        "CmvnStream": "cmvn",
-        "Example": "reader",
-        "Fbank": "features",
-        "FeatureDataset": "dataset",
-        "LhotseExtractor": "lhotse_extractor",
-        "Mfcc": "features",
-        "OnlineCmvn": "cmvn",
-        "Reader": "reader",
-        "Resample": "resample",
-        "Stream": "stream",
-        "WhisperLogMel": "features",
-    }
 
     def __getattr__(name):
-        if name not in _MODULES:
-            raise AttributeError(f"module 'melmill' has no attribute '{name}'")
-        return getattr(import_module(f"melmill.library.{_MODULES[name]}"), name)
+        """Every job imports this package, and most can do without torch and Lhotse."""
+        without_torch = "reader", "cmvn_state"
+        modules = *without_torch, "features", "resample", "cmvn", "dataset", "lhotse_extractor"
+        for module in modules if name in __all__ else ():
+            if found := getattr(import_module(f"melmill.library.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'melmill' has no attribute '{name}'")
 
     def __dir__():
         return __all__

@@ -18,11 +18,24 @@ Reason = Literal[
 
 
 class MelmillError(Exception):
-    """Stops the run, and is shown without a traceback."""
+    """Bad options, bad input or a damaged output. A run shows it without a traceback.
+
+    >>> try: melmill.Fbank(dither="no")
+    ... except melmill.MelmillError as error: print(error)
+    dither must be a finite number, not 'no'.
+    """
 
 
 class ConfigError(MelmillError, ValueError):
     """An option that cannot be honoured."""
+
+
+class ArgumentError(ConfigError, TypeError, RuntimeError):
+    """An argument of the wrong type. It is also what Python, NumPy or torch would raise."""
+
+
+class NotFoundError(MelmillError, KeyError, IndexError):
+    """An id or a position that a split does not have."""
 
 
 class CorpusError(MelmillError):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from melmill.errors import ConfigError, require
 from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
+from melmill.library.arguments import converted
 
 Items = torch.Tensor | Sequence[torch.Tensor]
 Lengths = torch.Tensor | NDArray[np.integer[Any]] | Sequence[int]
@@ -18,13 +19,19 @@ Device = str | torch.device
 
 
 class Batch(NamedTuple):
-    """Item `i` is `values[i, : lengths[i]]`, and the rest is zero. Both lie on one device."""
+    """Item `i` is `values[i, : lengths[i]]`, and the rest is zero. Both lie on one device.
+
+    Calls return one. They take one too, or a tensor, a list, or a padded tensor and its `lengths`.
+
+    >>> melmill.Fbank()([torch.zeros(16000), torch.zeros(8000)]).lengths
+    tensor([100,  50])
+    """
 
     values: torch.Tensor
     lengths: torch.Tensor
 
 
-class Kind(NamedTuple):
+class ItemType(NamedTuple):
     """What a single item has to be."""
 
     ndim: int
@@ -45,9 +52,46 @@ class Kind(NamedTuple):
             "melmill computes no gradients. Detach the input.",
         )
 
+    def gather(self, items: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
+        """One item, a list or a padded batch, with the frontend of the device that it lies on."""
+        if isinstance(items, Batch):  # a tuple too, which would pass for a list of two items
+            require(
+                lengths is None, "A Batch has its own lengths. Give lengths with a padded tensor."
+            )
+            items, lengths = items
+        if isinstance(items, list | tuple):
+            require(
+                lengths is None, "A list has its own lengths. Give lengths with a padded batch."
+            )
+            return self._gather_list(items)
+        tensor: Any = items
+        batched = getattr(tensor, "ndim", 0) > self.ndim
+        self.check(tensor, batched)
+        padded = tensor if batched else tensor[None]
+        frontend, (count, width) = frontend_on(padded.device), padded.shape[:2]
+        used = _on_device([width] * count if lengths is None else lengths, count, width, frontend)
+        return frontend, Ragged.padded(padded.flatten(0, 1), np.arange(count) * width, width, used)
 
-AUDIO = Kind(1, (torch.int16, torch.float32), "mono audio of shape (samples,), in int16 or float32")
-FRAMES = Kind(
+    def _gather_list(self, items: Sequence[torch.Tensor]) -> tuple[Frontend, Ragged]:
+        require(len(items) > 0, "The list is empty. Give at least one tensor.")
+        for item in items:
+            self.check(item)
+        require(
+            len({(item.dtype, item.device, item.shape[1:]) for item in items}) == 1,
+            "The list's tensors differ in dtype, device or columns. Make them alike.",
+        )
+        frontend, lengths = frontend_on(items[0].device), np.array([len(item) for item in items])
+        # An item's padding is whatever follows it, so only the last needs any added.
+        width, last = int(lengths.max()), items[-1]
+        data = torch.cat([*items, last.new_zeros((width - len(last), *last.shape[1:]))])
+        starts = np.cumsum(lengths) - lengths
+        return frontend, Ragged.padded(data, starts, width, frontend.upload(lengths))
+
+
+AUDIO = ItemType(
+    1, (torch.int16, torch.float32), "mono audio of shape (samples,), in int16 or float32"
+)
+FRAMES = ItemType(
     2, (torch.float16, torch.float32), "features of shape (frames, dim), in float16 or float32"
 )
 
@@ -59,24 +103,14 @@ def _frontend(device: torch.device) -> Frontend:
 
 def frontend_on(device: Device) -> Frontend:
     """Shared, so that the public classes hold only options and can be pickled."""
-    return _frontend(torch.empty(0, device=device).device)  # "cuda" means the current one
+    there = converted("device", device, lambda d: torch.empty(0, device=d), "one that torch has")
+    return _frontend(there.device)  # "cuda" means the current one
 
 
-def gather(items: Items, lengths: Lengths | None, kind: Kind) -> tuple[Frontend, Ragged]:
-    """One item, a list or a padded batch, with the frontend of the device that it lies on."""
-    if isinstance(items, Batch):  # a tuple too, which would pass for a list of two items
-        require(lengths is None, "A Batch has its own lengths. Give lengths with a padded tensor.")
-        items, lengths = items
-    if isinstance(items, list | tuple):
-        require(lengths is None, "A list has its own lengths. Give lengths with a padded batch.")
-        return _gather_list(items, kind)
-    tensor: Any = items
-    batched = getattr(tensor, "ndim", 0) > kind.ndim
-    kind.check(tensor, batched)
-    padded = tensor if batched else tensor[None]
-    frontend, (count, width) = frontend_on(padded.device), padded.shape[:2]
-    used = _on_device([width] * count if lengths is None else lengths, count, width, frontend)
-    return frontend, Ragged.padded(padded.flatten(0, 1), np.arange(count) * width, width, used)
+def as_tensor(name: str, value: Any) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        return value
+    return converted(name, value, lambda given: torch.from_numpy(np.array(given)), "numbers")
 
 
 def as_batch(result: Ragged, dtype: torch.dtype = torch.float32) -> Batch:
@@ -85,25 +119,8 @@ def as_batch(result: Ragged, dtype: torch.dtype = torch.float32) -> Batch:
     return Batch(result.data.reshape(shape).to(dtype), result.used)
 
 
-def _gather_list(items: Sequence[torch.Tensor], kind: Kind) -> tuple[Frontend, Ragged]:
-    require(len(items) > 0, "The list is empty. Give at least one tensor.")
-    for item in items:
-        kind.check(item)
-    require(
-        len({(item.dtype, item.device, item.shape[1:]) for item in items}) == 1,
-        "The list's tensors differ in dtype, device or columns. Make them alike.",
-    )
-    frontend, lengths = frontend_on(items[0].device), np.array([len(item) for item in items])
-    # An item's padding is whatever follows it, so only the last needs any added.
-    width = int(lengths.max())
-    data = torch.cat([*items, items[0].new_zeros((width - len(items[-1]), *items[0].shape[1:]))])
-    starts = np.cumsum(lengths) - lengths
-    return frontend, Ragged.padded(data, starts, width, frontend.upload(lengths))
-
-
 def _on_device(lengths: Lengths, count: int, width: int, frontend: Frontend) -> torch.Tensor:
-    if not isinstance(lengths, torch.Tensor):
-        lengths = torch.from_numpy(np.array(lengths))
+    lengths = as_tensor("lengths", lengths)
     fractional = lengths.is_floating_point() or lengths.dtype == torch.bool
     require(
         lengths.shape == (count,) and not (fractional and count),

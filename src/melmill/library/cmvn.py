@@ -7,35 +7,30 @@ from typing import Self, Unpack
 
 import torch
 
-from melmill.errors import ConfigError, require
+from melmill.errors import ArgumentError, require
 from melmill.features.frontend import Frontend, Stats
 from melmill.features.ragged import Ragged
 from melmill.features.streaming import NormalizeStream
-from melmill.library.batch import (
-    FRAMES,
-    Batch,
-    Device,
-    Items,
-    Lengths,
-    as_batch,
-    frontend_on,
-    gather,
-)
+from melmill.library.arguments import CmvnKeywords, PathLike, as_floats, check_keywords
+from melmill.library.batch import FRAMES, Batch, Device, Items, Lengths, as_batch, frontend_on
 from melmill.library.cmvn_state import CmvnState
-from melmill.library.keywords import CmvnKeywords, check_keywords
-from melmill.library.output import PathLike, finished_plan
+from melmill.library.output import finished_plan
 from melmill.options import CmvnOptions
 from melmill.store import kaldi_matrix, statistics
 
 
 class CmvnStream:
-    """One utterance in chunks of any size, with the bits of one piece. See `OnlineCmvn.stream`."""
+    """One utterance in chunks of any size, with the bits of one piece, from `OnlineCmvn.stream`.
+
+    >>> melmill.OnlineCmvn.from_output("results/demo").stream().push(torch.ones(7, 80)).shape
+    torch.Size([7, 80])
+    """
 
     def __init__(self, inner: NormalizeStream, start: CmvnState, dtype: torch.dtype) -> None:
         self._inner, self._start, self._dtype = inner, start, dtype
 
     def push(self, frames: torch.Tensor) -> torch.Tensor:
-        """The same frames, normalized. None is held back."""
+        """The same frames, of shape (frames, dim), normalized. None is held back."""
         FRAMES.check(frames)
         _check_dim(frames.shape[1], self._start)
         return self._inner.push(frames.float()).to(self._dtype)
@@ -47,7 +42,14 @@ class CmvnStream:
 
 
 class OnlineCmvn:
-    """Kaldi's apply-cmvn-online. `global_stats` is Kaldi's matrix, or the file that holds it."""
+    """Kaldi's apply-cmvn-online. `global_stats` is Kaldi's (2, dim + 1) matrix, or its file.
+
+    The options are Kaldi's, and count frames. `dtype` is that of the results.
+
+    >>> cmvn = melmill.OnlineCmvn("results/demo/cmvn/global_cmvn.stats", cmn_window=300)
+    >>> cmvn(torch.ones(100, 80)).values.shape
+    torch.Size([1, 100, 80])
+    """
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class OnlineCmvn:
         check_keywords(options, CmvnKeywords, "OnlineCmvn", "cmvn")
         require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
         if isinstance(global_stats, str | os.PathLike):
-            global_stats = _read(Path(global_stats))
+            global_stats = kaldi_matrix.read(Path(global_stats))
         self._start, self._dtype = CmvnState(global_stats), dtype  # type: ignore[arg-type]
         self._options = CmvnOptions(**options)  # type: ignore[arg-type]
         self._options.check_dim(self._start.global_stats.shape[1] - 1)
@@ -84,8 +86,13 @@ class OnlineCmvn:
     def __call__(
         self, features: Items, lengths: Lengths | None = None, *, speaker_stats: Stats | None = None
     ) -> Batch:
-        """`speaker_stats` has, for each item, the sum of `stats` of its speaker's earlier ones."""
+        """Normalizes items of shape (frames, dim), in float16 or float32.
+
+        `speaker_stats` has, for each item, the sum of `stats` of its speaker's earlier ones.
+        """
         frontend, batch = self._gather(features, lengths)
+        if not isinstance(speaker_stats, torch.Tensor | None):
+            speaker_stats = as_floats("speaker_stats", speaker_stats)
         result = frontend.normalize(batch, self._options, self._start.global_stats, speaker_stats)
         return as_batch(result, self._dtype)
 
@@ -95,15 +102,17 @@ class OnlineCmvn:
         return frontend.moments(batch)
 
     def stream(self, state: CmvnState | None = None, *, device: Device = "cpu") -> CmvnStream:
-        """As in Kaldi, a `state` brings its own global statistics with the speaker's."""
+        """For one utterance. As in Kaldi, a `state` brings its own global statistics too."""
         start = self._start if state is None else state
+        if not isinstance(start, CmvnState):
+            raise ArgumentError(f"state must be a CmvnState, not {type(state).__name__}.")
         _check_dim(start.global_stats.shape[1] - 1, self._start)
         stats = start.global_stats, start.speaker_stats
         inner = NormalizeStream(frontend_on(device), self._options, *stats)
         return CmvnStream(inner, start, self._dtype)
 
     def _gather(self, features: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
-        frontend, batch = gather(features, lengths, FRAMES)
+        frontend, batch = FRAMES.gather(features, lengths)
         _check_dim(batch.data.shape[1], self._start)
         return frontend, replace(batch, data=batch.data.float())
 
@@ -111,13 +120,3 @@ class OnlineCmvn:
 def _check_dim(dim: int, state: CmvnState) -> None:
     expected = state.global_stats.shape[1] - 1
     require(dim == expected, f"The global statistics are of {expected} columns, not of {dim}.")
-
-
-def _read(path: Path) -> Stats:
-    try:
-        return kaldi_matrix.parse(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise ConfigError(
-            f"{path} cannot be read as CMVN statistics: {error}. "
-            "Name a matrix without a key, such as an output's cmvn/global_cmvn.stats."
-        ) from None

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from melmill.base import write_bytes
 from melmill.errors import ConfigError, require
-from melmill.library.output import PathLike
+from melmill.library.arguments import PathLike, as_floats, as_path
 from melmill.store import kaldi_matrix
 
 _FILE = (
@@ -23,7 +22,12 @@ _BINARY = b"\0B"
 
 @dataclass(frozen=True, eq=False)
 class CmvnState:
-    """Kaldi's OnlineCmvnState. Each matrix has sums and a count above sums of squares."""
+    """Kaldi's OnlineCmvnState. Each (2, dim + 1) matrix has sums and a count above sums of squares.
+
+    >>> melmill.CmvnState([[6, 3], [14, 0]]).save("results/speaker.state")
+    >>> melmill.CmvnState.load("results/speaker.state").global_stats.tolist()
+    [[6.0, 3.0], [14.0, 0.0]]
+    """
 
     global_stats: NDArray[np.float64]
     speaker_stats: NDArray[np.float64] | None = None
@@ -46,12 +50,14 @@ class CmvnState:
         nothing = np.zeros((0, 0))
         speaker = nothing if self.speaker_stats is None else self.speaker_stats
         matrices = map(kaldi_matrix.to_binary, (speaker, self.global_stats, nothing))
-        write_bytes(Path(path), _FILE % tuple(m.removeprefix(_BINARY) for m in matrices))
+        write_bytes(as_path("path", path), _FILE % tuple(m.removeprefix(_BINARY) for m in matrices))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """From Kaldi's binary format."""
+        file = as_path("path", path)
         try:
-            parts = re.fullmatch(_FILE % ((b"(.*)",) * 3), Path(path).read_bytes(), re.DOTALL)
+            parts = re.fullmatch(_FILE % ((b"(.*)",) * 3), file.read_bytes(), re.DOTALL)
             if parts is None:
                 raise ValueError("it is no binary OnlineCmvnState")
             speaker, overall, frozen = (kaldi_matrix.parse(_BINARY + p) for p in parts.groups())
@@ -66,7 +72,7 @@ class CmvnState:
 
 def _checked(stats: Any, name: str) -> NDArray[np.float64]:
     """A copy, so that a state never changes."""
-    matrix = np.array(stats.tolist() if hasattr(stats, "tolist") else stats, np.float64)
+    matrix = as_floats(name, stats.tolist() if hasattr(stats, "tolist") else stats)
     require(
         matrix.ndim == 2 and matrix.shape[0] == 2 and matrix.shape[1] > 1,
         f"{name} has shape {matrix.shape}, but Kaldi's statistics have (2, dim + 1).",

@@ -12,25 +12,10 @@ from melmill.errors import require
 from melmill.features.dither import dither_key
 from melmill.features.streaming import FeatureStream
 from melmill.features.types import feature_type
-from melmill.library.batch import (
-    AUDIO,
-    FRAMES,
-    Batch,
-    Device,
-    Items,
-    Lengths,
-    as_batch,
-    frontend_on,
-    gather,
-)
-from melmill.library.keywords import (
-    FbankKeywords,
-    MfccKeywords,
-    WhisperKeywords,
-    check_keywords,
-    check_type,
-)
-from melmill.library.output import PathLike, finished_plan
+from melmill.library import arguments
+from melmill.library.arguments import FbankKeywords, MfccKeywords, PathLike, WhisperKeywords
+from melmill.library.batch import AUDIO, Batch, Device, Items, Lengths, as_batch, frontend_on
+from melmill.library.output import finished_plan
 from melmill.library.stream import Stream
 from melmill.options import FeatureOptions
 
@@ -43,8 +28,11 @@ class Features:
     _keywords: ClassVar[type]
 
     def __init__(self, preset: str, dtype: torch.dtype, options: Mapping[str, Any]) -> None:
-        check_keywords(options, self._keywords, type(self).__name__, "features")
-        require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
+        arguments.check_keywords(options, self._keywords, type(self).__name__, "features")
+        require(
+            dtype in (torch.float16, torch.float32),
+            f"dtype is {dtype}; choose torch.float32 or torch.float16.",
+        )
         self._described = feature_type(preset, self._type, **options)
         self._described.mel_bank()  # refuses empty filters
         self._dtype = dtype
@@ -72,14 +60,17 @@ class Features:
 
     @property
     def sample_rate(self) -> int:
+        """In Hz. Audio at another rate needs `Resample` first."""
         return self._described.sample_rate
 
     @property
     def dim(self) -> int:
+        """The columns of a frame."""
         return self._described.dim
 
     @property
     def dtype(self) -> torch.dtype:
+        """Of the results: torch.float32 or torch.float16."""
         return self._dtype
 
     @property
@@ -95,11 +86,12 @@ class Features:
         ids: Sequence[str] | None = None,
         warps: Warps | None = None,
     ) -> Batch:
-        """Features of shape (items, frames, dim).
+        """From items of shape (samples,) to a `Batch` of shape (items, frames, dim).
 
+        Samples are int16, or float32 with a full scale of 1, whatever the preset.
         `ids` seed each item's dither. `warps` replace `vtln_warp` for each item.
         """
-        frontend, batch = gather(audio, lengths, AUDIO)
+        frontend, batch = AUDIO.gather(audio, lengths)
         keys = self._keys([""] * len(batch) if ids is None else ids, len(batch))
         factors = None if warps is None else _factors(warps, len(batch))
         return as_batch(frontend.features(batch, self._described, keys, factors), self._dtype)
@@ -109,10 +101,9 @@ class Features:
         return f"{type(self).__name__}(dtype={self._dtype}, {options})"
 
     def _keys(self, ids: Sequence[str], items: int) -> NDArray[np.uint64]:
-        require(
-            not isinstance(ids, str) and len(ids) == items and all(isinstance(i, str) for i in ids),
-            f"ids must be a list of {items} strings, one for each item.",
-        )
+        wanted = f"a list of {items} strings, one for each item"
+        fits = arguments.converted("ids", ids, len, wanted) == items and not isinstance(ids, str)
+        require(fits and all(isinstance(i, str) for i in ids), f"ids must be {wanted}.")
         if not self._described.dither:
             return np.zeros(items, np.uint64)
         return np.array([dither_key(self._described.seed, name) for name in ids], np.uint64)
@@ -120,16 +111,23 @@ class Features:
 
 class _KaldiFeatures(Features):
     def stream(self, *, id: str = "", warp: float | None = None, device: Device = "cpu") -> Stream:
-        """`id` and `warp` are one item's share of the call's `ids` and `warps`."""
-        check_type("id", id, str)
+        """For one utterance in chunks. `id` and `warp` are its share of `ids` and `warps`."""
+        arguments.check_type("id", id, str)
         if warp is not None:
-            check_type("warp", warp, float)
+            arguments.check_type("warp", warp, float)
         key = dither_key(self._described.seed, id)
         return Stream(FeatureStream(frontend_on(device), self._described, key, warp), self._dtype)
 
 
 class Fbank(_KaldiFeatures):
-    """Kaldi's compute-fbank-feats. The preset gives Lhotse's or Kaldi's defaults and scale."""
+    """Kaldi's compute-fbank-feats. `options` overlay the defaults of Lhotse or Kaldi (`preset`).
+
+    They have Kaldi's names and units: milliseconds and Hz. `dither` and `energy_floor` go by
+    `sample_scale`, the worth of a full-scale sample: 1 for Lhotse, 32768 for Kaldi.
+
+    >>> melmill.Fbank("kaldi", num_mel_bins=40)(torch.zeros(16000)).values.shape
+    torch.Size([1, 98, 40])
+    """
 
     _type, _keywords = "fbank", FbankKeywords
 
@@ -144,7 +142,11 @@ class Fbank(_KaldiFeatures):
 
 
 class Mfcc(_KaldiFeatures):
-    """Kaldi's compute-mfcc-feats. The preset gives Lhotse's or Kaldi's defaults and scale."""
+    """Kaldi's compute-mfcc-feats, with the presets, units and sample scale of `Fbank`.
+
+    >>> melmill.Mfcc(num_ceps=20)(torch.zeros(16000)).values.shape
+    torch.Size([1, 100, 20])
+    """
 
     _type, _keywords = "mfcc", MfccKeywords
 
@@ -159,7 +161,11 @@ class Mfcc(_KaldiFeatures):
 
 
 class WhisperLogMel(Features):
-    """Whisper's input. It has no stream, since its floor goes by the utterance's maximum."""
+    """Whisper's 80 or 128 bins, from 16 kHz. It has no stream: its floor goes by the maximum.
+
+    >>> melmill.WhisperLogMel(num_mel_bins=128)(torch.zeros(16000)).values.shape
+    torch.Size([1, 100, 128])
+    """
 
     _type, _keywords = "whisper", WhisperKeywords
 
@@ -177,6 +183,6 @@ def _factors(warps: Warps, items: int) -> NDArray[np.float64]:
         not isinstance(warps, torch.Tensor) or warps.is_cpu,
         "warps must lie on the CPU, where the mel filters are built. Pass a list.",
     )
-    factors = np.asarray(warps, np.float64)
+    factors = arguments.as_floats("warps", warps)
     require(factors.shape == (items,), f"warps must be {items} numbers, one for each item.")
     return factors

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
 import lhotse
-import numpy as np
 import torch
 import yaml
 from lhotse.features.base import FeatureExtractor, register_extractor
@@ -16,9 +14,9 @@ from melmill.base import Json
 from melmill.corpus import repeated_key
 from melmill.errors import ConfigError, require
 from melmill.features.types import FeatureType
-from melmill.library.batch import Device, Lengths
+from melmill.library.arguments import PathLike, as_path, converted
+from melmill.library.batch import Device, Lengths, as_tensor
 from melmill.library.features import BY_TYPE, Fbank, Features
-from melmill.library.output import PathLike
 
 Samples = NDArray[Any] | torch.Tensor
 
@@ -47,6 +45,9 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
     """A `Fbank`, `Mfcc` or `WhisperLogMel` that runs on `device`, as a Lhotse `FeatureExtractor`.
 
     As Lhotse expects, arrays give arrays, and tensors give tensors on `device`.
+
+    >>> melmill.LhotseExtractor(melmill.Mfcc()).extract(torch.zeros(16000).numpy(), 16000).shape
+    (100, 13)
     """
 
     name = "melmill"
@@ -59,6 +60,7 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
             isinstance(features.features, Features),
             f"Expected melmill's Fbank, Mfcc or WhisperLogMel, not {features.features!r}.",
         )
+        converted("device", features.device, torch.device, "a device of torch's")
         super().__init__(features)
         require(
             not self._described.snip_edges,
@@ -69,7 +71,8 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
 
     @classmethod
     def from_yaml(cls, path: PathLike) -> FeatureExtractor:
-        root = yaml.compose(Path(path).read_bytes())
+        """From what `to_yaml` wrote."""
+        root = yaml.compose(as_path("path", path).read_bytes())
         if isinstance(root, yaml.MappingNode) and (key := repeated_key(root)):
             line = key.start_mark.line + 1
             raise ConfigError(f"{path} line {line} repeats the key '{key.value}'. Remove one.")
@@ -81,16 +84,20 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
 
     @property
     def device(self) -> str:
+        """Where the features are computed."""
         return self.config.device
 
     @property
     def frame_shift(self) -> float:
+        """In seconds."""
         return self._described.hop / self._described.sample_rate
 
     def feature_dim(self, sampling_rate: int) -> int:
+        """The columns of a frame, at any rate."""
         return self._described.dim
 
     def extract(self, samples: Samples, sampling_rate: int) -> Samples:
+        """From (samples,) or (1, samples), with a full scale of 1, to (frames, dim)."""
         return self.extract_batch([samples], sampling_rate)[0]
 
     def extract_batch(
@@ -106,13 +113,15 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
             f"{self._described.sample_rate} Hz. Resample the cuts, or change sample_rate.",
         )
         items: Any = [samples] if getattr(samples, "ndim", None) == 1 else samples
-        if len(items) == 0:
+        if converted("samples", items, len, "an array or a list of arrays") == 0:
             return []
         signals = [_mono(item) for item in items]
         if lengths is not None:
-            sizes = torch.as_tensor(lengths).tolist()
+            given = as_tensor("lengths", lengths)
+            sizes = given.tolist()
             require(
-                len(sizes) == len(signals)
+                given.shape == (len(signals),)
+                and not given.is_floating_point()
                 and all(0 <= n <= len(s) for s, n in zip(signals, sizes, strict=True)),
                 f"lengths must be {len(signals)} numbers of samples, each within its item.",
             )
@@ -125,27 +134,30 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
         return [values[at, : self._described.num_frames(size)] for at, size in enumerate(sizes)]
 
     def to_dict(self) -> Json:
+        """What `from_dict` takes."""
         return self.config.to_dict() | {"feature_type": LhotseExtractor.name}
 
     def mix(
         self, features_a: NDArray[Any], features_b: NDArray[Any], energy_scaling_factor_b: float
     ) -> NDArray[Any]:
-        return self._mixer.mix(features_a, features_b, energy_scaling_factor_b)
+        return self._in_lhotse("mix", features_a, features_b, energy_scaling_factor_b)
 
     def compute_energy(self, features: NDArray[Any]) -> float:
-        return self._mixer.compute_energy(features)
+        return self._in_lhotse("compute_energy", features)
 
     def scale(self, features: NDArray[Any], energy_scaling_factor: float) -> NDArray[Any]:
-        return self._mixer.scale(features, energy_scaling_factor)
+        return self._in_lhotse("scale", features, energy_scaling_factor)
 
-    @property
-    def _mixer(self) -> Any:
+    def _in_lhotse(self, method: str, *arguments: Any) -> Any:
         """Only log energies can be mixed. For other features, the base class refuses."""
-        return lhotse.Fbank if self.name == lhotse.Fbank.name else FeatureExtractor
+        for argument in arguments:
+            as_tensor(f"Each argument of {method}", argument)
+        mixer = lhotse.Fbank if self.name == lhotse.Fbank.name else FeatureExtractor
+        return getattr(mixer, method)(*arguments)
 
 
 def _mono(samples: Samples) -> torch.Tensor:
-    signal = samples if isinstance(samples, torch.Tensor) else torch.from_numpy(np.array(samples))
+    signal = as_tensor("samples", samples)
     require(
         signal.shape[:-1] in ((), (1,)) and signal.ndim > 0 and signal.is_floating_point(),
         f"Expected one channel of float samples, not {signal.dtype} of shape "

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import Utterance
-from melmill.errors import require
+from melmill.errors import NotFoundError, require
+from melmill.library.arguments import PathLike, converted
 from melmill.library.catalog import Catalog, File
-from melmill.library.output import PathLike, finished_plan
+from melmill.library.output import finished_plan
 from melmill.store import listing
 from melmill.store.index import damaged
 from melmill.store.rows import FileRows
@@ -27,11 +28,15 @@ OPEN_FILES = 128
 
 
 class Example(NamedTuple, Generic[Matrix]):
+    """An utterance. `features` are (frames, dim), as stored; `text` joins all its supervisions'.
+
+    >>> melmill.Reader("results/demo")["austen-0870"].features.shape
+    (710, 80)
+    """
+
     id: str
     features: Matrix
-    """Of shape (frames, dim), in the dtype that was stored."""
     text: str
-    """That of all its supervisions, joined by spaces."""
     speaker: str | None
 
 
@@ -40,6 +45,9 @@ class Reader:
 
     `copy` defaults to the normalized features, if there are any. Threads and forked processes may
     share a reader, and it can be pickled.
+
+    >>> melmill.Reader("results/demo", "dev", copy="raw").features(0).shape[1]
+    80
     """
 
     def __init__(self, output: PathLike, split: str = "train", copy: Copy | None = None) -> None:
@@ -55,6 +63,7 @@ class Reader:
 
     @property
     def dim(self) -> int:
+        """The columns of a frame, deltas included."""
         return self._dim
 
     @property
@@ -65,7 +74,7 @@ class Reader:
         return frames
 
     def features(self, key: Key) -> NDArray[Any]:
-        """The features alone, which spares reading the id, text and speaker."""
+        """Of shape (frames, dim). This spares reading the id, text and speaker."""
         shard, frames, offset, _, _ = self._catalog.places.item(self._position(key))
         file = self._files.open(self._catalog.shards[shard])
         values = np.empty((frames, self._dim), self._dtype)
@@ -76,6 +85,7 @@ class Reader:
         return values
 
     def __getitem__(self, key: Key) -> Example[NDArray[Any]]:
+        """By position or by id. Raises IndexError or KeyError if there is none."""
         position = self._position(key)
         utterance = self._utterance(position)
         text = " ".join(filter(None, (given.get("text") for given in utterance.supervisions)))
@@ -93,11 +103,13 @@ class Reader:
     def _position(self, key: Key) -> int:
         if isinstance(key, str):
             if (found := self._find(key)) is None:
-                raise KeyError(f"'{key}' is not in {self._name}. See report/rejected.tsv.")
+                raise NotFoundError(f"'{key}' is not in {self._name}. See report/rejected.tsv.")
             return found
-        position, count = operator.index(key), len(self)
+        position, count = converted("key", key, operator.index, "a position or an id"), len(self)
         if not -count <= position < count:
-            raise IndexError(f"There is no position {position} among the {count} of {self._name}.")
+            raise NotFoundError(
+                f"There is no position {position} among the {count} of {self._name}."
+            )
         return position
 
     def _find(self, utterance_id: str) -> int | None:

@@ -8,18 +8,9 @@ import torch
 from melmill.errors import require
 from melmill.features.filters import Sinc
 from melmill.features.streaming import ResampleStream
-from melmill.library.batch import (
-    AUDIO,
-    Batch,
-    Device,
-    Items,
-    Lengths,
-    as_batch,
-    frontend_on,
-    gather,
-)
-from melmill.library.keywords import check_type
-from melmill.library.output import PathLike, finished_plan
+from melmill.library.arguments import PathLike, check_type
+from melmill.library.batch import AUDIO, Batch, Device, Items, Lengths, as_batch, frontend_on
+from melmill.library.output import finished_plan
 from melmill.library.stream import Stream
 
 MAX_TERM = 4_000_000
@@ -29,7 +20,11 @@ MAX_FACTOR = 2000
 
 @dataclass(frozen=True)
 class Resample:
-    """torchaudio's default filter, with Lhotse's lengths."""
+    """torchaudio's default filter, with Lhotse's lengths. The rates are in Hz.
+
+    >>> melmill.Resample(44100, 16000)(torch.zeros(44100)).values.shape
+    torch.Size([1, 16000])
+    """
 
     source_rate: int
     target_rate: int
@@ -51,10 +46,11 @@ class Resample:
         return cls(source_rate, finished_plan(output).settings.features.sample_rate)
 
     def __call__(self, audio: Items, lengths: Lengths | None = None) -> Batch:
-        """Float32 of shape (items, samples), with a full scale of 1."""
-        frontend, batch = gather(audio, lengths, AUDIO)
+        """From int16, or float32 with a full scale of 1, to the latter: (items, samples)."""
+        frontend, batch = AUDIO.gather(audio, lengths)
         return as_batch(frontend.resample(batch, self.source_rate, self.target_rate))
 
     def stream(self, *, device: Device = "cpu") -> Stream:
+        """For one signal in chunks."""
         inner = ResampleStream(frontend_on(device), self.source_rate, self.target_rate)
         return Stream(inner, torch.float32)

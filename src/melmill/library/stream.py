@@ -10,13 +10,17 @@ class Stream:
     """One signal in chunks of any size. Its outputs, joined, have the bits of one piece.
 
     The `stream` methods of `Resample`, `Fbank` and `Mfcc` make one.
+
+    >>> stream = melmill.Fbank().stream()
+    >>> len(stream.push(torch.zeros(16000))), len(stream.finish())
+    (99, 1)
     """
 
     def __init__(self, inner: FeatureStream | ResampleStream, dtype: torch.dtype) -> None:
         self._inner, self._dtype = inner, dtype
 
     def push(self, samples: torch.Tensor) -> torch.Tensor:
-        """The outputs that these samples complete, which may be none."""
+        """Takes 1-D int16, or float32 with a full scale of 1. Gives the outputs now complete."""
         AUDIO.check(samples)
         return self._inner.push(samples).to(self._dtype)
 

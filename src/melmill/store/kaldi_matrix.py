@@ -32,15 +32,19 @@ def parse(content: bytes) -> NDArray[np.float64]:
     return np.array([line.split() for line in text[1:-1].splitlines() if line.strip()], np.float64)
 
 
-def read_stats(path: Path, dim: int) -> NDArray[np.float64]:
-    """Global statistics for features of `dim` columns."""
+def read(path: Path) -> NDArray[np.float64]:
     try:
-        stats = parse(path.read_bytes())
+        return parse(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ConfigError(
             f"{path} cannot be read as CMVN statistics: {error}. Name a matrix without a key, "
             "such as global_cmvn.stats; Kaldi's matrix-sum makes one from an archive."
         ) from None
+
+
+def read_stats(path: Path, dim: int) -> NDArray[np.float64]:
+    """Global statistics for features of `dim` columns."""
+    stats = read(path)
     if stats.shape != (2, dim + 1):
         raise ConfigError(
             f"{path} holds a matrix of shape {stats.shape}, but features of {dim} columns need "

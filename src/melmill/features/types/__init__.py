@@ -19,7 +19,7 @@ def feature_type(preset: str = "lhotse", type: str = "fbank", **options: Any) ->
     require(type in TYPES, f"type is '{type}'; choose from: {', '.join(TYPES)}.")
     presets, known = TYPES[type].PRESETS, [field.name for field in fields(FeatureType)]
     require(
-        preset in presets,
+        isinstance(preset, str) and preset in presets,
         f"There is no preset '{preset}' for features of type '{type}'. Use {' or '.join(presets)}.",
     )
     for key in options.keys() - known:

@@ -1,14 +1,21 @@
-"""The options that each class takes, spelled out for type checkers. options.py has the defaults."""
+"""Checks users' arguments. Options are spelled out for type checkers; options.py has defaults."""
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from melmill.config.schema import check_limits
-from melmill.errors import require, unknown_key
+from melmill.errors import ArgumentError, unknown_key
+
+PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
 
 class _Kaldi(TypedDict, total=False):
@@ -80,7 +87,25 @@ def check_keywords(given: Mapping[str, Any], keywords: type, owner: str, section
 
 
 def check_type(name: str, value: Any, kind: Any) -> None:
-    require(_fits(value, kind), f"{name} must be {_WANTED[kind]}, not {value!r}.")
+    if not _fits(value, kind):
+        raise ArgumentError(f"{name} must be {_WANTED[kind]}, not {value!r}.")
+
+
+def converted(name: str, value: Any, convert: Callable[[Any], T], wanted: str) -> T:
+    try:
+        return convert(value)
+    except (TypeError, ValueError, RuntimeError, AssertionError) as error:  # torch raises all four
+        raise ArgumentError(f"{name} must be {wanted}, not {reprlib.repr(value)}.") from error
+
+
+def as_path(name: str, value: PathLike) -> Path:
+    return converted(name, value, Path, "a path")
+
+
+def as_floats(name: str, value: Any) -> NDArray[np.float64]:
+    return converted(
+        name, value, lambda given: np.asarray(given, np.float64), "an array of numbers"
+    )
 
 
 def _fits(value: Any, kind: Any) -> bool:
