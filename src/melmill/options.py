@@ -1,15 +1,12 @@
 """Feature, CMVN and delta options, under Kaldi's names and in Kaldi's units.
 
-The schema has each number's range. Here is what options demand of one another.
+The schema has each option's range or choices. Here is what options demand of one another.
 """
 
 from dataclasses import dataclass, fields
 from typing import Any
 
 from melmill.errors import require
-
-WINDOWS = ("povey", "hanning", "hamming", "sine", "blackman", "rectangular")
-CMVN_MODES = ("online", "global", "speaker", "utterance", "sliding", "none")
 
 _ONLY_FOR_MODES = {
     "cmn_window": ("online", "sliding"),
@@ -63,13 +60,7 @@ class FeatureOptions:
     def __post_init__(self) -> None:
         for field in fields(self):
             if field.type in (int, float):  # 25 and 25.0 must name the same shard
-                value = getattr(self, field.name)
-                require(field.type(value) == value, f"{field.name} cannot be {value!r}.")
-                object.__setattr__(self, field.name, field.type(value))
-        require(
-            self.window_type in WINDOWS,
-            f"window_type is '{self.window_type}'; choose from: {', '.join(WINDOWS)}.",
-        )
+                object.__setattr__(self, field.name, field.type(getattr(self, field.name)))
 
     @property
     def band(self) -> tuple[float, float]:
@@ -93,13 +84,9 @@ class CmvnOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "skip_dims", tuple(sorted(set(self.skip_dims))))
-        require(
-            self.mode in CMVN_MODES,
-            f"The CMVN mode is '{self.mode}'; choose from: {', '.join(CMVN_MODES)}.",
-        )
         for name in changed(self):
             require(
-                self.mode in _ONLY_FOR_MODES.get(name, CMVN_MODES),
+                self.mode in _ONLY_FOR_MODES.get(name, [self.mode]),
                 f"{name} has no meaning in CMVN mode '{self.mode}'. Remove it, or change the mode.",
             )
         require(

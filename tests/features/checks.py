@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from melmill.features.ragged import Ragged
+from melmill.features.types.base import FFT_NOISE, LOG_MEL
 
 
 def batch(frontend, arrays):
@@ -13,6 +14,12 @@ def batch(frontend, arrays):
 
 def arrays(ragged):
     return [item.cpu().numpy() for item in ragged]
+
+
+def log_mel_allowance(expected):
+    """The bound that Kaldi itself keeps on speech: 1e-3 + 5e-7 * exp(depth / 2)."""
+    depth = expected.max(axis=1, keepdims=True) - expected
+    return LOG_MEL + 2 * FFT_NOISE * np.exp(depth / 2)
 
 
 def assert_within(actual, expected, allowance):

@@ -7,12 +7,11 @@ from melmill.features.backends import reference
 from melmill.features.backends.reference.tolerance import (
     CMVN,
     features_with_allowance,
-    log_mel_allowance,
 )
 from melmill.features.types import feature_type
 from melmill.options import CmvnOptions, DeltaOptions
 from tests.data.kaldi import make
-from tests.features.checks import arrays, assert_within, batch
+from tests.features.checks import arrays, assert_within, batch, log_mel_allowance
 
 
 @pytest.fixture(scope="module")

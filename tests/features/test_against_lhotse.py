@@ -8,10 +8,10 @@ import torchaudio
 from lhotse.features.whisper_fbank import log_mel_spectrogram
 
 from melmill.features.backends import reference
-from melmill.features.backends.reference.tolerance import features_with_allowance, log_mel_allowance
+from melmill.features.backends.reference.tolerance import features_with_allowance
 from melmill.features.types import feature_type
 from tests.data.kaldi.make import RECORDINGS
-from tests.features.checks import arrays, assert_within, batch
+from tests.features.checks import arrays, assert_within, batch, log_mel_allowance
 
 
 def as_floats(signals):

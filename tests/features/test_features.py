@@ -9,10 +9,10 @@ import torch
 
 from melmill.errors import ConfigError
 from melmill.features.backends import reference
-from melmill.features.backends.reference.tolerance import features_with_allowance, log_mel_allowance
+from melmill.features.backends.reference.tolerance import features_with_allowance
 from melmill.features.ragged import Ragged
 from melmill.features.types import feature_type
-from tests.features.checks import arrays, assert_same_bits, assert_within, batch
+from tests.features.checks import arrays, assert_same_bits, assert_within, batch, log_mel_allowance
 
 preset = feature_type
 OPTIONS = {

@@ -19,7 +19,6 @@ def test_sizes_are_truncated_as_in_kaldi(rate, sizes):
 @pytest.mark.parametrize(
     ("make", "settings", "complaint"),
     [
-        (preset, {"num_mel_bin": 40}, "Did you mean 'num_mel_bins'"),
         (preset, {"preset": "kaldi", "type": "whisper"}, "no preset"),
         (preset, {"frame_length": 0.025}, "milliseconds, not seconds"),
         (preset, {"sample_rate": 22050, "round_to_power_of_two": False}, "would be odd"),
@@ -27,7 +26,6 @@ def test_sizes_are_truncated_as_in_kaldi(rate, sizes):
         (preset, {"type": "mfcc", "num_ceps": 24}, "from 1 to num_mel_bins"),
         (preset, {"type": "whisper", "dither": 1}, "Remove dither"),
         (preset, {"high_freq": 9000}, "within 0 to 8000"),
-        (preset, {"num_mel_bins": 40.5}, "cannot be 40.5"),
         (CmvnOptions, {"center": True}, "no meaning in CMVN mode 'online'"),
         (CmvnOptions, {"norm_means": False, "norm_vars": True}, "needs norm_means"),
     ],

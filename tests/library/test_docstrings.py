@@ -14,7 +14,7 @@ CLASSES = [name for name in melmill.__all__ if name != "__version__"]
 @pytest.mark.parametrize("name", CLASSES)
 def test_each_class_has_an_example_that_runs(name, output, tmp_path, monkeypatch):
     (tmp_path / "results").mkdir()
-    (tmp_path / "results/demo").symlink_to(output)
+    (tmp_path / "results/demo").symlink_to(output.root)
     monkeypatch.chdir(tmp_path)
     imported = {"melmill": melmill, "torch": torch}
     text = getattr(melmill, name).__doc__ or ""

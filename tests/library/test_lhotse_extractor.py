@@ -11,8 +11,7 @@ from lhotse.features import FeatureExtractor, NumpyHdf5Writer
 from torch.utils.data import DataLoader
 
 from melmill import Fbank, LhotseExtractor, MelmillError, Mfcc, WhisperLogMel
-from melmill.features.backends.reference.tolerance import log_mel_allowance
-from tests.features.checks import assert_within
+from tests.features.checks import assert_within, log_mel_allowance
 
 
 @pytest.fixture(scope="module")

@@ -73,7 +73,7 @@ def test_every_argument_refuses(wrong, output, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     LhotseExtractor().to_yaml("extractor.yaml")
     unrefused = []
-    for function, right in calls(output):
+    for function, right in calls(output.root):
         function(**right)
         for name, kind in arguments_of(function):
             where = f"{function.__name__}.{name}"
@@ -104,5 +104,5 @@ def test_every_argument_refuses(wrong, output, tmp_path, monkeypatch):
 )
 def test_callers_may_catch_the_usual_error_instead(call, also, output):
     with pytest.raises(also) as raised:
-        call(melmill.Reader(output))
+        call(melmill.Reader(output.root))
     assert isinstance(raised.value, MelmillError)

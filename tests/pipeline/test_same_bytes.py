@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.features.backends.reference.tolerance import log_mel_allowance
 from melmill.pipeline import flac_file, loader, normalizer
 from melmill.store import rows, shard
+from tests.features.checks import log_mel_allowance
 from tests.harness import mill
 
 

@@ -4,8 +4,7 @@ import lhotse
 import numpy as np
 import soundfile
 
-from melmill.features.backends.reference.tolerance import log_mel_allowance
-from tests.features.checks import assert_within
+from tests.features.checks import assert_within, log_mel_allowance
 
 
 def joined(path, parts, seconds=None):

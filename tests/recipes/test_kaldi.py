@@ -5,9 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from melmill.features.backends.reference.tolerance import log_mel_allowance
 from melmill.store import kaldi_matrix
-from tests.features.checks import assert_within
+from tests.features.checks import assert_within, log_mel_allowance
 from tests.harness import mill
 
 SEGMENTS = "extract-segments scp:data/wav.scp data/segments ark:-"

@@ -32,7 +32,19 @@ class Command(Location):
         return f"the output of `{self.text}`"
 
     def open(self) -> int:
-        return _spool(self.text)
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as messages:
+            status = _run(self.text, output, messages)
+            if status in _KILLED:
+                raise ChildProcessError(f"`{self.text}` was killed from outside (status {status})")
+            # We read to the end, so a broken pipe means that a later stage had all it wanted.
+            if status not in (0, 128 + signal.SIGPIPE):
+                messages.seek(max(0, messages.seek(0, os.SEEK_END) - _STDERR_BYTES))
+                said = " ".join(messages.read().decode(errors="replace").split()) or "no message"
+                raise Rejected(
+                    "command_failed", f"`{self.text}` ended with status {status}: {said}"
+                )
+            output.flush()
+            return os.dup(output.fileno())
 
     def files(self) -> list[str]:
         """The existing ones among its words."""
@@ -49,22 +61,6 @@ class Command(Location):
         # Unlike pathlib's, this test takes any word, however long.
         files = filter(os.path.isfile, words)
         return list(dict.fromkeys(str(Path(file).absolute()) for file in files))
-
-
-def _spool(command: str) -> int:
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as messages:
-        status = _run(command, output, messages)
-        if status in _KILLED:
-            raise ChildProcessError(f"`{command}` was killed from outside (status {status})")
-        # We read to the end, so a broken pipe means that a later stage had all it wanted.
-        if status not in (0, 128 + signal.SIGPIPE):
-            messages.seek(max(0, messages.seek(0, os.SEEK_END) - _STDERR_BYTES))
-            said = " ".join(messages.read().decode(errors="replace").split())
-            raise Rejected(
-                "command_failed", f"`{command}` ended with status {status}: {said or 'no message'}"
-            )
-        output.flush()
-        return os.dup(output.fileno())
 
 
 def _run(command: str, output: IO[bytes], messages: IO[bytes]) -> int:

@@ -81,12 +81,9 @@ class FfmpegDecoder(Decoder):
         converter = av.AudioResampler(layout, frame_size=_BLOCK_SAMPLES)
         samples = 0
         for frame in chain(frames, [None]):
-            if frame and (frame.sample_rate, frame.layout.nb_channels) != (
-                self.rate,
-                self.channels,
-            ):
-                raise damaged(self._source.name, "its rate or channels change midway")
             if frame:
+                if (frame.sample_rate, frame.layout.nb_channels) != (self.rate, self.channels):
+                    raise damaged(self._source.name, "its rate or channels change midway")
                 frame.pts = None  # the samples count, not their timestamps
             for block in converter.resample(frame):
                 samples += block.samples

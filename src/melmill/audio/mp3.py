@@ -1,6 +1,6 @@
 """The true length of MPEG audio. libsndfile stops at a guess unless a Xing header tells it."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from melmill.audio.decoder import Unsupported, truncated
@@ -43,14 +43,11 @@ def count_mp3_samples(source: Source, start: int) -> int | None:
     return None
 
 
+@lru_cache(1024)
 def _parse_frame(header: bytes) -> _Frame | None:
     if len(header) < 3 or header[0] != 0xFF or header[1] < 0xE0:
         return None
-    return _describe(header[1], header[2])
-
-
-@cache
-def _describe(kind: int, rates: int) -> _Frame | None:
+    _, kind, rates = header
     version, layer = kind >> 3 & 3, kind >> 1 & 3
     if version not in _RATES or layer != _LAYER3:
         return None

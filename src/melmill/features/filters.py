@@ -34,7 +34,9 @@ def kaldi_window(options: FeatureOptions, length: int) -> Floats:
 
 
 def kaldi_bank(options: FeatureOptions, hertz: Floats, warp: float) -> Floats:
-    return _triangles(_mel(hertz), _kaldi_edges(options, warp))
+    low, high = map(_mel, options.band)
+    edges = np.linspace(low, high, options.num_mel_bins + 2)
+    return _triangles(_mel(hertz), edges if warp == 1 else _warped(edges, options, warp))
 
 
 def slaney_bank(options: FeatureOptions, hertz: Floats) -> Floats:
@@ -101,11 +103,8 @@ def _triangles(positions: Floats, edges: Floats) -> Floats:
     return np.column_stack(peaks)
 
 
-def _kaldi_edges(options: FeatureOptions, warp: float) -> Floats:
+def _warped(edges: Floats, options: FeatureOptions, warp: float) -> Floats:
     low, high = options.band
-    edges = np.linspace(_mel(low), _mel(high), options.num_mel_bins + 2)
-    if warp == 1:
-        return edges
     require(0 < warp < math.inf, f"A VTLN factor must be a positive number, not {warp:g}.")
     vtln_high = options.vtln_high + (options.sample_rate / 2 if options.vtln_high < 0 else 0)
     require(

@@ -54,16 +54,10 @@ class ItemType(NamedTuple):
 
     def gather(self, items: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
         """One item, a list or a padded batch, with the frontend of the device that it lies on."""
-        if isinstance(items, Batch):  # a tuple too, which would pass for a list of two items
-            require(
-                lengths is None, "A Batch has its own lengths. Give lengths with a padded tensor."
-            )
-            items, lengths = items
         if isinstance(items, list | tuple):
-            require(
-                lengths is None, "A list has its own lengths. Give lengths with a padded batch."
-            )
-            return self._gather_list(items)
+            name = "Batch" if isinstance(items, Batch) else "list"  # a Batch is a tuple too
+            require(lengths is None, f"A {name} has its own lengths. Give them only with a tensor.")
+            return self.gather(*items) if isinstance(items, Batch) else self._gather_list(items)
         tensor: Any = items
         batched = getattr(tensor, "ndim", 0) > self.ndim
         self.check(tensor, batched)

@@ -1,7 +1,7 @@
 """Fbank, MFCC and Whisper's log-mel."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import asdict
 from typing import Any, ClassVar, Literal, Self, Unpack
 
 import numpy as np
@@ -39,8 +39,7 @@ class Features:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickles name only `melmill.library` and `melmill.options`, which never move."""
-        options = {f.name: getattr(self._described, f.name) for f in fields(FeatureOptions)}
-        state = vars(self) | {"_options": FeatureOptions(**options)}
+        state = vars(self) | {"_options": FeatureOptions(**asdict(self._described))}
         return {name: value for name, value in state.items() if name != "_described"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -16,7 +16,8 @@ _MOST_CHARACTERS = 400
 
 def name_twins(summary: CorpusSummary) -> Findings:
     """The worst cases of each fault, with their descriptions completed."""
-    cases = {f.name: summary.total.cases.get(f.name, []) for f in _faults(summary)}
+    kinds = faults(summary.plan.settings.features)
+    cases = {fault.name: summary.total.cases.get(fault.name, []) for fault in kinds}
     pairs = [case for some in cases.values() for case in some if "{twin}" in case.description]
     twins = summary.look_up(case.twin for case in pairs)
 
@@ -38,24 +39,18 @@ def worst(
     def level(fault: Fault) -> int:
         return (fault.name in warns) + any(case.found for case in findings[fault.name])
 
-    for fault in sorted(_faults(summary), key=level, reverse=True):
+    for fault in sorted(faults(summary.plan.settings.features), key=level, reverse=True):
         cases = findings[fault.name]
         for case in [case for case in cases if case.found][:_SHOWN] or cases[:1]:
-            yield (
-                case,
-                {
-                    "check": fault.name,
-                    "title": fault.title,
-                    "level": ("pass", "note", "warn")[level(fault)],
-                    "split": case.split,
-                    "id": case.utterance.id,
-                    "seconds": case.seconds,
-                    "score": case.score,
-                    "found": case.description,
-                    "text": text_of(case.utterance)[:_MOST_CHARACTERS],
-                },
-            )
-
-
-def _faults(summary: CorpusSummary) -> list[Fault]:
-    return faults(summary.plan.settings.features)
+            shown = {
+                "check": fault.name,
+                "title": fault.title,
+                "level": ("pass", "note", "warn")[level(fault)],
+                "split": case.split,
+                "id": case.utterance.id,
+                "seconds": case.seconds,
+                "score": case.score,
+                "found": case.description,
+                "text": text_of(case.utterance)[:_MOST_CHARACTERS],
+            }
+            yield case, shown

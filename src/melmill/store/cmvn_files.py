@@ -21,13 +21,10 @@ Stats = NDArray[np.float64]
 
 def floored(stats: Stats) -> Stats:
     """With the sums of squares of constant bins raised to the floor. Others stay exact."""
-    count = stats[0, -1]
-    if not count:
-        return stats
     mean, variance = _mean_and_variance(stats)
     constant = np.flatnonzero(variance < 0.999 * VARIANCE_FLOOR)  # so that flooring twice is once
     result = stats.copy()
-    result[1, constant] = count * (mean[constant] ** 2 + VARIANCE_FLOOR)
+    result[1, constant] = stats[0, -1] * (mean[constant] ** 2 + VARIANCE_FLOOR)
     return result
 
 

@@ -26,7 +26,7 @@ class _Cut(NamedTuple):
         return f"'{self.id}' ({self.frames} frames at {self.key} in {self.path})"
 
 
-def home(plan: Plan, damaged: Set[JobId]) -> Layout:
+def original_layout(plan: Plan, damaged: Set[JobId]) -> Layout:
     """Where the output lay when its manifests were written."""
     settings = plan.settings
     for copy, split in product(settings.copies, settings.corpus):
@@ -49,13 +49,11 @@ def _first_difference(
 ) -> str | None:
     copy, split = manifest
     path = plan.layout.manifest(copy, plan.settings.name, split, export)
-    if splits := plan.settings.shuffled.get(split):
-        if unordered_hash(_read(path)) != unordered_hash(
-            stored_cuts(plan, home, copy, splits, export)
-        ):
-            return f"{path} does not list the cuts of the shards of {', '.join(splits)}"
-        return None
-    expected = stored_cuts(plan, home, copy, [split], export)
+    joined = plan.settings.shuffled.get(split)
+    expected = stored_cuts(plan, home, copy, joined or [split], export)
+    if joined:
+        fault = f"{path} does not list the cuts of the shards of {', '.join(joined)}"
+        return None if unordered_hash(_read(path)) == unordered_hash(expected) else fault
     for found, right in zip_longest(_read(path), expected, fillvalue="no more cuts"):
         if found != right:
             return f"{path} has {found} where its shards have {right}"

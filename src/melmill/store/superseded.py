@@ -22,16 +22,6 @@ def superseded(plan: Plan) -> list[Path]:
 
     named = f"*{DIGEST_PATTERN}*"
     patterns = [
-        *(
-            file(copy, SHARD_PATTERN)
-            for copy in (RAW, NORMALIZED)
-            for file in (layout.shard, layout.index)
-        ),
-        *(
-            layout.archive(export.name, SHARD_PATTERN, suffix)
-            for export in EXPORTS.values()
-            for suffix in (export.suffix, "keys")
-        ),
         layout.shard(NORMALIZED, SHARD_PATTERN).with_suffix(".*.ready"),
         layout.listing(named, "*"),
         layout.speaker_stats(named),
@@ -39,6 +29,10 @@ def superseded(plan: Plan) -> list[Path]:
         layout.earlier_plan("[0-9]" * 6),
         layout.receipt("*", named).with_suffix(".*"),
     ]
+    for copy in RAW, NORMALIZED:
+        patterns += layout.shard(copy, SHARD_PATTERN), layout.index(copy, SHARD_PATTERN)
+    for export in EXPORTS.values():
+        patterns += (layout.archive(export.name, SHARD_PATTERN, s) for s in (export.suffix, "keys"))
     # Frozen statistics can be named after shards that are gone, whose names have to stay taken.
     patterns += [] if plan.frozen_stats else [layout.fingerprints(named)]
     found = (path for pattern in patterns for path in layout.matching(pattern))

@@ -18,7 +18,9 @@ def is_well_formed(data: Bytes, kind: int, begin: int, end: int) -> bool:
     if kind == _COMMENTS:
         return _end_of_comments(data, begin, end) == end
     if kind == _PICTURE:
-        return _end_of_picture(data, begin) == end
+        media_type_end = _after_string(data, begin + 4, "big")
+        description_end = _after_string(data, media_type_end, "big")
+        return _after_string(data, description_end + 16, "big") == end
     if kind == _CUESHEET:
         return _end_of_cuesheet(data, begin) == end
     if kind == _SEEK_TABLE:
@@ -38,12 +40,6 @@ def _end_of_comments(data: Bytes, begin: int, limit: int) -> int:
             break
         at = _after_string(data, at, "little")
     return at
-
-
-def _end_of_picture(data: Bytes, begin: int) -> int:
-    media_type_end = _after_string(data, begin + 4, "big")
-    description_end = _after_string(data, media_type_end, "big")
-    return _after_string(data, description_end + 16, "big")
 
 
 def _end_of_cuesheet(data: Bytes, begin: int) -> int | None:

@@ -1,4 +1,4 @@
-"""What the host reads of a FLAC file (RFC 9639) before melmill's own decoders take it.
+"""A FLAC file's STREAMINFO (RFC 9639), and spans of its frames.
 
 None, wherever it is returned, means that the file is one for the libraries.
 """
@@ -78,12 +78,12 @@ def parse_header(data: Bytes) -> FlacStream | None:
     block = int.from_bytes(data[4:8])
     if not (stream := stream_info(data)) or block & 0x7FFFFFFF != _STREAMINFO_LENGTH:
         return None
-    rate, channels, bits, total, min_block, max_block, offset = stream
+    rate, _, bits, total, min_block, max_block, offset = stream
     if not (rate and total and 8 <= bits <= 24 and 16 <= min_block <= max_block):
         return None
     for _ in range(_MOST_BLOCKS):
         if block >> 24 & _LAST_BLOCK:
-            return FlacStream(rate, channels, bits, total, min_block, max_block, offset)
+            return stream._replace(audio_offset=offset)
         header = data[offset : offset + 4]
         if len(header) < 4:
             break

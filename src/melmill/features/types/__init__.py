@@ -1,9 +1,8 @@
 """The feature types, each described in a file of its own."""
 
-from dataclasses import fields
 from typing import Any
 
-from melmill.errors import require, unknown_key
+from melmill.errors import require
 from melmill.features.types.base import FeatureType
 from melmill.features.types.fbank import FbankType
 from melmill.features.types.mfcc import MfccType
@@ -17,11 +16,9 @@ TYPES: dict[str, type[FeatureType]] = {"fbank": FbankType, "mfcc": MfccType, "wh
 def feature_type(preset: str = "lhotse", type: str = "fbank", **options: Any) -> FeatureType:
     """With the preset's defaults and sample scale, overlaid with `options`."""
     require(type in TYPES, f"type is '{type}'; choose from: {', '.join(TYPES)}.")
-    presets, known = TYPES[type].PRESETS, [field.name for field in fields(FeatureType)]
+    presets = TYPES[type].PRESETS
     require(
         isinstance(preset, str) and preset in presets,
         f"There is no preset '{preset}' for features of type '{type}'. Use {' or '.join(presets)}.",
     )
-    for key in options.keys() - known:
-        raise unknown_key(key, known, "the feature options")
     return TYPES[type](type=type, **presets[preset] | options)

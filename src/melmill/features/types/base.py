@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from melmill.audio import lengths
-from melmill.errors import require
+from melmill.errors import ConfigError, require
 from melmill.features import filters
 from melmill.features.filters import Floats
 from melmill.options import FeatureOptions, changed
@@ -32,6 +32,8 @@ class FeatureType(FeatureOptions):
     PRESETS: ClassVar[dict[str, dict[str, Any]]]
     MOST_DROP: ClassVar[float]
     """In dB. Where the spectrum falls further, the report takes the audio for upsampled."""
+    FOREIGN: ClassVar[dict[str, str]] = {}
+    """The options that it would ignore, each with the type that it is for."""
     IS_FIXED: ClassVar[bool] = False
     repeats_edge: ClassVar[bool] = True
     log10: ClassVar[bool] = False
@@ -67,8 +69,10 @@ class FeatureType(FeatureOptions):
         )
 
     def refuse_foreign(self, names: Iterable[str]) -> None:
-        """Raises ConfigError for an option among them that this type would ignore."""
-        raise NotImplementedError
+        for name in self.FOREIGN.keys() & names:
+            raise ConfigError(
+                f"{name} applies to {self.FOREIGN[name]}, not {self.type}. Remove it."
+            )
 
     @cached_property
     def window(self) -> int:

@@ -1,11 +1,10 @@
 """Kaldi's compute-mfcc-feats."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
-from melmill.errors import ConfigError, require
+from melmill.errors import require
 from melmill.features.filters import Floats
 from melmill.features.types.base import DECIBELS, KALDI_PRESET, FeatureType
 
@@ -15,6 +14,7 @@ MIN_LIFTER = 0.001
 class MfccType(FeatureType):
     PRESETS = {"lhotse": {"num_mel_bins": 23}, "kaldi": KALDI_PRESET | {"use_energy": True}}
     MOST_DROP = 24  # real recordings reach 21: cepstra give no deviation for a band
+    FOREIGN = {"use_power": "fbank", "use_log_fbank": "fbank"}
     lhotse_type = "kaldi-mfcc"
 
     def __post_init__(self) -> None:
@@ -28,10 +28,6 @@ class MfccType(FeatureType):
             not 0 < self.cepstral_lifter < MIN_LIFTER,
             f"cepstral_lifter is {self.cepstral_lifter}. Choose 0, or at least {MIN_LIFTER}.",
         )
-
-    def refuse_foreign(self, names: Iterable[str]) -> None:
-        for name in {"use_power", "use_log_fbank"}.intersection(names):
-            raise ConfigError(f"{name} applies to fbank, not mfcc. Remove it.")
 
     @property
     def dim(self) -> int:

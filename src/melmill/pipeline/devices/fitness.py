@@ -24,16 +24,14 @@ class UsableGpus(NamedTuple):
 @cache
 def usable_gpus() -> UsableGpus:
     try:
-        return _usable_with(TorchBuild.installed()) if libcuda.start() else UsableGpus([])
+        if not libcuda.start():
+            return UsableGpus([])
+        if obstacle := _obstacle_to_all(torch := TorchBuild.installed()):
+            return UsableGpus([], obstacle)
+        obstacles = {gpu: _obstacle_to(gpu, torch) for gpu in libcuda.visible_gpus()}
     except DriverError as error:
         cure = "See what nvidia-smi says; after an update of the driver, reboot."
         return UsableGpus([], f"NVIDIA's driver fails with {error}. {cure}")
-
-
-def _usable_with(torch: TorchBuild) -> UsableGpus:
-    if obstacle := _obstacle_to_all(torch):
-        return UsableGpus([], obstacle)
-    obstacles = {gpu: _obstacle_to(gpu, torch) for gpu in libcuda.visible_gpus()}
     usable = [gpu for gpu, obstacle in obstacles.items() if not obstacle]
     return UsableGpus(usable, " ".join(filter(None, dict.fromkeys(obstacles.values()))))
 

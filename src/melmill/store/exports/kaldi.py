@@ -1,6 +1,5 @@
 """Kaldi's archives of float32 matrices, and a data directory for each split of each copy."""
 
-import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -25,8 +24,6 @@ from melmill.store.listing import read_listing
 from melmill.store.plan import Plan
 from melmill.store.rows import CHUNK_FRAMES, FileRows, Rows, chunks
 from melmill.store.shard import ShardReader
-
-log = logging.getLogger(__name__)
 
 
 def _write_archive(shard: ShardReader, listing: Path, file: BinaryIO, _: int) -> dict[int, str]:
@@ -54,29 +51,19 @@ def _folders(layout: Layout, settings: Settings) -> Iterator[tuple[str, str, Pat
 
 
 def _write_directories(plan: Plan, _: int) -> None:
-    for copy, split, folder in _folders(plan.layout.resolved(), plan.settings):
-        _write_directory(plan, copy, split, folder)
-
-
-def _write_directory(plan: Plan, copy: str, split: str, folder: Path) -> None:
     layout, options = plan.layout.resolved(), plan.settings.features
-    with tempfile.TemporaryFile(dir=layout.state) as scratch:
-        sums = _PartialSums(scratch, plan.settings.dim(copy))
-        lines = map(Line.encode, _lines(plan, copy, split, sums))
-        with sorted_lines(lines, layout.state) as in_order:
-            separator = kaldi_directory.speaker_separator(
-                lambda: map(Line.decode, in_order()), split
-            )
-            if separator:
-                log.warning("In %s, ids start with their speaker, for Kaldi's order.", folder)
-            kaldi_directory.write(
-                folder,
-                map(Line.decode, in_order()),
-                separator,
-                [layout.archive("kaldi", s.name(copy), "ark") for s in plan.shards_of(split)],
-                sums.total if copy == RAW else sums.neutral,
-                options.hop / options.sample_rate,
-            )
+    for copy, split, folder in _folders(layout, plan.settings):
+        with tempfile.TemporaryFile(dir=layout.state) as scratch:
+            sums = _PartialSums(scratch, plan.settings.dim(copy))
+            lines = map(Line.encode, _lines(plan, copy, split, sums))
+            with sorted_lines(lines, layout.state) as in_order:
+                kaldi_directory.write(
+                    folder,
+                    lambda: map(Line.decode, in_order()),
+                    [layout.archive("kaldi", s.name(copy), "ark") for s in plan.shards_of(split)],
+                    sums.total if copy == RAW else sums.neutral,
+                    options.hop / options.sample_rate,
+                )
 
 
 class _PartialSums:
@@ -115,9 +102,8 @@ def _lines(plan: Plan, copy: str, split: str, sums: _PartialSums) -> Iterator[Li
     for archive, shard in enumerate(plan.shards_of(split)):
         index = layout.index(RAW, shard.raw)
         placement, audio = read_arrays(index, "placement", "audio")
-        utterances = [
-            entry.utterance for entry in read_listing(layout.listing(shard.group.listing))
-        ]
+        listing = layout.listing(shard.group.listing)
+        utterances = [entry.utterance for entry in read_listing(listing)]
         # As in Kaldi, an utterance without a speaker is its own.
         speakers = [key(utterance.speaker or utterance.id) for utterance in utterances]
         numbers = [0] * len(speakers)

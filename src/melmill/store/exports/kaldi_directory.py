@@ -1,5 +1,6 @@
 """A Kaldi data directory for stored features, in the order that Kaldi's scripts demand."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, Self
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,8 @@ FILES = (
 _NOT_IN_KEYS = re.compile(r"[\s\x00-\x1f\x7f]")
 _SEPARATORS = b"-", b"!"
 """Between speaker and id. The second sorts first, for speakers such as `a` and `a-b`."""
+
+log = logging.getLogger(__name__)
 
 
 class Line(NamedTuple):
@@ -49,14 +53,10 @@ class Line(NamedTuple):
 
 def key(name: str) -> bytes:
     """Kaldi's keys hold no white space or control characters, so these are written as in URLs."""
-
-    def escaped(found: re.Match[str]) -> str:
-        return "".join(f"%{byte:02X}" for byte in found[0].encode())
-
-    return text_bytes(_NOT_IN_KEYS.sub(escaped, name))
+    return text_bytes(_NOT_IN_KEYS.sub(lambda found: quote(found[0]), name))
 
 
-def speaker_separator(lines: Callable[[], Iterable[Line]], split: str) -> bytes | None:
+def _speaker_separator(lines: Callable[[], Iterable[Line]], split: str) -> bytes | None:
     """None if the ids sort as their speakers do. Otherwise they need them as a prefix."""
     for separator in (None, *_SEPARATORS):
         keys = (_utterance_key(line, separator) for line in lines())
@@ -71,13 +71,14 @@ def speaker_separator(lines: Callable[[], Iterable[Line]], split: str) -> bytes 
 
 def write(
     folder: Path,
-    lines: Iterable[Line],
-    separator: bytes | None,
+    lines: Callable[[], Iterable[Line]],
     archives: list[Path],
     stats_of: Callable[[Iterable[int]], NDArray[np.float64]],
     frame_shift: float,
 ) -> None:
     """`folder` and `archives` are absolute. `stats_of` adds up a speaker's partial sums."""
+    if separator := _speaker_separator(lines, split=folder.name):
+        log.warning("In %s, ids start with their speaker, for Kaldi's order.", folder)
     paths, stats_path = [bytes(path) for path in archives], bytes(folder / "cmvn.ark")
     with ExitStack() as stack:
         files = {name: stack.enter_context(atomic(folder / name)) for name in FILES}
@@ -86,7 +87,7 @@ def write(
             files[table].write(b" ".join(filter(None, fields)) + b"\n")
 
         put("frame_shift", b"%r" % frame_shift)
-        for speaker, own in groupby(lines, attrgetter("speaker")):
+        for speaker, own in groupby(lines(), attrgetter("speaker")):
             names, sums = [], set()
             for line in own:
                 names.append(name := _utterance_key(line, separator))

@@ -17,10 +17,10 @@ def problems(plan: Plan, threads: int) -> Iterator[str]:
     """Nothing is deleted. The receipts of jobs at fault are put aside, and others put back."""
     receipts = Receipts(plan)
     damaged = yield from _damage(plan, receipts, threads)
-    home = cross_check.home(plan, damaged)
+    home = cross_check.original_layout(plan, damaged)
 
     # What rests on a damaged file cannot be judged until that is mended.
-    doubtful = receipts.with_followers(damaged)
+    doubtful = receipts.with_dependents(damaged)
     judged = [job for job in plan.jobs() if job not in doubtful]
     at_fault: set[JobId] = set()
     for job in judged:
@@ -28,7 +28,7 @@ def problems(plan: Plan, threads: int) -> Iterator[str]:
             at_fault.add(job)
             yield problem
     # They will come out otherwise, so all that was made from them has to follow.
-    wrong = receipts.with_followers(at_fault)
+    wrong = receipts.with_dependents(at_fault)
     receipts.withdraw(wrong)
 
     for job in receipts.restore([job for job in judged if job not in wrong]):
@@ -68,9 +68,8 @@ def _disagreements(
         case "normalize":
             yield from copies.normalized(plan, name, receipts.precedes_an_input(job), threads)
         case "publish_raw" | "publish_normalized":
-            yield from cross_check.of_manifests(
-                plan, home, [rule.removeprefix("publish_")], threads
-            )
+            copy = rule.removeprefix("publish_")
+            yield from cross_check.of_manifests(plan, home, [copy], threads)
         case _ if rule.startswith("export_"):
             export = export_of(rule)
             if rule in plan.receipts:

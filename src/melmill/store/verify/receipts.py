@@ -16,22 +16,22 @@ class Receipts:
     def __init__(self, plan: Plan) -> None:
         self._layout = plan.layout
         self._sources = {job: sources(plan, *job) for job in plan.jobs()}
-        self._followers = defaultdict(set)
+        self._dependents = defaultdict(set)
         for job, own in self._sources.items():
             for source in own:
-                self._followers[source].add(job)
+                self._dependents[source].add(job)
 
     def record(self, job: JobId) -> Path:
         """Its receipt, even if that has been put aside."""
         receipt = self._layout.receipt(*job)
         return receipt if receipt.exists() else receipt.with_suffix(_ASIDE)
 
-    def with_followers(self, jobs: set[JobId]) -> set[JobId]:
+    def with_dependents(self, jobs: set[JobId]) -> set[JobId]:
         """And every job that rests on one of them, however indirectly."""
         found: set[JobId] = set()
         while jobs:
             found |= jobs
-            jobs = {follower for job in jobs for follower in self._followers[job]} - found
+            jobs = {dependent for job in jobs for dependent in self._dependents[job]} - found
         return found
 
     def precedes_an_input(self, job: JobId) -> bool:
@@ -46,7 +46,7 @@ class Receipts:
     def restore(self, jobs: list[JobId]) -> list[JobId]:
         """Returns those whose receipts stay aside, as they speak of inputs that are no more."""
         aside = [job for job in jobs if not self._layout.receipt(*job).exists()]
-        outdated = self.with_followers(set(filter(self.precedes_an_input, aside)))
+        outdated = self.with_dependents(set(filter(self.precedes_an_input, aside)))
         for job in set(aside) - outdated:
             _rename(self.record(job), self._layout.receipt(*job))
         return [job for job in aside if job in outdated]

@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._copies = plan.settings.computed
         self._total = sum(shard.group.seconds for shard in plan.shards) / 3600
         self._began, self._done_before = time.monotonic(), sum(self._hours_done())
         self._stopped = threading.Event()
@@ -49,7 +48,7 @@ class Progress:
         return [
             sum(s.group.seconds * self._share(SHARD_RULES[c], s.name(c)) for s in self._plan.shards)
             / 3600
-            for c in self._copies
+            for c in self._plan.settings.computed
         ]
 
     def _share(self, rule: str, name: str) -> float:

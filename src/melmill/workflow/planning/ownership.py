@@ -50,7 +50,7 @@ class Ownership:
         if "_cuts_" in path.name:
             return _points_into_shards(path)
         if self._previous:
-            return relative in _deliverables(self._previous)
+            return any(relative in files for files in self._previous.deliverables.values())
         return any(layout.matching(layout.index(RAW, SHARD_PATTERN)))
 
 
@@ -82,10 +82,6 @@ def _lives_on(split: str, previous: Plan, plan: Plan) -> bool:
         and (source == before or shards & {shard.raw for shard in plan.shards_of(name)})
         for name, source in plan.settings.corpus.items()
     )
-
-
-def _deliverables(plan: Plan) -> list[str]:
-    return [file for files in plan.deliverables.values() for file in files]
 
 
 def _checksums(receipt: Path) -> dict[str, int]:

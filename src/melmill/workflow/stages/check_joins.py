@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.errors import CorpusError
-from melmill.store import Plan, read_listing
+from melmill.store import Plan, Shard, read_listing
 from melmill.workflow.stages.job import Job
 
 
 def run(job: Job) -> None:
     for name, splits in job.settings.shuffled.items():
-        hashes = {split: _id_hashes(job.plan, split) for split in splits}
+        hashes = {split: _id_hashes(job.plan, *job.plan.shards_of(split)) for split in splits}
         for one, other in combinations(splits, 2):
             if len(shared := np.intersect1d(hashes[one], hashes[other])):
                 raise CorpusError(
@@ -22,16 +22,14 @@ def run(job: Job) -> None:
                 )
 
 
-def _id_hashes(plan: Plan, split: str) -> NDArray[np.uint64]:
-    listings = (shard.group.listing for shard in plan.shards_of(split))
-    return np.concatenate([np.load(plan.layout.listing(name, "ids.npy")) for name in listings])
+def _id_hashes(plan: Plan, *shards: Shard) -> NDArray[np.uint64]:
+    files = (plan.layout.listing(shard.group.listing, "ids.npy") for shard in shards)
+    return np.concatenate([np.load(file) for file in files])
 
 
 def _id(plan: Plan, split: str, hashed: np.uint64) -> str:
     for shard in plan.shards_of(split):
-        rows = np.flatnonzero(
-            np.load(plan.layout.listing(shard.group.listing, "ids.npy")) == hashed
-        )
-        for entry in read_listing(plan.layout.listing(shard.group.listing), rows.tolist()):
+        rows = np.flatnonzero(_id_hashes(plan, shard) == hashed).tolist()
+        for entry in read_listing(plan.layout.listing(shard.group.listing), rows):
             return entry.utterance.id
     raise KeyError(hashed)

@@ -12,6 +12,7 @@ from melmill.features.backends import reference
 from melmill.features.backends.reference import tolerance
 from melmill.features.types import feature_type
 from melmill.options import CmvnOptions, DeltaOptions
+from tests.features.checks import log_mel_allowance
 
 preset = feature_type
 OPTIONS = {
@@ -57,7 +58,7 @@ def test_another_dither_key_is_refused(signal):
 
 def test_on_speech_the_allowance_stays_near_the_plain_bound(original, signal):
     expected, allowance = tolerance.features_with_allowance(signal, preset(), original=original)
-    assert np.median(allowance / tolerance.log_mel_allowance(expected)) < 1.25
+    assert np.median(allowance / log_mel_allowance(expected)) < 1.25
 
 
 @pytest.mark.parametrize("norm_vars", [False, True])

@@ -20,12 +20,6 @@ RUNNING_SUM_FRAMES = 2048
 """No backend carries a running sum further than this beyond one window."""
 
 
-def log_mel_allowance(expected: Floats) -> Floats:
-    """The bound that Kaldi itself keeps on speech: 1e-3 + 5e-7 * exp(depth / 2)."""
-    depth = expected.max(axis=1, keepdims=True) - expected
-    return LOG_MEL + 2 * FFT_NOISE * np.exp(depth / 2)
-
-
 def features_with_allowance(
     x: ArrayLike,
     options: FeatureType,
