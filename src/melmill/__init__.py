@@ -38,12 +38,12 @@ if TYPE_CHECKING:
     from melmill.library.resample import Resample
     from melmill.library.stream import Stream
 else:
+    # Every job imports this package, and most can do without torch and Lhotse. So the modules
+    # load on demand, and those that need least are searched first.
+    _MODULES = "reader", "cmvn_state", "features", "resample", "cmvn", "dataset", "lhotse_extractor"
 
     def __getattr__(name):
-        """Every job imports this package, and most can do without torch and Lhotse."""
-        without_torch = "reader", "cmvn_state"
-        modules = *without_torch, "features", "resample", "cmvn", "dataset", "lhotse_extractor"
-        for module in modules if name in __all__ else ():
+        for module in _MODULES if name in __all__ else ():
             if found := getattr(import_module(f"melmill.library.{module}"), name, None):
                 return found
         raise AttributeError(f"module 'melmill' has no attribute '{name}'")

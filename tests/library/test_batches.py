@@ -190,7 +190,6 @@ def test_the_gpu_clamps_lengths_and_torch_stands_in_for_a_kernel(speech):
 SECOND = torch.zeros(16000)
 REFUSED = {
     "Did you mean 'num_mel_bins'": lambda: Fbank(num_mel_bin=40),
-    "Did you mean 'num_mel_bins'": lambda: Fbank(num_mel_bin=40),
     "Unknown key 'num_ceps'": lambda: Fbank(num_ceps=13),
     "snip_edges must be True or False": lambda: Fbank(snip_edges="false"),
     "dither must be a finite number": lambda: Mfcc(dither=None),

@@ -39,10 +39,9 @@ class Command(Location):
             # We read to the end, so a broken pipe means that a later stage had all it wanted.
             if status not in (0, 128 + signal.SIGPIPE):
                 messages.seek(max(0, messages.seek(0, os.SEEK_END) - _STDERR_BYTES))
-                said = " ".join(messages.read().decode(errors="replace").split()) or "no message"
-                raise Rejected(
-                    "command_failed", f"`{self.text}` ended with status {status}: {said}"
-                )
+                said = " ".join(messages.read().decode(errors="replace").split())
+                cause = f"`{self.text}` ended with status {status}: {said or 'no message'}"
+                raise Rejected("command_failed", cause)
             output.flush()
             return os.dup(output.fileno())
 

@@ -1,6 +1,5 @@
 """Where each utterance of a split lies, in a few arrays: millions of objects would not do."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,10 +41,15 @@ class Catalog:
             places[count : count + len(stored)] = stored
             count += len(stored)
         self.places = places[:count]
+        self._by_id: tuple[NDArray[np.uint64], NDArray[np.intp]] | None = None
 
     def candidates(self, utterance_id: str) -> list[int]:
         """The positions whose ids have the same hash. The first call reads every id."""
-        hashes, order = self._sorted_hashes
+        if self._by_id is None:
+            hashes = self._id_hashes()
+            order = hashes.argsort()
+            self._by_id = hashes[order], order
+        hashes, order = self._by_id
         wanted = np.uint64(_hash(utterance_id))
         return order[hashes.searchsorted(wanted) : hashes.searchsorted(wanted, "right")].tolist()
 
@@ -68,8 +72,7 @@ class Catalog:
         self.listings.append(File(str(listing), int(sizes.sum())))
         return places[places["frames"] > 0]
 
-    @cached_property
-    def _sorted_hashes(self) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+    def _id_hashes(self) -> NDArray[np.uint64]:
         hashes = np.empty(len(self.places), np.uint64)
         bounds = self.places["shard"].searchsorted(np.arange(len(self.listings) + 1)).tolist()
         for listing, first, end in zip(self.listings, bounds, bounds[1:], strict=False):
@@ -79,8 +82,7 @@ class Catalog:
                 hashes[first:end] = [_hash(decode_id(text[at : at + size])) for at, size in spans]
             except (FileNotFoundError, ValueError):
                 raise damaged(listing.path, "is missing, or not as it was written") from None
-        order = hashes.argsort()
-        return hashes[order], order
+        return hashes
 
 
 def _hash(utterance_id: str) -> int:
