@@ -21,7 +21,6 @@ from tests.harness import ROOT, Output, snakemake, snakemake_command
 
 CONFIG = {
     "corpus": {split: ROOT / "demo" / "audio" / split for split in ("train", "dev")},
-    "shard_hours": 0.004,
     "features": {"preset": "kaldi"},  # which dithers
 }
 VICTIMS = ("worker", "snakemake", "both")
@@ -40,9 +39,9 @@ def workers(run: psutil.Process) -> dict[psutil.Process, str]:
     return found
 
 
-def disturb(folder: Path, stage: str, victim: str, rng: random.Random) -> str | None:
+def disturb(folder: Path, config: dict, stage: str, victim: str, rng: random.Random) -> str | None:
     """Kill during `stage`, or the first moment after. Returns what was hit, None if it finished."""
-    command = snakemake_command(folder, CONFIG)
+    command = snakemake_command(folder, config)
     run = psutil.Popen(command, cwd=folder, stderr=subprocess.PIPE, start_new_session=True)
     delay = rng.uniform(0, 3 if stage in ("start", "extract") else 0.3)
     later, due = STAGES[STAGES.index(stage) :], None
@@ -79,19 +78,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--shard-hours", type=float, default=0.004)
     arguments = parser.parse_args()
+    config = CONFIG | {"shard_hours": arguments.shard_hours}
     rng, hits, victims, outputs, redone = random.Random(arguments.seed), Counter(), Counter(), 0, 0
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        output = snakemake(folder, CONFIG)
+        output = snakemake(folder, config)
         expected = output.digests()
         while hits.total() < arguments.kills:
             shutil.rmtree(output.root)
             before = {}
-            for stage in STAGES:
+            for stage in STAGES[: arguments.kills - hits.total()]:
                 victim = rng.choice(VICTIMS)
-                hit = disturb(folder, stage, victim, rng)
+                hit = disturb(folder, config, stage, victim, rng)
                 if hit is None:
                     break
                 hits[hit] += 1
@@ -103,7 +104,7 @@ def main() -> None:
                     for path in output.root.rglob("*"):
                         with suppress(FileNotFoundError):
                             os.utime(path, (time.time() + rng.uniform(-1e6, 1e6),) * 2)
-            if snakemake(folder, CONFIG).digests() != expected:
+            if snakemake(folder, config).digests() != expected:
                 raise SystemExit(f"Output {outputs} differs from the undisturbed one.")
             if leftovers := list(output.root.rglob("*.melmill-*")):
                 raise SystemExit(f"Temporary files remain: {leftovers}")

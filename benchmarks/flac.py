@@ -1,6 +1,8 @@
 """Times FLAC decoding on the GPU, search and checks included, against soundfile on all cores.
 
 python -m benchmarks.flac FOLDER_OF_RECORDINGS [--hours 0.25 1 2 4 8] [--processes 16]
+
+With --emulate the kernels run on the CPU, which tries the benchmark but measures nothing.
 """
 
 import argparse
@@ -18,9 +20,9 @@ import torch
 from benchmarks import speech
 from melmill.audio.flac.stream import parse_header, whole
 from melmill.features.backends.cuda import flac
+from melmill.features.backends.cuda.runtime import Gpu
 
 RATE = 16000
-REPEATS = 20
 
 
 def write_files(audio, folder):
@@ -45,7 +47,7 @@ def time_soundfile(paths, processes):
     return best
 
 
-def make_batch(paths, hours):
+def make_batch(paths, hours, launcher):
     """The arguments of `flac.decode`, the files taken in rotation until there are enough."""
     files, offsets, spans, size, samples = [], [], [], 0, 0
     while samples < hours * 3600 * RATE:
@@ -53,29 +55,38 @@ def make_batch(paths, hours):
         spans.append(whole(parse_header(files[-1]), len(files[-1])))
         offsets.append(size + spans[-1].begin)
         size, samples = size + len(files[-1]), samples + spans[-1].count
-    data = torch.frombuffer(bytearray().join(files), dtype=torch.uint8).cuda()
-    return data, np.array(offsets), spans, np.zeros(len(spans), np.int64)
+    data = torch.frombuffer(bytearray().join(files), dtype=torch.uint8).to(launcher.device)
+    return data, np.array(offsets), spans, np.zeros(len(spans), np.int64), launcher
 
 
 def check(batch, audio):
     decoded, ok = flac.decode(*batch)
-    expected = [torch.from_numpy(samples).cuda() for samples in audio]
+    expected = [torch.from_numpy(samples).to(ok.device) for samples in audio]
     same = (torch.equal(got, expected[i % len(audio)]) for i, got in enumerate(decoded))
     if not (ok.all() and all(same)):
         raise SystemExit("The GPU's samples differ from those that were encoded.")
 
 
-def time_gpu(batch):
+def time_gpu(batch, repeats, wait):
     """Milliseconds for each of several calls: until it returns, and until its samples are there."""
     returned, finished = [], []
-    for _ in range(REPEATS):
-        torch.cuda.synchronize()
+    for _ in range(repeats):
+        wait()
         start = time.perf_counter()
         flac.decode(*batch)
         returned.append(1000 * (time.perf_counter() - start))
-        torch.cuda.synchronize()
+        wait()
         finished.append(1000 * (time.perf_counter() - start))
     return returned, finished
+
+
+def open_device(emulate):
+    """Its name, its launcher, and a function that waits for it."""
+    if not emulate:
+        return torch.cuda.get_device_name(), Gpu(), torch.cuda.synchronize
+    from tests.emulator import Emulator
+
+    return "The emulator", Emulator(), lambda: None
 
 
 def main():
@@ -83,19 +94,23 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--hours", type=float, nargs="+", default=[0.25, 1, 2, 4, 8])
     parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--distinct-hours", type=float, default=1, help="the files then recur")
+    parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--emulate", action="store_true")
     options = parser.parse_args()
 
-    audio = speech.utterances(speech.load(options.folder), hours=1)
+    audio = speech.utterances(speech.load(options.folder), options.distinct_hours)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         paths = write_files(audio, Path(folder))
         baseline = time_soundfile(paths, options.processes)  # Forks, so before CUDA starts.
         print(f"soundfile on {options.processes} processes: {baseline:.1f} ms per hour of audio")
-        print(f"{torch.cuda.get_device_name()}, from bytes on the device; median of {REPEATS}:")
+        name, launcher, wait = open_device(options.emulate)
+        print(f"{name}, from bytes on the device; median of {options.repeats}:")
         print("hours  files     MB  host ms  total ms (range)       ms/hour  x soundfile")
         for wanted in options.hours:
-            batch = data, _, spans, _ = make_batch(paths, wanted)
+            batch = data, _, spans, *_ = make_batch(paths, wanted, launcher)
             check(batch, audio)
-            returned, finished = time_gpu(batch)
+            returned, finished = time_gpu(batch, options.repeats, wait)
             hours = sum(span.count for span in spans) / RATE / 3600
             host, total = statistics.median(returned), statistics.median(finished)
             print(

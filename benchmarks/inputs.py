@@ -106,7 +106,7 @@ def read_flac(path):
     from melmill.pipeline.flac_file import FlacFile
 
     with ExitStack() as stack:
-        flac = FlacFile.open(path, stack)
+        flac = FlacFile.open(File(path), stack)
         decode(*flac.frames(0, 0, flac.stream.total))
 
 
@@ -114,7 +114,7 @@ def read_soundfile(path):
     soundfile.read(path, dtype="int16")
 
 
-def time_calls(function, path, threads, count=200):
+def time_calls(function, path, threads, count):
     """The best of five rounds, in microseconds a call."""
     best = float("inf")
     with ThreadPoolExecutor(threads) as pool:
@@ -129,13 +129,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=200_000)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--calls", type=int, default=200, help="of a decoder, in each round")
     options = parser.parse_args()
     speech = np.resize(soundfile.read(DEMO / "austen-0870.flac", dtype="int16")[0], 12 * 16000)
     for suffix, read_ours in (("wav", read_wav), ("flac", read_flac)):
         with tempfile.NamedTemporaryFile(suffix=f".{suffix}") as file:
             soundfile.write(file.name, speech, 16000)
             for function in (read_ours, read_soundfile, estimate_seconds):
-                cost = in_own_process(time_calls, function, file.name, options.threads)
+                cost = in_own_process(
+                    time_calls, function, file.name, options.threads, options.calls
+                )
                 print(f"12 s of {suffix:4} {function.__name__:16} {cost:7.1f} us a file")
     for kind in ("cuts", "nemo", "tsv", "kaldi", "recordings"):
         with tempfile.TemporaryDirectory() as folder:

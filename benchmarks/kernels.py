@@ -26,7 +26,6 @@ from melmill.features.types import feature_type
 from melmill.options import CmvnOptions
 
 PEER_BATCH_SIZES = (16, 32, 64, 128, 256, 512)
-CPU_HOURS = 0.1
 REPEATS = 9
 
 
@@ -118,9 +117,9 @@ def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
         raise SystemExit(f"Not every step ran as a kernel: {frontend.backends}")
 
 
-def cpu_row(folder: Path) -> str:
+def cpu_row(folder: Path, hours: float) -> str:
     torch.set_num_threads(1)
-    utterances = speech.utterances(speech.load(folder), CPU_HOURS)
+    utterances = speech.utterances(speech.load(folder), hours)
     signals = [torch.from_numpy(utterance / np.float32(32768)) for utterance in utterances]
     hours = sum(map(len, signals)) / 16000 / 3600
     extract = partial(lhotse.Fbank().extract, sampling_rate=16000)
@@ -135,6 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="real recordings, as FLAC or WAV")
     parser.add_argument("--hours", type=float, default=10, help="audio on the GPU (default: 10)")
+    parser.add_argument("--cpu-hours", type=float, default=0.1, help="on the CPU (default: 0.1)")
     arguments = parser.parse_args()
 
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
@@ -146,7 +146,7 @@ def main() -> None:
         if torch.cuda.is_available():
             for line in gpu_rows(arguments.folder, arguments.hours):
                 print(line, flush=True)
-        print(cpu_row(arguments.folder))
+        print(cpu_row(arguments.folder, arguments.cpu_hours))
 
 
 if __name__ == "__main__":

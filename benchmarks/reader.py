@@ -24,7 +24,7 @@ from melmill.store.layout import Layout
 from melmill.store.plan import Plan
 
 ROOT = Path(__file__).parents[1]
-ROUNDS, READS_PER_ROUND = 7, 5000
+ROUNDS = 7
 
 
 def make_output(folder: Path, hours: float) -> Path:
@@ -52,7 +52,7 @@ def usage() -> str:
     return f"{now:7.1f} MB (peak {peak:.1f}), {files} open files"
 
 
-def speed(output: Path) -> None:
+def speed(output: Path, reads: int) -> None:
     import lhotse
 
     cuts = list(lhotse.load_manifest(output / "raw/corpus_cuts_train.jsonl.gz"))
@@ -68,12 +68,12 @@ def speed(output: Path) -> None:
     }
     times = {name: [] for name in ways}
     for seed in range(ROUNDS):
-        positions = np.random.default_rng(seed).integers(len(cuts), size=READS_PER_ROUND).tolist()
+        positions = np.random.default_rng(seed).integers(len(cuts), size=reads).tolist()
         for name, read in ways.items():
             start = time.perf_counter()
             for at in positions:
                 read(at)
-            times[name].append((time.perf_counter() - start) / READS_PER_ROUND * 1e6)
+            times[name].append((time.perf_counter() - start) / reads * 1e6)
     print(f"{len(cuts)} utterances of {reader.lengths.mean():.0f} x {reader.dim} float32")
     theirs = statistics.median(times["cut.load_features()"])
     for name, taken in times.items():
@@ -105,12 +105,14 @@ def memory(output: Path, reads: int, utterances: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--hours", type=float, default=4)
+    parser.add_argument("--timed-reads", type=int, default=5000, help="in each round")
     parser.add_argument("--reads", type=int, default=1_000_000)
     parser.add_argument("--utterances", type=int, default=5_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         output = make_output(Path(folder), arguments.hours)
-        for job in (speed, output), (memory, output, arguments.reads, arguments.utterances):
+        timed = speed, output, arguments.timed_reads
+        for job in timed, (memory, output, arguments.reads, arguments.utterances):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 fresh.submit(*job).result()
 
