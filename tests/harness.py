@@ -50,6 +50,7 @@ class Output:
         for name, cut in self.cuts(copy, split).items():
             with h5py.File(cut["features"]["storage_path"]) as shard:
                 found[name] = shard[cut["features"]["storage_key"]][:]
+        assert found, "a comparison of no features would prove nothing"
         return found
 
     def digests(self):
@@ -62,6 +63,7 @@ class Output:
                     here = json.dumps(str(self.root.resolve()))[1:-1]
                     content = gzip.decompress(content).replace(here.encode(), b"")
                 found[str(path.relative_to(self.root))] = hashlib.sha256(content).hexdigest()
+        assert found, "a comparison of no files would prove nothing"
         return found
 
 

@@ -25,6 +25,7 @@ INSTALLERS = ("pip ", "conda ")
 def pages_with(language):
     pages = (page for page in manual.PAGES if manual.blocks(page, language))
     pages = [page for page in pages if (page.name, language) not in TESTED_ELSEWHERE]
+    assert pages, f"no page has a block of {language}"
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 

@@ -19,6 +19,7 @@ def joined(path, parts, seconds=None):
 def load(manifest):
     """Published cuts, which have to pass Lhotse's validation with their data."""
     cuts = lhotse.CutSet.from_file(manifest).to_eager()
+    assert len(cuts)
     lhotse.validate(cuts, read_data=True)
     return cuts
 

@@ -104,7 +104,7 @@ def test_awkward_ids_long_utterances_rejections_and_float16(recipe, librispeech,
     assert table(folder / "text") == {"a%20b-z%20é%C2%A0/1": "two lines", "b-m": "", "y-y": "t"}
     theirs = recipe.matrices("copy-feats scp:feats.scp ark:-", folder)
     assert_same_bits(theirs["b-m"], stored["m"].astype(np.float32))
-    assert not list(output.root.glob("export/*/raw"))
+    assert {path.name for path in output.root.glob("export/*/*")} == {"normalized", "shards"}
 
     cut = load(output.root / "export/lilcom/normalized/corpus_cuts_train.jsonl.gz")["m"]
     across_chunks = cut.truncate(offset=4, duration=7).load_features()
@@ -129,7 +129,8 @@ def test_moving_and_editing_rewrite_only_the_lists(moved, tmp_path):
     assert export_jobs(output) == {"export_kaldi": 1, "export_lilcom": 1}
     folder = output.root / "export/kaldi/raw/train"
     assert (folder / "text").read_text() == text.read_text()
-    assert all(place.startswith(str(tmp_path)) for place in table(folder / "feats.scp").values())
+    places = table(folder / "feats.scp").values()
+    assert {place.startswith(str(tmp_path)) for place in places} == {True}
     cuts = load(output.root / "export/lilcom/raw/corpus_cuts_train.jsonl.gz")
     assert all(cut.features.storage_path.startswith(str(tmp_path)) for cut in cuts)
     assert moved().ran == []

@@ -95,6 +95,7 @@ def musan(folder, librispeech):
 
 
 def test_librispeech(libri):
+    assert libri.theirs
     for split, cuts in libri.theirs.items():
         ours = libri.ours(split)
         assert sorted(ours.ids) == sorted(cut.recording_id for cut in cuts)
@@ -114,6 +115,7 @@ def test_librispeechs_shuffled_manifest(libri):
 
 
 def test_tedlium_is_lhotse_cutting_first(tedlium):
+    assert "train" in tedlium.theirs
     for split, talks in tedlium.theirs.items():
         ours = tedlium.ours(split)
         plain = talks.filter(lambda talk: "_sp" not in talk.id)

@@ -64,7 +64,7 @@ def test_feature_dataset(released, monkeypatch):
     saved = (DATA / "FeatureDataset.pickle").read_bytes().replace(home, b".".ljust(len(home), b"/"))
     monkeypatch.chdir(released)
     dataset, reader = pickle.loads(saved), melmill.Reader(released / "usual")
-    assert len(dataset) == len(recipe.RECORDINGS)
+    assert len(dataset) == len(reader) == len(recipe.RECORDINGS)
     for position, expected in enumerate(reader):
         for found in dataset[position], dataset[expected.id]:
             np.testing.assert_equal(found._replace(features=found.features.numpy()), expected)

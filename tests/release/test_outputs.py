@@ -38,10 +38,9 @@ def read(output, copy):
 
 def shard_files(output, copy="*"):
     """With what would show that one has been written again."""
-    return {
-        str(path.relative_to(output.root)): (path.stat().st_ino, path.read_bytes())
-        for path in output.root.glob(f"{copy}/shards/*")
-    }
+    paths = list(output.root.glob(f"{copy}/shards/*"))
+    assert paths
+    return {str(p.relative_to(output.root)): (p.stat().st_ino, p.read_bytes()) for p in paths}
 
 
 def indexes(output):
@@ -53,6 +52,7 @@ def indexes(output):
         members["about"] = json.loads(members["about"][1])
         del members["about"]["provenance"]["versions"]["melmill"]
         found.append(members)
+    assert found
     return found
 
 

@@ -59,6 +59,7 @@ def test_the_table_describes_the_audio(planted):
 def test_the_plots_add_up_to_the_table(planted):
     report, (_, table) = planted.report, tables(planted)
     durations = report["durations"]
+    assert set(table.split) == {"train", "dev"}
     for split, rows in table.groupby("split"):
         counts, _ = np.histogram(rows.seconds, durations["edges"])
         assert durations["utterances"][split] == counts.tolist()

@@ -30,7 +30,9 @@ def melmill(*arguments):
 
 
 def times(output, *patterns):
-    return {p: p.stat().st_mtime_ns for pattern in patterns for p in output.root.rglob(pattern)}
+    found = {p: p.stat().st_mtime_ns for pattern in patterns for p in output.root.rglob(pattern)}
+    assert found, patterns
+    return found
 
 
 def stats(output):
@@ -263,6 +265,7 @@ def test_damage_to_a_raw_shard_does_not_live_on_in_its_normalized_copy(
 
 def test_verify_names_damage_in_an_output_that_it_may_not_write_to(finished, monkeypatch, capsys):
     shards = list(finished.root.glob("raw/shards/*.h5"))
+    assert len(shards) == 2
     for shard in shards:
         os.truncate(shard, 100)
     before = times(finished, "*")

@@ -27,7 +27,8 @@ CONDA_NAMES = {"pysoundfile": "soundfile", "python-xxhash": "xxhash", "pytorch-c
 
 def call(*command, cwd, succeeds=True):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    done = subprocess.run(command, cwd=cwd, **pipes)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, **pipes)
     assert (done.returncode == 0) == succeeds, done.stdout
     return done.stdout
 

@@ -41,7 +41,10 @@ class Broken(Emulator):
 @pytest.mark.parametrize("launcher", [None, Emulator(), Broken()], ids=["cpu", "kernel", "broken"])
 def test_the_host_does_what_the_kernel_leaves(launcher):
     transfers = Transfers(torch.device("cpu"), launcher, threads=1, batch_values=None)
-    for item in transfers.download_items(batch_of("float32", 3), "float16"):
+    batch = batch_of("float32", 3)
+    items = list(transfers.download_items(batch, "float16"))
+    assert len(items) == len(batch.lengths) > 0
+    for item in items:
         assert item.checksum == xxh3_64_intdigest(item.values.tobytes())
 
 

@@ -71,6 +71,7 @@ def test_nvrtc_compiles_every_kernel():
 
     frontend = Frontend("cpu", Recorder())
     run_every_kernel(frontend, *inputs(frontend))
+    assert kernels
     for kernel in kernels:
         assert kernel.name.encode() in compile_cubin(kernel.text(), 90)
 
