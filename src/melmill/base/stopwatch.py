@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,23 +17,20 @@ class Stopwatch:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._lock = threading.Lock()
 
-    def add(self, activity: str, seconds: float) -> None:
-        with self._lock:
-            self.seconds[activity] += seconds
-
     @contextmanager
     def __call__(self, activity: str) -> Iterator[None]:
         start = time.perf_counter()
         try:
             yield
         finally:
-            self.add(activity, time.perf_counter() - start)
+            with self._lock:
+                self.seconds[activity] += time.perf_counter() - start
 
     def timed(self, activity: str, items: Iterable[Item]) -> Iterator[Item]:
         """Counts the time spent in producing `items`, not in consuming them."""
-        start = time.perf_counter()
-        for item in items:
-            self.add(activity, time.perf_counter() - start)
-            yield item
-            start = time.perf_counter()
-        self.add(activity, time.perf_counter() - start)
+        with suppress(StopIteration):
+            iterator = iter(items)
+            while True:
+                with self(activity):
+                    item = next(iterator)
+                yield item

@@ -20,7 +20,7 @@ def clean(output: Path, dry_run: bool, yes: bool) -> None:
         print(*files, sep="\n")
         summary = f"{len(files)} files, {sum(file.stat().st_size for file in files) / 1e9:.3f} GB"
         print(f"{'Would delete' if dry_run else 'To delete'}: {summary}.", flush=True)
-        if not plan.is_finished:
+        if not all(plan.is_done(*job) for job in plan.jobs()):
             cause = "The last run failed or is unfinished, so these may be the only good shards."
             if not (asks or dry_run):
                 raise MelmillError(f"{cause} Finish a run, or clean at a terminal without --yes.")

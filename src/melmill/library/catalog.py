@@ -9,9 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from melmill.base import text_bytes
 from melmill.errors import MelmillError
-from melmill.store import Index, Plan, Shard
-from melmill.store.index import damaged
-from melmill.store.layout import SHARD_RULES
+from melmill.store import SHARD_RULES, Index, Plan, Shard, damaged
 from melmill.store.listing import decode_id
 
 PLACE = np.dtype(

@@ -15,9 +15,7 @@ from melmill.errors import NotFoundError, require
 from melmill.library.arguments import PathLike, converted
 from melmill.library.catalog import Catalog, File
 from melmill.library.output import finished_plan
-from melmill.store import listing
-from melmill.store.index import damaged
-from melmill.store.rows import FileRows
+from melmill.store import FileRows, damaged, listing
 
 Key = SupportsIndex | str
 Copy = Literal["raw", "normalized"]

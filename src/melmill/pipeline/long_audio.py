@@ -20,8 +20,7 @@ from melmill.features.streaming import FeatureStream, ResampleStream
 from melmill.pipeline.loader import LongClip, checked_length
 from melmill.pipeline.meter import Meter
 from melmill.pipeline.transfers import Transfers
-from melmill.store import Rows
-from melmill.store.rows import FileRows
+from melmill.store import FileRows, Rows
 
 _BATCH_SAMPLES = 1 << 22
 _PIECES = 16  # to a batch, so that it can be halved

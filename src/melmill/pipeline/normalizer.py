@@ -13,8 +13,7 @@ from melmill.config import Settings
 from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
 from melmill.pipeline.transfers import Transfers
-from melmill.store import Rows, ShardReader
-from melmill.store.index import damaged
+from melmill.store import Rows, ShardReader, damaged
 from melmill.store.rows import CHUNK_FRAMES, checksum_of, chunks
 
 Stats = NDArray[np.float64]

@@ -161,10 +161,6 @@ class Plan:
     def is_done(self, rule: str, name: str) -> bool:
         return all(path.exists() for path in self.files(rule, name))
 
-    @property
-    def is_finished(self) -> bool:
-        return all(self.is_done(*job) for job in self.jobs())
-
     @cached_property
     def _by_name(self) -> dict[str | None, Shard]:
         return {n: s for s in self.shards for n in (s.raw, s.normalized, s.validation)}

@@ -8,8 +8,6 @@ from melmill.features.types.fbank import FbankType
 from melmill.features.types.mfcc import MfccType
 from melmill.features.types.whisper import WhisperType
 
-__all__ = ["TYPES", "FeatureType", "feature_type"]
-
 TYPES: dict[str, type[FeatureType]] = {"fbank": FbankType, "mfcc": MfccType, "whisper": WhisperType}
 
 

@@ -2,5 +2,3 @@
 
 from melmill.pipeline.devices.fitness import NONE_VISIBLE, usable_gpus
 from melmill.pipeline.devices.leases import claim, holds_exclusively, release
-
-__all__ = ["NONE_VISIBLE", "claim", "holds_exclusively", "release", "usable_gpus"]

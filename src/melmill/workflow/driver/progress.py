@@ -6,7 +6,6 @@ import time
 from datetime import timedelta
 
 from melmill.store import Plan
-from melmill.store.layout import SHARD_RULES
 
 INTERVAL_SECONDS = 30
 
@@ -18,18 +17,11 @@ class Progress:
         self._plan = plan
         self._total = sum(shard.group.seconds for shard in plan.shards) / 3600
         self._began, self._done_before = time.monotonic(), sum(self._hours_done())
-        self._stopped = threading.Event()
 
-    def follow(self) -> None:
-        def report() -> None:
-            while not self._stopped.wait(INTERVAL_SECONDS):
-                if line := self.describe(time.monotonic() - self._began):
-                    log.warning(line)
-
-        threading.Thread(target=report, daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopped.set()
+    def follow(self, stopped: threading.Event) -> None:
+        while not stopped.wait(INTERVAL_SECONDS):
+            if line := self.describe(time.monotonic() - self._began):
+                log.warning(line)
 
     def describe(self, elapsed: float) -> str | None:
         """The rate counts each pass over the audio, and only what this run has done."""
@@ -45,10 +37,9 @@ class Progress:
         return line
 
     def _hours_done(self) -> list[float]:
+        shards, copies = self._plan.shards, self._plan.settings.computed
         return [
-            sum(s.group.seconds * self._share(SHARD_RULES[c], s.name(c)) for s in self._plan.shards)
-            / 3600
-            for c in self._plan.settings.computed
+            sum(s.group.seconds * self._share(*s.job(c)) for s in shards) / 3600 for c in copies
         ]
 
     def _share(self, rule: str, name: str) -> float:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any, ClassVar
 
 from snakemake.exceptions import WorkflowError
@@ -16,9 +17,8 @@ from melmill import bundled
 from melmill.config import Settings
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError, MelmillError
-from melmill.store import Layout, Plan
+from melmill.store import SHARD_RULES, Layout, Plan
 from melmill.store.exports import chosen_exports
-from melmill.store.layout import SHARD_RULES
 from melmill.workflow import standby
 from melmill.workflow.driver import preflight, resources
 from melmill.workflow.driver.executor import Executor, cluster_has_gpus
@@ -175,9 +175,8 @@ class Run:
             if to_make.get(str(receipt)):  # or a kill would leave it standing on a new input
                 receipt.unlink(missing_ok=True)
         self._ending.callback(cancel_scheduler_timers)
-        progress = Progress(plan)
-        progress.follow()
-        self._ending.callback(progress.stop)
+        self._ending.callback((ended := Event()).set)
+        Thread(target=Progress(plan).follow, args=[ended], daemon=True).start()
 
     def _describe(self) -> None:
         for split in self.settings.corpus:

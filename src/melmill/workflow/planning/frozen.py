@@ -9,8 +9,7 @@ import numpy as np
 from melmill.base import Json, digest, read_json
 from melmill.config import Settings
 from melmill.errors import ConfigError
-from melmill.store import Layout, Plan, cmvn_files, kaldi_matrix
-from melmill.store.options import stored_options
+from melmill.store import Layout, Plan, cmvn_files, kaldi_matrix, stored_options
 
 Matrix = list[list[float]]
 

@@ -10,10 +10,9 @@ from xxhash import xxh3_64_hexdigest
 from melmill import version
 from melmill.base import digest
 from melmill.config import NORMALIZED, Settings
-from melmill.store import Group, Layout, Plan, Shard, cmvn_files
+from melmill.store import Group, Layout, Plan, Shard, cmvn_files, stored_options
 from melmill.store.exports import chosen_exports
 from melmill.store.layout import REPORT_FILES
-from melmill.store.options import stored_options
 from melmill.store.plan import Inventory
 from melmill.workflow.planning.frozen import frozen_stats
 

@@ -10,10 +10,8 @@ import numpy as np
 
 from melmill.config import Source
 from melmill.errors import CorpusError
-from melmill.store import Plan, Shard
-from melmill.store.index import read_record
+from melmill.store import Plan, Shard, load_seen, read_record
 from melmill.store.listing import read_paths
-from melmill.store.seen import load_seen
 from melmill.workflow.planning.split_table import SplitTable
 
 _FOLDERS_NAMED = 5

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from melmill.base import digest
 from melmill.config import RAW, Settings
-from melmill.store import Group, Layout, Plan
-from melmill.store.index import read_record
-from melmill.store.seen import load_seen
+from melmill.store import Group, Layout, Plan, load_seen, read_record
 from melmill.workflow.planning.changes import is_same_audio
 from melmill.workflow.planning.naming import column_digest, raw_name
 from melmill.workflow.planning.sharding import assign

@@ -14,7 +14,7 @@ from melmill.pipeline.devices import NONE_VISIBLE
 from melmill.pipeline.extractor import Extractor
 from melmill.pipeline.normalizer import Normalizer
 from melmill.pipeline.transfers import Transfers
-from melmill.store.statistics import global_stats, speaker_stats
+from melmill.store import global_stats, speaker_stats
 from melmill.version import ALGORITHM_VERSION, __version__
 from melmill.workflow.stages.job import Job
 

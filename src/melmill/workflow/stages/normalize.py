@@ -11,9 +11,7 @@ from melmill.audio.fingerprint import signature
 from melmill.base import chain_in_threads
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
-from melmill.store import Index, Rows, ShardReader, read_listing
-from melmill.store.index import damaged
-from melmill.store.rows import checksum_of
+from melmill.store import Index, Rows, ShardReader, checksum_of, damaged, read_listing
 from melmill.workflow.stages.job import Job
 from melmill.workflow.stages.outputs import ahead_of_time, create_shard, save_normalized_index
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from melmill.base import Json
 from melmill.config import NORMALIZED
-from melmill.store import Index
-from melmill.store.index import AUDIO
-from melmill.store.options import stored_options
+from melmill.store import AUDIO, Index, stored_options
 from melmill.store.shard_writer import ShardWriter
 from melmill.workflow.stages.job import Job
 

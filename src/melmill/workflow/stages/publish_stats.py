@@ -1,8 +1,7 @@
 """The global statistics, for each toolkit."""
 
 from melmill.base import write_bytes, write_json
-from melmill.store import cmvn_files, kaldi_matrix
-from melmill.store.options import stored_options
+from melmill.store import cmvn_files, kaldi_matrix, stored_options
 from melmill.workflow.stages.job import Job
 
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from melmill.base import atomic, chunked, text_bytes
 from melmill.config import NORMALIZED, RAW
-from melmill.store import read_listing
-from melmill.store.index import read_arrays
+from melmill.store import read_arrays, read_listing
 from melmill.workflow.stages.job import Job
 
 _ROWS_AT_ONCE = 4096

@@ -5,7 +5,7 @@ import logging
 from melmill.base import Json, read_json
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
-from melmill.store.layout import SHARD_RULES
+from melmill.store import SHARD_RULES
 from melmill.workflow.stages.job import Job
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from melmill.pipeline import devices
-from melmill.store import Plan
-from melmill.store.layout import SHARD_RULES
+from melmill.store import SHARD_RULES, Plan
 from melmill.workflow.stages.runner import attempt, peak_memory_mb
 from melmill.workflow.standby import Worker
 

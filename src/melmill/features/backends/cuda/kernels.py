@@ -3,5 +3,3 @@
 from melmill.features.backends.cuda.features import features
 from melmill.features.backends.cuda.frames import deltas, moments, normalize
 from melmill.features.backends.cuda.resample import resample
-
-__all__ = ["deltas", "features", "moments", "normalize", "resample"]

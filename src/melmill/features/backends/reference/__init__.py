@@ -2,5 +2,3 @@
 
 from melmill.features.backends.reference.audio import features, resample
 from melmill.features.backends.reference.frames import deltas, moments, normalize
-
-__all__ = ["deltas", "features", "moments", "normalize", "resample"]

@@ -7,5 +7,3 @@ fixed steps from the start of each signal, and an output has the same bits howev
 from melmill.features.backends.torch.features import features
 from melmill.features.backends.torch.frames import deltas, moments, normalize
 from melmill.features.backends.torch.resample import resample
-
-__all__ = ["deltas", "features", "moments", "normalize", "resample"]
