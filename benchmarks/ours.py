@@ -14,8 +14,8 @@ from melmill.store.layout import Layout
 class Timing(NamedTuple):
     wall: float
     """Of the whole command."""
-    extract: float
-    """From the moment that the first job has started up until the last has finished."""
+    spans: dict[str, float]
+    """By rule, the seconds from its first start to its last end."""
     hours: float
     memory_mb: int
     """The peak of the largest job."""
@@ -23,12 +23,12 @@ class Timing(NamedTuple):
     timeline: str
 
 
-def run(corpus: Path, output: Path, cores: int, gpus: int, *flags: str, **config) -> Timing:
+def run(corpus: Path, output: Path, cores: int, *flags: str, **config) -> Timing:
     output.mkdir(parents=True)
     config |= {"corpus": str(corpus), "output": str(output)}
     (output / "config.json").write_text(json.dumps(config))
     command = [sys.executable, "-m", "melmill", "run", "--cores", str(cores), *flags]
-    command += ["--resources", f"gpu={gpus}", "--configfile", "config.json"]
+    command += ["--configfile", "config.json"]
     began = time.time()
     done = subprocess.run(command, cwd=output, capture_output=True, text=True)
     wall = time.time() - began
@@ -38,19 +38,23 @@ def run(corpus: Path, output: Path, cores: int, gpus: int, *flags: str, **config
     folders = Layout(output).receipt("*", "*").parents[1].iterdir()
     by_rule = {f.name: [json.loads(p.read_text()) for p in f.glob("*.json")] for f in folders}
     jobs = by_rule["extract"]
-    ready = min(job["started"] + job["activities"]["start"] for job in jobs)
-    end = max(job["started"] + job["seconds"] for job in jobs)
     memory = [
         max(job.get(kind, 0) for jobs in by_rule.values() for job in jobs)
         for kind in ("peak_memory_mb", "peak_gpu_memory_mb")
     ]
+    times = {rule: _times(jobs, began) for rule, jobs in by_rule.items() if jobs}
+    spans = {rule: last - first for rule, (first, last) in times.items()}
     lines = sorted(_describe(rule, jobs, began) for rule, jobs in by_rule.items() if jobs)
-    return Timing(wall, end - ready, sum(job["hours"] for job in jobs), *memory, "\n".join(lines))
+    return Timing(wall, spans, sum(job["hours"] for job in jobs), *memory, "\n".join(lines))
+
+
+def _times(jobs: list[dict], began: float) -> tuple[float, float]:
+    first = min(job["started"] for job in jobs)
+    return first - began, max(job["started"] + job["seconds"] for job in jobs) - began
 
 
 def _describe(rule: str, jobs: list[dict], began: float) -> str:
-    first = min(job["started"] for job in jobs) - began
-    last = max(job["started"] + job["seconds"] for job in jobs) - began
+    first, last = _times(jobs, began)
     activities = sum((Counter(job["activities"]) for job in jobs), Counter())
     mean = ", ".join(f"{name} {seconds / len(jobs):.1f}" for name, seconds in activities.items())
     return f"    {first:5.1f} to {last:5.1f} s  {rule} x{len(jobs)}: {mean}"

@@ -3,6 +3,7 @@
 python -m benchmarks.workflow FOLDER_OF_RECORDINGS --ram /dev/shm --disk /var/tmp
 
 It needs a GPU, Kaldi's CPU and CUDA programs on the PATH, and 90 GB in --ram at full scale.
+melmill's time is always that of the whole command, with the default config unless stated.
 """
 
 import argparse
@@ -26,18 +27,17 @@ import soundfile
 
 from benchmarks import corpora, ours, peers, speech
 
-SECTIONS = ("workflow", "lhotse", "kaldi", "cpu", "resample", "disk", "lossy", "fewer", "long")
-REPEATED = ("workflow", "lhotse", "cpu", "disk")  # in turns, since a host's speed drifts
-UNTIL_EXTRACT = ("--until", "extract")
-TARGETS = [  # what is compared, our figure, the rivals' figures (the best counts), the least ratio
-    ("extract", "melmill extract", "lhotse cpu|lhotse cuda|kaldi cpu|kaldi cuda", 4),
-    ("extract from 44.1 kHz", "melmill 44.1 kHz", "lhotse cpu 44.1 kHz|lhotse cuda 44.1 kHz", 5),
-    ("extract from 48 kHz", "melmill 48 kHz", "lhotse cpu 48 kHz|lhotse cuda 48 kHz", 5),
-    ("workflow, to Lhotse", "melmill workflow", "lhotse with statistics", 2),
-    ("workflow, to Kaldi", "melmill workflow", "kaldi with CMVN", 1),
-    ("extract to disk", "melmill to disk", "disk, one file|disk, a file a job", 0.8),
-    ("no GPU, FLAC", "melmill cpu flac", "lhotse cpu", 1.8),
-    ("no GPU, WAV", "melmill cpu wav", "kaldi cpu", 1.5),
+SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
+SECTIONS += ("resample", "disk", "lossy", "long")
+REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
+TUNINGS = [(1, 100), (3, 100), (4, 25), (8, 38), (2, 19)]  # jobs on the GPU, and shard_hours
+TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
+    ("melmill, 8 cores, gpu=2", "kaldi", 3),
+    ("melmill", "kaldi", 4),
+    ("melmill", "|".join(f"melmill, gpu={n}, shard_hours={h}" for n, h in TUNINGS), 1 / 1.2),
+    ("melmill, 100 h of 3 s", "melmill, 100 h of 12 s", 0.5),
+    ("melmill, no GPU, WAV", "kaldi on the cores", 1),
+    ("melmill, no GPU", "lhotse on the cores", 2),
 ]
 BYTES_PER_HOUR = 3600 * 100 * 80 * 4
 
@@ -45,7 +45,7 @@ BYTES_PER_HOUR = 3600 * 100 * 80 * 4
 class Benchmark:
     def __init__(self, arguments, ram: Path, disk: Path) -> None:
         self.recordings, self.scale = arguments.recordings, arguments.scale
-        self.cores, self.jobs = arguments.cores, arguments.jobs
+        self.cores, self.has_gpu = arguments.cores, not arguments.no_gpu
         self.ram, self.disk_folder, self.output = ram, disk, ram / "output"
         self.rounds: dict[str, list[float]] = defaultdict(list)
         self._encoded = cache(self._encode)
@@ -54,85 +54,88 @@ class Benchmark:
     def speeds(self) -> dict[str, float]:
         return {name: statistics.median(speeds) for name, speeds in self.rounds.items()}
 
-    def workflow(self) -> None:
-        timing = self.melmill(self.corpus("flac", 300), 300, self.jobs)
-        self.record("melmill extract", timing.hours, timing.extract)
-        self.record("melmill workflow", timing.hours, timing.wall)
+    def plain(self) -> None:
+        self.melmill("melmill", self.corpus("flac", 300))
+        self.melmill("melmill, 8 cores, gpu=2", self.corpus("flac", 300), cores=8, gpus=2)
 
-    def fewer(self) -> None:
-        for jobs in (2, 1):
-            self.extract(f"melmill extract, gpu={jobs}", self.corpus("flac", 50), 50, jobs)
+    def tuned(self) -> None:
+        for gpus, hours in TUNINGS:
+            name = f"melmill, gpu={gpus}, shard_hours={hours}"
+            self.melmill(name, self.corpus("flac", 300), gpus=gpus, shard_hours=hours * self.scale)
 
-    def lhotse(self) -> None:
-        hours, routes = 50 * self.scale, []
-        for device in ("cpu", "cuda"):
-            routes.append(peers.lhotse(self.corpus("flac", 50), self.fresh(), device, self.cores))
-            self.record(f"lhotse {device}", hours, routes[-1][0])
-        self.record("lhotse with statistics", hours, sum(map(min, zip(*routes, strict=True))))
+    def clips(self) -> None:
+        self.melmill("melmill, 100 h of 12 s", self.corpus("flac", 100))
+        self.melmill("melmill, 100 h of 3 s", self.corpus("flac", 100, seconds=3))
+
+    def cpu(self) -> None:
+        self.melmill("melmill, no GPU", self.corpus("flac", 300), gpus=0)
+        self.melmill("melmill, no GPU, WAV", self.corpus("wav", 300), gpus=0)
 
     def kaldi(self) -> None:
+        """Its fbank, statistics and online CMVN."""
         hours, wav = 50 * self.scale, self.corpus("wav", 50)
-        on_cpu = peers.kaldi_fbank(wav, self.fresh(), "cpu", self.cores)
-        self.record("kaldi cpu", hours, on_cpu)
+        fbank = [peers.kaldi_fbank(wav, self.fresh(), "cpu", self.cores)]
         cmvn = peers.kaldi_cmvn(self.output)
-        self.record("kaldi CMVN alone", hours, cmvn)
-        on_gpu = peers.kaldi_fbank(wav, self.fresh(), "cuda", 4)
-        self.record("kaldi cuda", hours, on_gpu)
-        self.record("kaldi with CMVN", hours, min(on_cpu, on_gpu) + cmvn)
+        self.record("kaldi on the cores", hours, fbank[0] + cmvn)
+        if self.has_gpu:
+            fbank.append(peers.kaldi_fbank(wav, self.fresh(), "cuda", 4))
+        self.record("kaldi", hours, min(fbank) + cmvn)
+
+    def lhotse(self, name: str = "lhotse", hours: float = 25, rate: int = 16000) -> None:
+        """Its extraction and statistics. It has no online CMVN."""
+        corpus, devices = self.corpus("flac", hours, rate), ["cpu", *["cuda"] * self.has_gpu]
+        routes = [peers.lhotse(corpus, self.fresh(), device, self.cores) for device in devices]
+        self.record(f"{name} on the cores", hours * self.scale, sum(routes[0]))
+        self.record(name, hours * self.scale, sum(map(min, zip(*routes, strict=True))))
+
+    def segments(self) -> None:
+        for kind in ("opus", "mp3"):
+            if not (folder := self.ram / f"segments-{kind}").exists():
+                corpora.segmented(self.recordings, folder, kind, self.scale, 2 * self.cores)
+            spans = self.melmill(f"melmill, {kind} in segments", folder).spans
+            checks = spans["validate"] + spans["report"]
+            print(f"    validation and the report: {checks / spans['extract']:.2f} of extraction")
 
     def resample(self) -> None:
-        for rate in (44100, 48000):
-            name, few = f"{rate / 1000:g} kHz", self.corpus("flac", 10, rate)
-            self.extract(f"melmill {name}", self.corpus("flac", 200, rate), 200, self.jobs)
-            for device in ("cpu", "cuda"):
-                seconds, _ = peers.lhotse(few, self.fresh(), device, self.cores)
-                self.record(f"lhotse {device} {name}", 10 * self.scale, seconds)
+        self.melmill("melmill, 44.1 kHz", self.corpus("flac", 200, 44100))
+        self.lhotse("lhotse, 44.1 kHz", 10, 44100)
 
     def disk(self) -> None:
         hours, output = 100 * self.scale, self.disk_folder / "output"
-        self.record("disk, one file", hours, write_synced(self.disk_folder, hours, 1))
-        self.extract("melmill to disk", self.corpus("flac", 100), 100, self.jobs, output)
+        self.melmill("melmill, to disk", self.corpus("flac", 100), output=output)
         shutil.rmtree(output)
-        self.record("disk, a file a job", hours, write_synced(self.disk_folder, hours, self.jobs))
-
-    def cpu(self) -> None:
-        for kind in ("flac", "wav"):
-            self.extract(f"melmill cpu {kind}", self.corpus(kind, 100), 100, 0)
+        self.record("as many bytes to disk", hours, write_synced(self.disk_folder, 2 * hours, 4))
 
     def lossy(self) -> None:
         for kind in ("mp3", "opus"):
-            self.extract(f"melmill {kind}", self.corpus(kind, 15), 15, self.jobs)
+            self.melmill(f"melmill, {kind}", self.corpus(kind, 30))
 
     def long(self) -> None:
         """One recording of 20 hours, which repeats a minute: so must its features."""
         minute, folder = speech.load(self.recordings)[: 60 * 16000], self.ram / "long"
         folder.mkdir()
         with soundfile.SoundFile(folder / "long.wav", "w", 16000, 1) as recording:
-            for _ in range(round(20 * 60 * self.scale)):
+            for _ in range(max(3, round(20 * 60 * self.scale))):
                 recording.write(minute)
-        timing = self.melmill(folder, 20, 1)
-        self.record("melmill long recording", timing.hours, timing.wall)
+        self.melmill("melmill, one recording", folder)
         for copy in ("raw", "normalized"):
             with h5py.File(next((self.output / copy).rglob("*.h5"))) as shard:
                 early, late = shard["0"][6000:12000], shard["0"][-12000:-6000]
             print(f"    {copy}: early and late minutes differ by {np.abs(early - late).max():g}")
 
-    def extract(self, name: str, corpus: Path, hours: float, gpus: int, output=None) -> None:
-        timing = self.melmill(corpus, hours, gpus, *UNTIL_EXTRACT, output=output)
-        self.record(name, timing.hours, timing.extract)
-
-    def melmill(self, corpus: Path, hours: float, gpus: int, *flags: str, output=None):
-        shard_hours = 1.02 * hours * self.scale / (gpus or self.cores)
-        output = output or self.fresh()
-        timing = ours.run(corpus, output, self.cores, gpus, *flags, shard_hours=shard_hours)
+    def melmill(self, name: str, corpus: Path, cores=None, gpus=None, output=None, **config):
+        flags = [] if gpus is None else ["--resources", f"gpu={gpus}"]
+        cores = min(cores or self.cores, self.cores)
+        timing = ours.run(corpus, output or self.fresh(), cores, *flags, **config)
+        self.record(name, timing.hours, timing.wall)
         memory = f"{timing.memory_mb} MB, and {timing.gpu_memory_mb} MB on the GPU"
-        print(f"{timing.timeline}\n    {timing.wall:.1f} s in all; the largest job took {memory}")
+        print(f"{timing.timeline}\n    the largest job took {memory}", flush=True)
         return timing
 
-    def corpus(self, kind: str, hours: float, rate: int = 16000) -> Path:
-        folder = self.ram / f"{kind}-{rate}-{hours}"
+    def corpus(self, kind: str, hours: float, rate: int = 16000, seconds: float = 12) -> Path:
+        folder = self.ram / f"{kind}-{rate}-{seconds}-{hours}"
         if not folder.exists():
-            corpora.link(self._encoded(kind, rate), folder, hours * self.scale)
+            corpora.link(self._encoded(kind, rate, seconds), folder, hours * self.scale)
         return folder
 
     def fresh(self) -> Path:
@@ -142,20 +145,22 @@ class Benchmark:
 
     def record(self, name: str, hours: float, seconds: float) -> None:
         self.rounds[name].append(speed := hours * 3600 / seconds)
-        print(f"{name:26} {speed:10,.0f}x  ({hours:.0f} h in {seconds:.1f} s)", flush=True)
+        print(f"{name:32} {speed:10,.0f}x  ({hours:.0f} h in {seconds:.1f} s)", flush=True)
 
     def compare(self) -> None:
         for name, speeds in self.rounds.items():
             spread = f"  ({min(speeds):,.0f} to {max(speeds):,.0f})" * (len(speeds) > 1)
-            print(f"{name:26} {self.speeds[name]:10,.0f}x{spread}")
-        for what, name, rivals, least in TARGETS:
+            print(f"{name:32} {self.speeds[name]:10,.0f}x{spread}")
+        for name, rivals, least in TARGETS:
             if all(key in self.speeds for key in (name, *rivals.split("|"))):
-                ratio = self.speeds[name] / max(self.speeds[key] for key in rivals.split("|"))
-                print(f"{what:26} {ratio:6.2f}x  (target {least}x)")
+                best = max(rivals.split("|"), key=self.speeds.__getitem__)
+                ratio = self.speeds[name] / self.speeds[best]
+                print(f"{name}, against {best}: {ratio:.2f}x (target {least:.3g}x)")
 
-    def _encode(self, kind: str, rate: int) -> list[tuple]:
+    def _encode(self, kind: str, rate: int, seconds: float) -> list[tuple]:
         hours = (5 if kind in ("flac", "wav") else 0.5) * self.scale
-        return corpora.encode(self.recordings, self.ram / f"{kind}-{rate}", kind, rate, hours)
+        folder = self.ram / f"{kind}-{rate}-{seconds}"
+        return corpora.encode(self.recordings, folder, kind, rate, hours, seconds)
 
 
 def write_synced(folder: Path, hours: float, files: int) -> float:
@@ -191,7 +196,7 @@ def main() -> None:
     parser.add_argument("--ram", type=Path, default=Path("/dev/shm"))
     parser.add_argument("--disk", type=Path, default=Path("/var/tmp"))
     parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--jobs", type=int, default=8, help="melmill jobs that share the GPU")
+    parser.add_argument("--no-gpu", action="store_true", help="on a host that has none")
     parser.add_argument("--scale", type=float, default=1, help="of every corpus")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}")
@@ -203,10 +208,11 @@ def main() -> None:
     ):
         benchmark = Benchmark(arguments, Path(ram), Path(disk))
         # A virtual machine gets each page of its memory at the first touch, which is slow.
-        write_synced(Path(ram), 750 * arguments.scale, arguments.cores)
+        write_synced(Path(ram), 700 * arguments.scale, arguments.cores)
         # A first run compiles the kernels, which every later one finds on disk.
-        for gpus in (1, 0):
-            ours.run(benchmark.corpus("flac", 0.1), benchmark.fresh(), arguments.cores, gpus)
+        for gpus in [1] * benchmark.has_gpu + [0] * ("cpu" in arguments.only):
+            flags = "--resources", f"gpu={gpus}"
+            ours.run(benchmark.corpus("flac", 0.1), benchmark.fresh(), arguments.cores, *flags)
         failed, repeated = [], [section for section in arguments.only if section in REPEATED]
         for section in [*arguments.only, *repeated * (arguments.rounds - 1)]:
             print(f"{section}, at {time.strftime('%X')}", flush=True)

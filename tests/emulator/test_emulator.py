@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from melmill.features.backends.cuda.compiler import KernelError
-from melmill.features.backends.cuda.runtime import Gpu, Kernel
+from melmill.features.backends.cuda.runtime import Kernel
+from melmill.features.backends.cuda.torch_gpu import Gpu
 from tests.emulator import Emulator, SanitizedEmulator
 
 EXAMPLES = Path(__file__).with_name("examples.cu")

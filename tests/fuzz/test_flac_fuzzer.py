@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from melmill.features.backends.cuda.runtime import Gpu
+from melmill.features.backends.cuda.torch_gpu import Gpu
 from tests.conftest import ROOT, program
 from tests.emulator import Emulator
 from tests.fuzz.flac_encoder import random_stream

@@ -1,6 +1,5 @@
 """A GPU that is short of memory, or cannot build a kernel, costs time and changes no byte."""
 
-import gc
 import itertools
 import os
 import subprocess
@@ -9,20 +8,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import soundfile
 import torch
 
 from melmill.errors import MelmillError
 from melmill.features.backends.cuda import flac, runtime
+from melmill.features.backends.cuda.bare_gpu import BareGpu
 from melmill.features.backends.cuda.compiler import KernelUnavailable
+from melmill.features.backends.cuda.driver import OutOfMemoryError
 from melmill.features.frontend import Frontend
 from melmill.pipeline import loader, normalizer, transfers
 from melmill.store import rows, shard
-from melmill.workflow.stages import compute
-from tests.emulator import Emulator
+from tests.emulator import driver
 from tests.harness import mill
 
 SHORTAGES = {
+    "driver": lambda: OutOfMemoryError(),
     "allocator": lambda: torch.OutOfMemoryError(),
     "cuda": lambda: torch.AcceleratorError("CUDA error: out of memory"),
     "cufft": lambda: RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"),
@@ -94,56 +94,40 @@ def test_what_no_retry_can_mend_fails_the_job(
 
 
 @pytest.mark.gpu
-def test_long_audio_outlasts_a_real_shortage(tmp_path, monkeypatch, said):
-    (corpus := tmp_path / "corpus").mkdir()
-    noise = np.random.default_rng(0).integers(-999, 999, 3 * loader.MOST_SAMPLES // 2, np.int16)
-    soundfile.write(corpus / "long.wav", noise, 16000)
-    config = {"corpus": corpus, "gpu": True}
-    usual = mill(tmp_path / "usual", **config)
-    total = torch.cuda.get_device_properties().total_memory
-
-    def relent(seconds):
-        """Halving gets the audio through. A chunk of its features needs others to give way."""
-        torch.cuda.set_per_process_memory_fraction(1.0)
-        waits.append(seconds)
-
-    waits = []
-    monkeypatch.setattr(transfers, "time", SimpleNamespace(sleep=relent))
-    gc.collect()
-    torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 30e6) / total)
-    try:
-        cramped = mill(tmp_path / "cramped", **config)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
-    assert cramped.digests() == usual.digests()
-    assert any("Out of GPU memory" in message for message in said.messages)
-    assert waits
+def test_a_real_shortage_of_the_drivers_is_retried(no_waiting):
+    gpu, sizes = BareGpu(0), iter([1 << 42, 1000])
+    own = transfers.Transfers(Frontend(launcher=gpu), threads=1, batch_values=None)
+    zeros = own.download(own.retry(lambda: gpu.new((next(sizes),), np.uint8, zeroed=True)))
+    own.wait()
+    assert zeros.tolist() == [0] * 1000
 
 
 @pytest.mark.gpu
 def test_a_real_accelerator_error_is_retried():
     program = """
 import torch
+from melmill.features.frontend import Frontend
 from melmill.pipeline.transfers import Transfers
 sizes = iter([1 << 42, 1000])
-transfers = Transfers(torch.device("cuda"), None, threads=1, batch_values=None)
+transfers = Transfers(Frontend("cuda"), threads=1, batch_values=None)
 print(int(transfers.retry(lambda: torch.ones(next(sizes), device="cuda").sum())))
 """
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}  # so CUDA itself refuses
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"1000\n"
 
 
-class WithoutCompiler(Emulator):
-    def launch(self, *_):
-        raise KernelUnavailable("There is no compiler.")
+def without_compiler(*_):
+    raise KernelUnavailable("There is no compiler.")
 
 
 def test_flac_falls_back_as_every_step_does(tmp_path, demo, monkeypatch, said):
     config = {"corpus": demo / "audio/train", "batch_minutes": 0.01}
     usual = mill(tmp_path / "usual", **config)
-    monkeypatch.setattr(compute, "Frontend", lambda device: Frontend(device, WithoutCompiler()))
-    assert mill(tmp_path / "without", **config).digests() == usual.digests()
+    driver.install(monkeypatch)
+    monkeypatch.setattr(driver.EmulatedGpu, "launch", without_compiler)
+    without = mill(tmp_path / "without", gpu=True, **config).features("normalized")
+    for name, values in usual.features("normalized").items():
+        np.testing.assert_array_equal(values, without[name])
     assert said.messages.count("The CPU decodes FLAC, more slowly. There is no compiler.") == 1
 
 
@@ -163,7 +147,6 @@ def test_flac_whose_kernel_cannot_be_built_goes_to_the_cpu(
             return build(f"{text}\n#error spoiled", architecture)
         return build(text, 75 if architecture >= 80 else 90)
 
-    runtime._load.cache_clear()
     monkeypatch.setattr(runtime, "cached_cubin", spoiled)
     without = mill(tmp_path / "without", **config)
     assert without.digests() == usual.digests()
@@ -173,9 +156,8 @@ def test_flac_whose_kernel_cannot_be_built_goes_to_the_cpu(
 
 @pytest.mark.gpu
 def test_without_cuda_bindings_torch_does_the_work(tmp_path, demo, monkeypatch):
-    runtime._load.cache_clear()
-    for module in ("cuda.bindings", "cuda.bindings.driver"):
-        monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     report = mill(tmp_path, corpus=demo / "audio/train", gpu=True).report
     assert report["verdict"] != "fail"
     assert report["computed"]["backends"]["features"] == ["torch"]

@@ -12,8 +12,9 @@ import soundfile
 from melmill.audio import File, Recording, probe
 from melmill.errors import MelmillError
 from melmill.features.backends.numba import flac
-from melmill.pipeline import flac_file
+from melmill.pipeline import flac_file, loader
 from melmill.pipeline.flac_file import FlacFile
+from melmill.store import spot_check
 from tests.conftest import program
 from tests.harness import mill
 
@@ -87,3 +88,15 @@ def test_overlapping_segments_are_not_decoded_again_and_again(tmp_path, noise, m
     output = mill(tmp_path / "output", corpus=segments(tmp_path, path, [0, 2, 3, 4, 5]))
     assert decoded == [0, 32000]
     assert output.report["splits"]["train"]["utterances"] == 5
+
+
+def test_validation_does_not_decode_up_to_a_deep_segment(tmp_path, noise, monkeypatch):
+    soundfile.write(path := tmp_path / "long.mp3", noise, 16000)
+    monkeypatch.setattr(loader, "_FAR_SECONDS", 1)
+    opened = []
+    monkeypatch.setattr(spot_check, "Recording", lambda at: opened.append(at) or Recording(at))
+    output = mill(tmp_path / "output", corpus=segments(tmp_path, path, [0, 3, 6]))
+    assert len(opened) == 1
+    (found,) = (c["found"] for c in output.report["checks"] if c["name"] == "reference")
+    assert found == "0 of 6 matrices failed"
+    assert not list((tmp_path / "output/state/samples").iterdir())

@@ -35,7 +35,7 @@ def test_sound_values_are_read_back_once(tmp_path, demo, gpu, monkeypatch, mode,
 @pytest.mark.parametrize("chunk", [normalizer.CHUNK_FRAMES, 0], ids=["short", "long"])
 def test_damaged_values_are_never_normalized(tmp_path, demo, gpu, monkeypatch, chunk):
     run = normalize.run
-    monkeypatch.setattr(normalize, "run", lambda job: damage(job) or run(job))
+    monkeypatch.setattr(normalize, "run", lambda job, compute: damage(job) or run(job, compute))
     monkeypatch.setattr(normalizer, "CHUNK_FRAMES", chunk)
     with pytest.raises(MelmillError, match=DAMAGED):
         mill(tmp_path, corpus=demo / "audio" / "train", gpu=gpu)
@@ -61,7 +61,7 @@ def test_raw_values_that_are_not_finite_are_found(tmp_path, demo, gpu, monkeypat
 
     def overflowing(*arguments):
         features = compute(*arguments)
-        features.data[3, 3] = float("inf")
+        arguments[0].tensor(features.data)[3, 3] = float("inf")
         return features
 
     monkeypatch.setattr(Frontend, "features", overflowing)

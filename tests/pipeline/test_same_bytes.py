@@ -8,8 +8,11 @@ import soundfile
 
 from melmill.pipeline import flac_file, loader, normalizer
 from melmill.store import rows, shard
+from melmill.store.allotment import Allotter
+from melmill.workflow.stages import compute
 from tests.features.checks import log_mel_allowance
 from tests.harness import mill
+from tests.pipeline.conftest import on
 
 
 def assert_same_features(one, other, copy):
@@ -29,6 +32,28 @@ def test_threads_and_batches_change_no_byte(tmp_path, config):
     usual = mill(tmp_path / "usual", **config)
     divided = mill(tmp_path / "divided", threads=3, batch_minutes=0.01, **config)
     assert usual.digests() == divided.digests()
+
+
+def test_a_process_that_allots_changes_no_byte(tmp_path, config, monkeypatch):
+    usual = mill(tmp_path / "usual", **config)
+    monkeypatch.setattr(compute, "_WORTH_A_PROCESS", 0)
+    monkeypatch.delattr(Allotter, "allot")
+    assert mill(tmp_path / "remote", threads=2, **config).digests() == usual.digests()
+
+
+@on("emulated", "gpu")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": {"type": "whisper"}, "cmvn": {"mode": "utterance"}},
+        {"features": {"frame_length": 200}, "storage": {"dtype": "float16"}, "keep_raw": False},
+    ],
+)
+def test_torch_takes_over_in_the_midst_of_a_batch(tmp_path, demo, gpu, options):
+    (tmp_path / "list.csv").write_text(f"path\n{demo}/audio/train/cards-001.flac")
+    report = mill(tmp_path / "out", corpus=tmp_path / "list.csv", gpu=gpu, **options).report
+    assert report["agreement"].keys() == {"raw", "normalized"}
+    assert report["computed"]["backends"]["normalize"] == ["cuda-kernel"]
 
 
 def test_shards_change_no_feature(tmp_path, config):
@@ -106,9 +131,9 @@ def test_the_kernels_do_the_work_and_agree_with_the_cpu(tmp_path, test_audio):
         )
 
 
-@pytest.mark.gpu
-def test_flac_that_the_gpu_doubts_goes_to_the_cpu(tmp_path, demo):
-    corpus, source = tmp_path / "corpus", demo / "audio" / "train" / "austen-0870.flac"
+@on("emulated", "gpu")
+def test_flac_that_the_gpu_doubts_goes_to_the_cpu(tmp_path, demo, gpu):
+    corpus, source = tmp_path / "corpus", demo / "audio" / "train" / "cards-001.flac"
     corpus.mkdir()
     shutil.copy(source, corpus / "sound.flac")
     content = bytearray(source.read_bytes())
@@ -158,13 +183,7 @@ def test_the_cpus_own_flac_decoder_changes_no_byte(tmp_path, demo, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("melmill.features.backends.numba.flac.decode", lambda *_: None)
         by_library = mill(tmp_path / "library", **config)
-    opened = set()
-
-    class Watched(loader.Recording):
-        def __init__(self, audio):
-            opened.add(audio.text.rpartition(".")[2])
-            super().__init__(audio)
-
-    monkeypatch.setattr(loader, "Recording", Watched)
+    opened, Recording = [], loader.Recording
+    monkeypatch.setattr(loader, "Recording", lambda *a: opened.append(a[0]) or Recording(*a))
     assert mill(tmp_path / "own", **config).digests() == by_library.digests()
-    assert opened == {"wav"}
+    assert not [path for path in opened if path.text.endswith(".flac")]

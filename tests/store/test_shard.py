@@ -1,3 +1,5 @@
+from collections import UserList
+
 import h5py
 import numpy as np
 import pytest
@@ -7,18 +9,31 @@ from hypothesis import strategies as st
 from melmill.base.parallel import chunked
 from melmill.base.stopwatch import Stopwatch
 from melmill.store import integrity
+from melmill.store.allotment import Allotter
 from melmill.store.index import AUDIO, DamagedError, Index
-from melmill.store.rows import HeldRows
+from melmill.store.rows import Matrices
 from melmill.store.shard import ShardReader
 from melmill.store.shard_writer import ShardWriter
 
 
+class Lazy(UserList):
+    def __init__(self, values):
+        self.data = values
+
+    def __getitem__(self, where):
+        return self.data[where]
+
+
 def write(path, matrices, batch=3):
-    with ShardWriter.create(path, len(matrices), 5, "float32", {}, Stopwatch()) as writer:
-        unknown = np.zeros(1, np.uint64)
-        kinds = (HeldRows(m, unknown, 0) if row % 4 else m for row, m in enumerate(matrices))
-        for utterances in chunked(((r, m) for r, m in enumerate(kinds) if len(m)), batch):
-            writer.add(utterances)
+    shape = len(matrices), 5
+    with ShardWriter.create(path, *shape, "float32", {}, Allotter(), Stopwatch()) as writer:
+        for rows in chunked((row for row, m in enumerate(matrices) if len(m)), batch):
+            held = np.array([row for row in rows if row % 4], int)
+            frames = np.array([len(matrices[row]) for row in held], int)
+            values = np.concatenate([np.empty((0, 5), np.float32), *(matrices[r] for r in held)])
+            unknown = np.zeros(len(held), np.uint64)
+            parts = [Matrices.long(row, Lazy(matrices[row])) for row in rows if row % 4 == 0]
+            writer.add([Matrices(held, frames.cumsum() - frames, frames, values, unknown), *parts])
     return Index(writer.about, writer.placement, np.zeros((2, 6)), np.zeros(0, AUDIO))
 
 
@@ -67,7 +82,7 @@ def test_values_that_are_not_finite_are_found(tmp_path):
 
 def test_a_failed_write_leaves_nothing(tmp_path):
     with pytest.raises((AttributeError, TypeError)):
-        write(tmp_path / "shard.h5", [*matrices_of([3]), [[0] * 5]])
+        write(tmp_path / "shard.h5", [[[0] * 5]])
     assert not list(tmp_path.iterdir())
 
 

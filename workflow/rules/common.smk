@@ -14,24 +14,18 @@ from melmill.workflow.driver.run import Run
 RUN = Run.of(as_typed(config, workflow), workflow)
 SETTINGS = RUN.settings
 ENVIRONMENT = "../../envs/cpu.yaml" if SETTINGS.device == "cpu" else "../../envs/cuda.yaml"
-# What leads to features goes before checks and manifests, so that no GPU or worker waits.
+# What leads to features goes before checks and manifests, so that no GPU waits.
 FIRST = 1
 
 
+# On one host, a job takes a bundle of shards, and this is then the bundle's name.
 wildcard_constraints:
     shard=r"[^/]+",
 
 
-# Inputs are `ancient`: a file's name says what it was made from, and its time says nothing.
-def of_all(outputs, *copies, splits=None):
-    """A rule's outputs for every shard."""
-    shards = [shard for copy in copies for shard in RUN.shards(copy, splits)]
-    return ancient(expand(outputs, shard=shards))
-
-
-def of_same(outputs, copy):
-    """A rule's outputs for the job's own shard."""
-    return lambda job: ancient(expand(outputs, shard=RUN.plan.shard(job.shard).name(copy)))
+def optional(*names):
+    """Those of these rules that the config asks for."""
+    return [getattr(rules, name) for name in names if RUN.has(name)]
 
 
 CAPTIONS = {"index.html": "../report/page.rst", "report.json": "../report/facts.rst"}

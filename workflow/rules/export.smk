@@ -1,8 +1,3 @@
-def shard_to_copy(job):
-    copy = RUN.plan.shard(job.shard).copy_named(job.shard)
-    return of_same(MADE_BY[copy].output.receipt, copy)(job)
-
-
 for export in RUN.exports:
     archive_rule, listing_rule = export.rules
 
@@ -11,18 +6,17 @@ for export in RUN.exports:
         name:
             archive_rule
         input:
-            shard_to_copy,
+            RUN.feeding(archive_rule, rules.extract, rules.normalize),
         output:
-            RUN.outputs(archive_rule),
             receipt=RUN.receipt(archive_rule),
         log:
             RUN.log(archive_rule),
         conda:
             ENVIRONMENT
-        threads: export.threads
+        threads: RUN.threads(archive_rule)
         resources:
             mem_mb=RUN.memory_mb(archive_rule),
-            runtime=RUN.minutes,
+            runtime=RUN.minutes(archive_rule),
         params:
             job=RUN.command,
         shell:
@@ -33,9 +27,9 @@ for export in RUN.exports:
         name:
             listing_rule
         input:
-            of_all(getattr(rules, archive_rule).output, *SETTINGS.copies),
-            of_all(rules.extract.output.index, "raw"),
-            ancient(rules.check_joins.output) if SETTINGS.shuffled else [],
+            RUN.feeding(
+                listing_rule, getattr(rules, archive_rule), rules.extract, *optional("check_joins")
+            ),
         output:
             RUN.outputs(listing_rule),
             receipt=RUN.receipt(listing_rule),
@@ -44,7 +38,7 @@ for export in RUN.exports:
         localrule: True
         conda:
             ENVIRONMENT
-        threads: RUN.local_threads
+        threads: RUN.threads(listing_rule)
         params:
             job=RUN.command,
         shell:

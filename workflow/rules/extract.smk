@@ -1,8 +1,6 @@
 rule extract:
-    """Decode and resample a shard; store its raw features and their moments."""
+    """Decode and resample shards; store their raw features and their moments."""
     output:
-        features=RUN.outputs("extract")[0],
-        index=RUN.outputs("extract")[1],
         receipt=RUN.receipt("extract"),
     log:
         RUN.log("extract"),
@@ -13,7 +11,7 @@ rule extract:
     resources:
         gpu=RUN.gpus,
         mem_mb=RUN.memory_mb("extract"),
-        runtime=RUN.minutes,
+        runtime=RUN.minutes("extract"),
     params:
         job=RUN.command,
     shell:
@@ -23,9 +21,9 @@ rule extract:
 rule stats:
     """Add the shards' moments up to the global statistics."""
     input:
-        of_all(rules.extract.output.index, "raw", splits=RUN.gathered_splits),
+        RUN.feeding("stats", rules.extract),
     output:
-        matrix=RUN.outputs("stats")[0],
+        RUN.outputs("stats"),
         receipt=RUN.receipt("stats"),
     log:
         RUN.log("stats"),

@@ -3,9 +3,9 @@ if RUN.has("speaker_stats"):
     rule speaker_stats:
         """Give each utterance the statistics of its speaker."""
         input:
-            of_all(rules.extract.output.index, "raw"),
+            RUN.feeding("speaker_stats", rules.extract),
         output:
-            ready=str(RUN.layout.speakers_ready),
+            str(RUN.layout.speakers_ready),
             receipt=RUN.receipt("speaker_stats"),
         log:
             RUN.log("speaker_stats"),
@@ -20,13 +20,10 @@ if RUN.has("speaker_stats"):
 
 
 rule normalize:
-    """Apply CMVN and deltas to a shard."""
+    """Apply CMVN and deltas to shards."""
     input:
-        of_same(rules.extract.output.receipt, "raw"),
-        ancient(rules.stats.output.matrix) if SETTINGS.needs_global_stats else [],
-        ancient(rules.speaker_stats.output.ready) if SETTINGS.needs_speaker_stats else [],
+        RUN.feeding("normalize", rules.extract, rules.stats, *optional("speaker_stats")),
     output:
-        RUN.outputs("normalize"),
         receipt=RUN.receipt("normalize"),
     log:
         RUN.log("normalize"),
@@ -37,11 +34,8 @@ rule normalize:
     resources:
         gpu=RUN.gpus,
         mem_mb=RUN.memory_mb("normalize"),
-        runtime=RUN.minutes,
+        runtime=RUN.minutes("normalize"),
     params:
         job=RUN.command,
     shell:
         "{params.job:q} --threads {threads} --gpus {resources.gpu} --log {log:q}"
-
-
-MADE_BY = {"raw": rules.extract, "normalized": rules.normalize}

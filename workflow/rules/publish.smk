@@ -1,7 +1,7 @@
 rule publish_stats:
     """Write the global statistics for each toolkit."""
     input:
-        ancient(rules.stats.output.matrix),
+        RUN.feeding("publish_stats", rules.stats),
     output:
         RUN.outputs("publish_stats"),
         receipt=RUN.receipt("publish_stats"),
@@ -35,14 +35,14 @@ if RUN.has("check_joins"):
 
 
 for copy in SETTINGS.copies:
+    source = rules.extract if copy == "raw" else rules.normalize
 
     rule:
         """Write Lhotse manifests."""
         name:
             f"publish_{copy}"
         input:
-            of_all(MADE_BY[copy].output.receipt, copy),
-            ancient(rules.check_joins.output) if SETTINGS.shuffled else [],
+            RUN.feeding(f"publish_{copy}", source, *optional("check_joins")),
         output:
             RUN.outputs(f"publish_{copy}"),
             receipt=RUN.receipt(f"publish_{copy}"),
@@ -51,7 +51,7 @@ for copy in SETTINGS.copies:
         localrule: True
         conda:
             ENVIRONMENT
-        threads: RUN.local_threads
+        threads: RUN.threads(f"publish_{copy}")
         params:
             job=RUN.command,
         shell:

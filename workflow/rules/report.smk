@@ -1,8 +1,9 @@
 rule validate:
     """Read a shard back, and recompute a sample of it in float64."""
     input:
-        [of_same(MADE_BY[copy].output, copy) for copy in SETTINGS.computed],
-        ancient(rules.speaker_stats.output.ready) if SETTINGS.needs_speaker_stats else [],
+        RUN.feeding(
+            "validate", rules.extract, rules.normalize, rules.stats, *optional("speaker_stats")
+        ),
     output:
         receipt=RUN.receipt("validate"),
     log:
@@ -12,7 +13,7 @@ rule validate:
     threads: RUN.threads("validate")
     resources:
         mem_mb=RUN.memory_mb("validate"),
-        runtime=RUN.minutes,
+        runtime=RUN.minutes("validate"),
     params:
         job=RUN.command,
     shell:
@@ -22,8 +23,9 @@ rule validate:
 rule report:
     """Account for every utterance, and give the verdict."""
     input:
-        of_all(rules.validate.output, "validation"),
-        [ancient(getattr(rules, rule).output) for rule in RUN.reported_rules],
+        RUN.feeding(
+            "report", rules.validate, *optional(*RUN.plan.receipts.keys() - {"report", "verdict"})
+        ),
     output:
         [captioned(path) for path in RUN.outputs("report")],
         receipt=RUN.receipt("report"),
@@ -32,7 +34,7 @@ rule report:
     localrule: True
     conda:
         ENVIRONMENT
-    threads: RUN.local_threads
+    threads: RUN.threads("report")
     params:
         job=RUN.command,
     shell:
@@ -42,7 +44,7 @@ rule report:
 rule verdict:
     """Fail the run if the verdict is `fail`."""
     input:
-        ancient(rules.report.output),
+        RUN.feeding("verdict", rules.report),
     output:
         receipt=RUN.receipt("verdict"),
     log:

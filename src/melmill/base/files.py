@@ -4,11 +4,9 @@ import json
 import os
 import secrets
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +19,6 @@ Json = dict[str, Any]
 
 _MARK, _UNFINISHED = ".melmill-tmp", ".melmill-part"
 _CHUNK_BYTES = 1 << 22
-_BUFFERS_PER_CALL = 1024
 
 
 @contextmanager
@@ -58,16 +55,10 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def write_at(descriptor: int, buffers: Sequence[memoryview], offset: int) -> None:
-    """Write buffers of bytes end to end, in as few calls as the system allows."""
-    rest = deque(buffers)
-    while rest:
-        written = os.pwritev(descriptor, list(islice(rest, _BUFFERS_PER_CALL)), offset)
-        offset += written
-        while rest and written >= len(rest[0]):
-            written -= len(rest.popleft())
-        if written:
-            rest[0] = rest[0][written:]
+def write_at(descriptor: int, content: memoryview, offset: int) -> None:
+    while content:
+        written = os.pwrite(descriptor, content, offset)
+        content, offset = content[written:], offset + written
 
 
 def read_range(descriptor: int, begin: int, end: int) -> Iterator[bytes]:

@@ -1,13 +1,15 @@
 """Work spread over threads or processes, with results in order and memory bounded."""
 
+import ctypes
 import multiprocessing
 import os
 import queue
+import signal
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -17,6 +19,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _END: Any = object()
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 def chunked(items: Iterable[Task], size: int) -> Iterator[list[Task]]:
@@ -57,59 +60,74 @@ def _processes(count: int) -> Executor:
 
 
 def _end_with_parent(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+    """By a signal: a thread that watched would keep this process from forking in its turn."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != parent:
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+
+class ThreadPool:
+    """Several consumers may each run a chain on it, and then share its threads evenly."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._executor = threads, ThreadPoolExecutor(threads)
+        self._chains: set[threading.Event] = set()
+
+    def chain(
+        self, produce: Callable[[Task], Iterable[Result]], tasks: Iterable[Task], depth: int
+    ) -> Generator[Result, None, None]:
+        """Everything that `produce` yields for each task, in order.
+
+        A task runs at most `depth` results ahead of the consumer. The first error anywhere reaches
+        the consumer at once, and closing this generator stops the producers.
+        """
+        stopped = threading.Event()
+        errors: list[BaseException] = []
+        running: deque[tuple[Future[None], queue.Queue[Result]]] = deque()
+
+        def run(task: Task, outbox: queue.Queue[Result]) -> None:
+            try:
+                for result in chain(produce(task), [_END]):
+                    while not (stopped.is_set() or _offer(outbox, result)):
+                        pass
+                    if stopped.is_set():
+                        return
+            except BaseException as error:
+                errors.append(error)
+
+        def drain_first() -> Iterator[Result]:
+            while not errors:
+                with suppress(queue.Empty):
+                    if (result := running[0][1].get(timeout=0.1)) is _END:
+                        running.popleft()
+                        return
+                    yield result
+            raise errors[0]
+
+        self._chains.add(stopped)
+        try:
+            for task in tasks:
+                outbox = queue.Queue[Result](depth + 1)
+                running.append((self._executor.submit(run, task, outbox), outbox))
+                while len(running) > 1 + self._threads // len(self._chains):
+                    yield from drain_first()
+            while running:
+                yield from drain_first()
+        finally:
+            stopped.set()
+            self._chains.remove(stopped)
+            wait([future for future, _ in running if not future.cancel()])
+
+    def close(self) -> None:
+        self._executor.shutdown()
 
 
 def chain_in_threads(
     produce: Callable[[Task], Iterable[Result]], tasks: Iterable[Task], workers: int, depth: int
 ) -> Generator[Result, None, None]:
-    """Everything that `produce` yields for each task, in order.
-
-    A task runs at most `depth` results ahead of the consumer. The first error anywhere reaches
-    the consumer at once, and closing this generator stops the producers.
-    """
-    stopped = threading.Event()
-    errors: list[BaseException] = []
-
-    def run(task: Task, outbox: queue.Queue[Result]) -> None:
-        try:
-            for result in chain(produce(task), [_END]):
-                while not (stopped.is_set() or _offer(outbox, result)):
-                    pass
-                if stopped.is_set():
-                    return
-        except BaseException as error:
-            errors.append(error)
-
-    def drain(outbox: queue.Queue[Result]) -> Iterator[Result]:
-        while not errors:
-            try:
-                result = outbox.get(timeout=0.1)
-            except queue.Empty:
-                continue
-            if result is _END:
-                return
-            yield result
-        raise errors[0]
-
-    pool = ThreadPoolExecutor(workers)
-    outboxes: deque[queue.Queue[Result]] = deque()
-    try:
-        for task in tasks:
-            outboxes.append(queue.Queue(depth + 1))
-            pool.submit(run, task, outboxes[-1])
-            if len(outboxes) > workers + workers // 2:
-                yield from drain(outboxes.popleft())
-        while outboxes:
-            yield from drain(outboxes.popleft())
-    finally:
-        stopped.set()
-        pool.shutdown(cancel_futures=True)
+    """`ThreadPool.chain` on a pool of its own."""
+    with closing(ThreadPool(workers)) as pool:
+        yield from pool.chain(produce, tasks, depth)
 
 
 def _offer(outbox: queue.Queue[Result], result: Result) -> bool:

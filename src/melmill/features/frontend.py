@@ -6,24 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from melmill.audio.lengths import resampled_length
 from melmill.errors import ConfigError, require
-from melmill.features.backends import torch as in_torch
 from melmill.features.backends.cuda import kernels
 from melmill.features.backends.cuda.compiler import KernelUnavailable
-from melmill.features.backends.cuda.runtime import Gpu, Launcher
+from melmill.features.backends.cuda.memory import DeviceArray
+from melmill.features.backends.cuda.runtime import Launcher
 from melmill.features.filters import Sinc
-from melmill.features.ragged import Excerpts, Ragged
+from melmill.features.ragged import Array, Excerpts, Ragged, dtype_of
 from melmill.features.types import FeatureType
 from melmill.features.types.base import PADDING
 from melmill.options import CmvnOptions, DeltaOptions
 
 log = logging.getLogger(__name__)
 
-Stats = NDArray[np.float64] | torch.Tensor
+Stats = NDArray[np.float64] | Array
 
 
 class Frontend:
@@ -32,17 +31,26 @@ class Frontend:
     An item's result depends on that item alone. Several threads may share a frontend.
     """
 
-    def __init__(self, device: str | torch.device, launcher: Launcher | None = None) -> None:
-        """`launcher` runs the kernels somewhere other than on `device` itself."""
-        self.device = torch.device(device)
-        if self.device.type == "cuda":
+    def __init__(self, device: Any = "cpu", launcher: Launcher | None = None) -> None:
+        """With a `launcher`, the device is its own."""
+        if not launcher and str(device).startswith("cuda"):
+            import torch
+
+            from melmill.features.backends.cuda.torch_gpu import Gpu
+
             require(torch.cuda.is_available(), "The device is cuda, but torch finds no GPU.")
-            launcher = launcher or Gpu(self.device)
-            self.device = launcher.device
-        self.launcher = launcher
+            launcher = Gpu(device)
+        self._device, self.launcher = device, launcher
         self.backends: dict[str, str] = {}
         """For each step that ran: "cuda-kernel", or "torch" if torch did any of its work."""
         self._without_kernel: set[Hashable] = set()
+
+    @property
+    def device(self) -> Any:
+        """As torch knows it. Like `tensor` and `upload`, this imports torch."""
+        import torch
+
+        return self.launcher.device if self.launcher else torch.device(self._device)
 
     def resample(
         self, audio: Ragged, source: int, target: int, lengths: ArrayLike | None = None
@@ -65,7 +73,7 @@ class Frontend:
         frames = self.excerpt_features(_whole(audio, options.num_frames), options, keys, warps)
         return self._finish(frames, options, audio.used) if options.needs_maximum else frames
 
-    def moments(self, features: Ragged) -> torch.Tensor:
+    def moments(self, features: Ragged) -> Array:
         """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
         return self._run("moments", None, self._checked_features(features))
 
@@ -99,7 +107,7 @@ class Frontend:
     def deltas(self, features: Ragged, options: DeltaOptions) -> Ragged:
         features = self._checked_features(features)
         if options.order == 0 and features.used is None:
-            return features.compact()
+            return self._for_torch(features).compact()
         result = self._run("deltas", options, features, options)
         return Ragged.packed(result, features.lengths, features.used)
 
@@ -124,17 +132,27 @@ class Frontend:
         if options.needs_maximum:
             beyond = excerpts.firsts + excerpts.counts > options.computed_frames(excerpts.totals)
             last_rows = (np.cumsum(excerpts.counts) - 1)[beyond & (excerpts.counts > 0)]
-            result.index_fill_(0, self.upload(last_rows), PADDING)
+            self.tensor(result).index_fill_(0, self.upload(last_rows), PADDING)
         return Ragged.packed(result, excerpts.counts, excerpts.used)
 
-    def upload(self, array: NDArray[Any]) -> torch.Tensor:
+    def upload(self, array: NDArray[Any]) -> Array:
+        import torch
+
         if self.launcher is None:
             return torch.tensor(array, device=self.device)
-        return self.launcher.upload(array)
+        return self.tensor(self.launcher.upload(array))
+
+    def tensor(self, array: Array) -> Array:
+        return self.launcher.tensor(array) if self.launcher else array
+
+    def _for_torch(self, batch: Any) -> Any:
+        if isinstance(batch, Excerpts):
+            return replace(batch, held=self._for_torch(batch.held))
+        return replace(batch, data=self.tensor(batch.data))
 
     def _run(
         self, step: str, settings: Hashable, batch: Ragged | Excerpts, *arguments: Any
-    ) -> torch.Tensor:
+    ) -> Array:
         if self.launcher is not None and (step, settings) not in self._without_kernel:
             try:
                 result = getattr(kernels, step)(self.launcher, batch, *arguments)
@@ -145,14 +163,20 @@ class Frontend:
                 self.backends.setdefault(step, "cuda-kernel")
                 return result
         self.backends[step] = "torch"
-        result = getattr(in_torch, step)(batch.unpadded(), *arguments)
+        from melmill.features.backends import torch as in_torch
+
+        given = (self.tensor(a) if isinstance(a, DeviceArray) else a for a in arguments)
+        result = getattr(in_torch, step)(self._for_torch(batch).unpadded(), *given)
         if batch.used is None or step == "moments":
             return result
         room = batch.lengths if isinstance(batch, Ragged) else batch.counts
         return _spread(result, room, batch.used)
 
-    def _finish(self, frames: Ragged, options: FeatureType, samples: torch.Tensor | None) -> Ragged:
+    def _finish(self, frames: Ragged, options: FeatureType, samples: Array | None) -> Ragged:
         """`samples` are the true lengths of a padded batch."""
+        import torch
+
+        frames = self._for_torch(frames)
         owners = torch.repeat_interleave(self.upload(frames.lengths), output_size=len(frames.data))
         if samples is not None:
             ends = self.upload(frames.starts) + options.computed_frames(samples)
@@ -164,39 +188,43 @@ class Frontend:
 
     def _statistics(
         self, stats: Stats | None, what: str, shape: tuple[int, ...], must_count: ArrayLike
-    ) -> torch.Tensor:
+    ) -> Array:
         if stats is None:
             raise ConfigError(f"This CMVN mode needs {what}.")
         require(
             tuple(stats.shape) == shape,
             f"The {what} have shape {tuple(stats.shape)}, but these features need {shape}.",
         )
-        if isinstance(stats, torch.Tensor) and not stats.is_cpu:
-            return stats.to(self.device, torch.float64).contiguous()
+        if isinstance(stats, DeviceArray):
+            return stats
+        if not getattr(stats, "is_cpu", True):
+            return self.tensor(stats).to(self.device).double().contiguous()
         values = np.ascontiguousarray(stats, np.float64)
         empty = (values[..., 0, -1] < 1) & np.asarray(must_count)
         require(not empty.any(), f"The {what} count no frames, so they have no mean.")
-        return self.upload(values)
+        return self.launcher.upload(values) if self.launcher else self.upload(values)
 
     def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
         if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():
             raise ValueError("Each item needs one output length, which must not be negative.")
-        return replace(excerpts, held=self._checked(excerpts.held, 1, (torch.int16, torch.float32)))
+        return replace(excerpts, held=self._checked(excerpts.held, 1, ("int16", "float32")))
 
     def _checked_features(self, features: Ragged) -> Ragged:
-        return self._checked(features, 2, (torch.float32,))
+        return self._checked(features, 2, ("float32",))
 
-    def _checked(self, batch: Ragged, ndim: int, dtypes: tuple[torch.dtype, ...]) -> Ragged:
+    def _checked(self, batch: Ragged, ndim: int, dtypes: tuple[str, ...]) -> Ragged:
         """A kernel would read whatever lies at the addresses that it is given."""
         data, ends = batch.data, batch.starts + batch.lengths
-        if data.ndim != ndim or data.dtype not in dtypes or data.device.type != self.device.type:
+        is_own = isinstance(data, DeviceArray)
+        is_here = is_own or data.device.type == self.device.type
+        if len(data.shape) != ndim or dtype_of(data) not in dtypes or not is_here:
             raise ValueError(
-                f"Expected a {ndim}-D tensor of {' or '.join(map(str, dtypes))} on {self.device}, "
+                f"Expected a {ndim}-D tensor of {' or '.join(dtypes)} on {self.device}, "
                 f"not a {data.ndim}-D tensor of {data.dtype} on {data.device}."
             )
         if ((batch.starts < 0) | (batch.lengths < 0) | (ends > len(data))).any():
             raise ValueError(f"An item lies outside the batch's data, of length {len(data)}.")
-        return replace(batch, data=data.detach().contiguous())
+        return batch if is_own else replace(batch, data=data.detach().contiguous())
 
 
 def _whole(audio: Ragged, outputs_of: Callable[[Any], Any]) -> Excerpts:
@@ -204,7 +232,7 @@ def _whole(audio: Ragged, outputs_of: Callable[[Any], Any]) -> Excerpts:
     return Excerpts.whole(audio, outputs_of(audio.lengths), used)
 
 
-def _spread(packed: torch.Tensor, room: NDArray[np.int64], used: torch.Tensor) -> torch.Tensor:
+def _spread(packed: Array, room: NDArray[np.int64], used: Array) -> Array:
     """Items that lie end to end, each padded with zeros to fill its room."""
     if len(packed) == room.sum():
         return packed

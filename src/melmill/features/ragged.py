@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
+
+Array = Any
+"""A tensor, or what a launcher has in its place."""
+
+
+def dtype_of(array: Array) -> str:
+    return str(array.dtype).removeprefix("torch.")
 
 
 @dataclass(frozen=True)
@@ -17,32 +23,30 @@ class Ragged:
     The bounds stay on the host, so that using them never waits for the device.
     """
 
-    data: torch.Tensor
+    data: Array
     starts: NDArray[np.int64]
     lengths: NDArray[np.int64]
-    used: torch.Tensor | None = None
+    used: Array | None = None
     """In a padded batch, the true lengths, on the device. `lengths` is then the room for each.
 
     The frontend reads no padding, and pads its results with zeros. The methods here see the room.
     """
 
     @classmethod
-    def packed(
-        cls, data: torch.Tensor, lengths: ArrayLike, used: torch.Tensor | None = None
-    ) -> Self:
+    def packed(cls, data: Array, lengths: ArrayLike, used: Array | None = None) -> Self:
         """Items that lie end to end."""
         sizes = np.asarray(lengths, np.int64)
         return cls(data, np.cumsum(sizes) - sizes, sizes, used)
 
     @classmethod
-    def padded(
-        cls, data: torch.Tensor, starts: NDArray[np.int64], width: int, used: torch.Tensor
-    ) -> Self:
+    def padded(cls, data: Array, starts: NDArray[np.int64], width: int, used: Array) -> Self:
         """`used` is clamped, since checking it would wait for the device."""
         return cls(data, starts, np.full(len(starts), width, np.int64), used.long().clamp(0, width))
 
     @classmethod
-    def join(cls, items: Sequence[torch.Tensor]) -> Self:
+    def join(cls, items: Sequence[Array]) -> Self:
+        import torch
+
         return cls.packed(torch.cat(list(items)), [len(item) for item in items])
 
     def compact(self) -> Self:
@@ -65,7 +69,7 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __iter__(self) -> Iterator[torch.Tensor]:
+    def __iter__(self) -> Iterator[Array]:
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
             yield self.data[start : start + length]
 
@@ -86,11 +90,11 @@ class Excerpts:
     """The first output wanted of each signal."""
     counts: NDArray[np.int64]
     """How many outputs are wanted of each."""
-    used: torch.Tensor | None = None
+    used: Array | None = None
     """If `held` is a padded batch of whole signals: the true counts, as in `Ragged.used`."""
 
     @classmethod
-    def whole(cls, audio: Ragged, counts: ArrayLike, used: torch.Tensor | None = None) -> Self:
+    def whole(cls, audio: Ragged, counts: ArrayLike, used: Array | None = None) -> Self:
         zeros = np.zeros(len(audio), np.int64)
         return cls(audio, zeros, audio.lengths, zeros, np.asarray(counts, np.int64), used)
 

@@ -55,7 +55,7 @@ class _Stream(ABC):
         origin, total, first, count = np.array(bounds, np.int64)[:, None]
         outputs = self._compute(Excerpts(held, origin, total, first, count))
         self.emitted = end
-        return outputs.data
+        return self.frontend.tensor(outputs.data)
 
     def _require_unfinished(self) -> None:
         if self._finished:

@@ -62,7 +62,7 @@ class OnlineCmvn:
         require(dtype in FRAMES.dtypes, f"dtype is {dtype}; choose torch.float32 or torch.float16.")
         if isinstance(global_stats, str | os.PathLike):
             global_stats = kaldi_matrix.read(Path(global_stats))
-        self._start, self._dtype = CmvnState(global_stats), dtype  # type: ignore[arg-type]
+        self._start, self._dtype = CmvnState(global_stats), dtype
         self._options = CmvnOptions(**options)  # type: ignore[arg-type]
         self._options.check_dim(self._start.global_stats.shape[1] - 1)
 

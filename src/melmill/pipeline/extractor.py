@@ -1,214 +1,191 @@
 """Turns loaded audio into features, a batch at a time."""
 
-import logging
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterable, Iterator
-from itertools import groupby
+from collections.abc import Container, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from melmill.audio.levels import Levels
-from melmill.base import Stopwatch, chain_in_threads
-from melmill.config import Settings
+from melmill.base import Stopwatch
 from melmill.errors import Rejected
-from melmill.features.backends.cuda import flac
-from melmill.features.backends.cuda.compiler import KernelUnavailable
 from melmill.features.dither import dither_key
-from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
 from melmill.pipeline import loader
-from melmill.pipeline.flac_file import Flac
-from melmill.pipeline.loader import Clip, FlacDecoder, LongClip, Origin, Refusal
-from melmill.pipeline.long_audio import stream_to_disk
-from melmill.pipeline.meter import Meter
+from melmill.pipeline.clips import Clips
+from melmill.pipeline.engine import Engine
+from melmill.pipeline.ledger import Ledger
+from melmill.pipeline.loader import Clip, FlacDecoder, LongClip
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
-from melmill.pipeline.transfers import Transfers
-from melmill.store import Entry, Rows
-
-log = logging.getLogger(__name__)
+from melmill.pipeline.whole_files import load_whole_files
+from melmill.store.listing_columns import Columns
+from melmill.store.rows import Matrices
 
 
 class Extracted(NamedTuple):
-    entry: Entry
-    origin: Origin
-    length: int
-    clamped: bool
-    levels: Levels
     moments: NDArray[np.float64]
-    raw: Rows
-    normalized: Rows | None
+    raw: Matrices
+    normalized: Matrices | None
+
+    def select(self, which: NDArray[np.bool_]) -> "Extracted":
+        normalized = self.normalized and self.normalized.select(which)
+        return Extracted(self.moments[which], self.raw.select(which), normalized)
 
 
-Outcome = Extracted | Refusal
+Batch = list[Extracted]
+"""Its parts may interleave, but all its rows come before those of the next batch."""
 
 
 class Extractor:
+    """Works on one shard. All that it finds beside the features goes into the ledger."""
+
     def __init__(
         self,
-        settings: Settings,
-        frontend: Frontend,
-        transfers: Transfers,
+        engine: Engine,
+        ledger: Ledger,
         normalizer: Normalizer | None,
         scratch: Path,
         clock: Stopwatch,
     ) -> None:
-        self._settings, self._options = settings, settings.features
-        self._frontend, self._transfers, self._normalizer = frontend, transfers, normalizer
+        self._engine, self._ledger, self._normalizer = engine, ledger, normalizer
+        self._options, self._transfers = engine.settings.features, engine.transfers
         self._scratch, self._clock = scratch, clock
-        self._meter = Meter(frontend.launcher)
-        self._flac_decoder: FlacDecoder = "gpu" if frontend.launcher else "numba"
+        self._values_per_sample = max(1, self._options.dim / self._options.hop)
         self.decoded: Counter[str] = Counter()
         """Utterances by decoder: `gpu`, `cpu`, and `cpu_after_gpu` where the GPU gave up."""
         self._counting = threading.Lock()
 
-    def run(self, entries: Iterable[Entry], threads: int) -> Generator[list[Outcome], None, None]:
-        """In the order of `entries`. Each thread takes its recordings from disk to features."""
-        return chain_in_threads(self._work, self._tasks(entries), threads, self._transfers.depth)
+    def run(
+        self, listing: Path, rows: Container[int] | None = None
+    ) -> Generator[Batch, None, None]:
+        """Each thread takes its recordings from disk to features."""
+        per_second = self._options.sample_rate * self._values_per_sample
+        # Even the shortest clip costs about a second's work.
+        tasks = Columns.batches(listing, self._transfers.batch_values / per_second, 1, rows)
+        return self._engine.threads.chain(self._work, tasks, self._transfers.depth)
 
-    def _tasks(self, entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-        task: list[Entry] = []
+    def _work(self, listed: Columns) -> Iterator[Batch]:
+        while len(listed):
+            with self._clock("read"):
+                kinds, count = load_whole_files(
+                    listed, self._options, self._transfers, self._ledger
+                )
+            now, listed = listed.select(range(count)), listed.select(range(count, len(listed)))
+            quick = [part for clips in kinds for part in self._compute(clips, now)]
+            del kinds  # another thread can use their buffer
+            decoder: FlacDecoder = "gpu" if self._engine.decoder.launcher else "numba"
+            for batch in self._load_one_by_one(_without(now, quick), decoder):
+                last = max((part.raw.rows.max(initial=-1) for part in batch), default=-1)
+                yield batch + [part.select(part.raw.rows < last) for part in quick]
+                quick = [part.select(part.raw.rows > last) for part in quick]
+            if quick:
+                yield quick
+
+    def _load_one_by_one(self, listed: Columns, decoder: FlacDecoder) -> Iterator[Batch]:
+        clips: list[Clip] = []
         values = 0.0
-        for _, same_recording in groupby(entries, loader.recording_of):
-            recording = list(same_recording)
-            size = sum(self._values(e.seconds * self._options.sample_rate) for e in recording)
-            if task and values + size > self._transfers.batch_values:
-                yield task
-                task, values = [], 0.0
-            task += recording
-            values += size
-        if task:
-            yield task
-
-    def _values(self, samples: float) -> float:
-        """What a clip weighs in a batch. Even the shortest costs about a second's work."""
-        options = self._options
-        return max(options.sample_rate, samples, samples * options.dim / options.hop)
-
-    def _work(self, entries: list[Entry]) -> Iterator[list[Outcome]]:
-        self._transfers.enter()
-        batch: list[Clip | Refusal] = []
-        values = 0.0
-        loaded = loader.load(entries, self._options, self._flac_decoder)
-        for item in self._clock.timed("read", loaded):
-            size = max(item.decoded, self._values(item.length)) if isinstance(item, Clip) else 0
-            if batch and (
-                isinstance(item, LongClip) or values + size > self._transfers.batch_values
-            ):
-                yield self._finish(batch)
-                batch, values = [], 0.0
-            if isinstance(item, LongClip):
-                yield [self._stream(item)]
+        loaded = loader.load(listed.entries(), self._options, decoder, self._ledger)
+        for clip in self._clock.timed("read", loaded):
+            is_long = isinstance(clip, LongClip)
+            size = clip.weight(self._values_per_sample) if isinstance(clip, Clip) else 0
+            if clips and (is_long or values + size > self._transfers.batch_values):
+                yield self._finish(clips, listed)
+                clips, values = [], 0.0
+            if isinstance(clip, LongClip):
+                yield self._stream(clip)
             else:
-                batch.append(item)
+                clips.append(clip)
                 values += size
-        if batch:
-            yield self._finish(batch)
+        if clips:
+            yield self._finish(clips, listed)
 
-    def _finish(self, batch: list[Clip | Refusal]) -> list[Outcome]:
-        outcomes: list[Outcome] = [item for item in batch if isinstance(item, Refusal)]
+    def _finish(self, loaded: list[Clip], listed: Columns) -> Batch:
         alike = defaultdict(list)
-        for clip in batch:
-            if isinstance(clip, Clip):
-                kind = "flac" if isinstance(clip.audio, Flac) else clip.audio.dtype.name
-                alike[kind].append(clip)
-        for clips in alike.values():
-            for result in self._transfers.retry_in_halves(self._compute, clips):
-                outcomes += self._decode_again(result) if isinstance(result, Clip) else [result]
-        return sorted(outcomes, key=lambda outcome: outcome.entry.row)
+        for clip in loaded:
+            alike[clip.kind].append(clip)
+        kinds = (loader.as_columns(clips, self._transfers) for clips in alike.values())
+        batch = [part for clips in kinds for part in self._compute(clips, listed)]
+        doubted = _without(listed, batch, among=[clip.entry.row for clip in loaded])
+        if len(doubted):
+            self._count("cpu_after_gpu", len(doubted))
+            batch += [p for again in self._load_one_by_one(doubted, "library") for p in again]
+        return batch
 
-    def _decode_again(self, clip: Clip) -> list[Outcome]:
-        self._count("cpu_after_gpu", 1)
-        outcomes: list[Outcome] = []
-        for item in loader.load([clip.entry], self._options, "library"):
-            outcomes += [self._stream(item)] if isinstance(item, LongClip) else self._finish([item])
-        return outcomes
+    def _compute(self, clips: Clips, listed: Columns) -> Batch:
+        """Without the clips whose decoding is in doubt."""
+        table, options = clips.table, self._options
+        own = listed.select(np.searchsorted(listed["row"], table["row"]).tolist())
+        table["warp"] = [warp or options.vtln_warp for warp in own["warp"]]
+        if options.dither:
+            table["key"] = [dither_key(options.seed, name) for name in own["id"]]
 
-    def _compute(self, clips: list[Clip]) -> list[Extracted | Clip]:
-        """A clip comes back as it is if the GPU could not vouch for its samples."""
-        try:
-            with self._clock("upload"):
-                audio, decoded, which = self._upload(clips)
-        except KernelUnavailable as reason:
-            if self._flac_decoder == "gpu":
-                log.warning("The CPU decodes FLAC, more slowly. %s", reason)
-            self._flac_decoder = "numba"
-            return list(clips)
+        def compute(places: Sequence[int]) -> Batch:
+            return self._compute_at_once(clips.select(slice(places[0], places[-1] + 1)))
+
+        return self._transfers.retry_in_halves(compute, range(len(table)))
+
+    def _compute_at_once(self, clips: Clips) -> Batch:
+        table, engine = clips.table, self._engine
+        with self._clock("upload" if engine.decoder.launcher else "read"):
+            audio, flags, which = engine.decoder.samples(clips)
         with self._clock("compute"):
-            by_steps = defaultdict(list)
-            for at, clip in enumerate(clips):
-                by_steps[clip.timeline.steps].append(at)
-            results: dict[int, Extracted] = {}
-            for chosen in by_steps.values():
-                extracted = self._features([clips[at] for at in chosen], audio.select(chosen))
-                results.update(zip(chosen, extracted, strict=True))
+            levels = self._transfers.download(engine.meter.measure(audio))
+            groups = [table["timeline"] == number for number in np.unique(table["timeline"])]
+            parts = [self._features(clips.select(group), audio.select(group)) for group in groups]
             self._transfers.wait()
-        good = decoded[which]
-        self._count("gpu" if isinstance(clips[0].audio, Flac) else "cpu", int(good.sum()))
-        return [results[at] if good[at] else clip for at, clip in enumerate(clips)]
+        good = flags[which]
+        done = table[good]
+        self._ledger.measured(done["row"], done["length"], done["clamped"], levels[good])
+        on_gpu = engine.decoder.launcher and clips.data.dtype == np.uint8
+        self._count("gpu" if on_gpu else "cpu", len(done))
+        return [part.select(good[group]) for part, group in zip(parts, groups, strict=True)]
 
-    def _upload(self, clips: list[Clip]) -> tuple[Ragged, NDArray[Any], list[int]]:
-        """The samples, flags that say after `wait` which are good, and each clip's flag."""
-        parts: list[Any] = [clip.audio for clip in clips]
-        if not isinstance(parts[0], Flac):
-            return self._transfers.upload(parts), np.ones(1, bool), [0] * len(clips)
-        distinct = {id(part): part for part in parts}
-        place = {key: at for at, key in enumerate(distinct)}
-        frames, spans, channels = zip(*distinct.values(), strict=True)
-        data = self._transfers.upload([np.frombuffer(content, np.uint8) for content in frames])
-        audio, good = flac.decode(data.data, data.starts, spans, channels, self._frontend.launcher)
-        chosen = [place[id(part)] for part in parts]
-        return audio.select(chosen), self._transfers.download(good), chosen
-
-    def _features(self, clips: list[Clip], audio: Ragged) -> list[Extracted]:
+    def _features(self, clips: Clips, audio: Ragged) -> Extracted:
         """For clips that take the same resampling steps. The values arrive after `wait`."""
-        frontend, transfers, dtype = self._frontend, self._transfers, self._settings.dtype
-        levels = transfers.download(self._meter.measure(audio))
-        sizes = np.array([c.timeline.step_lengths(c.decoded, c.length) for c in clips], np.int64)
-        for (source, target), lengths in zip(clips[0].timeline.steps, sizes.T, strict=True):
-            audio = frontend.resample(audio, source, target, lengths)
-        keys = warps = None
-        if self._options.dither:
-            keys = np.array([self._key(clip.entry) for clip in clips], np.uint64)
-        if any(clip.entry.utterance.warp for clip in clips):
-            warps = np.array([c.entry.utterance.warp or self._options.vtln_warp for c in clips])
-        features = frontend.features(audio, self._options, keys, warps)
-        if dtype != "float32":  # all that follows goes by the values as they are stored
-            rounded = features.data.to(getattr(torch, dtype)).float()
-            features = Ragged(rounded, features.starts, features.lengths)
-
-        raw: list[Any] = transfers.download_items(features, dtype)
+        frontend, transfers, dtype = (
+            self._engine.frontend,
+            self._transfers,
+            self._engine.settings.dtype,
+        )
+        table, timeline = clips.table, clips.timelines[clips.table["timeline"][0]]
+        lengths = timeline.step_lengths(table["decoded"], table["length"])
+        for (source, target), own in zip(timeline.steps, lengths, strict=True):
+            audio = frontend.resample(audio, source, target, own)
+        features = frontend.features(audio, self._options, table["key"], table["warp"])
+        stored = transfers.cast(features, dtype)
+        features = transfers.cast(stored, "float32")  # all that follows goes by what is stored
+        normalized = self._normalizer.batch(features, table["row"]) if self._normalizer else None
         moments = transfers.download(frontend.moments(features))
-        normalized: list[Any] = [None] * len(clips)
-        if self._normalizer:
-            result = self._normalizer.batch(features, [clip.entry.row for clip in clips])
-            normalized = transfers.download_items(result, dtype)
-        return [
-            Extracted(clip.entry, clip.origin, clip.length, clip.clamped, *computed)
-            for clip, *computed in zip(clips, levels, moments, raw, normalized, strict=True)
-        ]
+        return Extracted(moments, transfers.matrices(table["row"], stored), normalized)
 
-    def _stream(self, clip: LongClip) -> Outcome:
-        key, frontend, transfers = self._key(clip.entry), self._frontend, self._transfers
+    def _stream(self, clip: LongClip) -> Batch:
+        from melmill.pipeline.long_audio import stream_to_disk  # and with it torch
+
+        row, key = clip.entry.row, dither_key(self._options.seed, clip.entry.utterance.id)
         with self._clock("stream"):
             try:
                 raw, length, clamped, levels = stream_to_disk(
-                    clip, key, self._settings, frontend, transfers, self._meter, self._scratch
+                    clip, key, self._engine, self._scratch
                 )
             except Rejected as why:
-                return Refusal(clip.entry, clip.origin, why.with_traceback(None))
-            moments = moments_of_long(raw, frontend, transfers)
+                self._ledger.reject(clip.entry, why)
+                return []
+            moments = moments_of_long(raw, self._engine)
+        self._ledger.measured([row], length, clamped, levels)
         self._count("cpu", 1)
-        normalized = self._normalizer.long(raw, clip.entry.row) if self._normalizer else None
-        return Extracted(clip.entry, clip.origin, length, clamped, levels, moments, raw, normalized)
-
-    def _key(self, entry: Entry) -> int:
-        return dither_key(self._options.seed, entry.utterance.id)
+        normalized = self._normalizer.long(raw, row) if self._normalizer else None
+        return [Extracted(moments[None], Matrices.long(row, raw), normalized)]
 
     def _count(self, decoder: str, utterances: int) -> None:
         with self._counting:
             self.decoded[decoder] += utterances
+
+
+def _without(listed: Columns, done: Iterable[Extracted], among: list[int] | None = None) -> Columns:
+    rows = np.array(listed["row"])
+    is_left = np.ones(len(rows), bool) if among is None else np.isin(rows, among)
+    for part in done:
+        is_left[np.searchsorted(rows, part.raw.rows)] = False
+    return listed.select(np.flatnonzero(is_left).tolist())

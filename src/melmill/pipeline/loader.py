@@ -1,16 +1,17 @@
-"""Reads the audio of a listing's utterances, each recording once."""
+"""Reads any audio of a listing's utterances, one by one, and each recording once."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import AudioInfo, Location, Recording, Timeline
+from melmill.audio import AudioInfo, File, Location, Recording, Timeline
 from melmill.audio.fingerprint import (
     UNSETTLED,
     fingerprint,
@@ -20,12 +21,19 @@ from melmill.audio.fingerprint import (
 )
 from melmill.errors import Rejected
 from melmill.features.types import FeatureType
+from melmill.pipeline.clips import CLIP, Clips
 from melmill.pipeline.flac_file import Flac, FlacFile
+from melmill.pipeline.ledger import Ledger
+from melmill.pipeline.transfers import Transfers
 from melmill.store import Entry
+from melmill.store.index import declared_seconds, is_misdeclared
 from melmill.store.rows import CHUNK_FRAMES
+from melmill.store.spot_check import samples_needed
 
 MOST_SAMPLES = 1 << 24
 """An utterance with more, before or after resampling, is streamed."""
+
+_FAR_SECONDS = 60
 
 Samples = NDArray[Any]
 FlacDecoder = Literal["gpu", "numba", "library"]
@@ -46,7 +54,6 @@ class Origin:
 
 class Clip(NamedTuple):
     entry: Entry
-    origin: Origin
     timeline: Timeline
     audio: Samples | Flac
     decoded: int
@@ -54,39 +61,73 @@ class Clip(NamedTuple):
     """Samples at the features' rate."""
     clamped: bool
 
+    @property
+    def kind(self) -> object:
+        """Clips of one kind can travel together."""
+        return self.audio.span.bits > 16 if isinstance(self.audio, Flac) else self.audio.dtype.name
+
+    def weight(self, values_per_sample: float) -> float:
+        return max(self.decoded, self.timeline.rate, self.length * values_per_sample)
+
 
 class LongClip(NamedTuple):
     """Its blocks have to be taken before the loader is asked for more. They may raise Rejected."""
 
     entry: Entry
-    origin: Origin
     timeline: Timeline
     blocks: Iterator[Samples]
 
 
-class Refusal(NamedTuple):
-    entry: Entry
-    origin: Origin
-    why: Rejected
-
-
-Loaded = Clip | LongClip | Refusal
-
-
-def recording_of(entry: Entry) -> Location:
-    return entry.utterance.audio
-
-
-def load(entries: Iterable[Entry], options: FeatureType, decoder: FlacDecoder) -> Iterator[Loaded]:
-    for audio, same_recording in groupby(entries, recording_of):
+def load(
+    entries: Iterable[Entry], options: FeatureType, decoder: FlacDecoder, ledger: Ledger
+) -> Iterator[Clip | LongClip]:
+    """What is rejected, and what is found of each recording, goes into the ledger."""
+    for audio, same_recording in groupby(entries, attrgetter("utterance.audio")):
         with ExitStack() as resources:
-            reader = _Reader(audio, options, decoder, resources)
+            reader, found = _Reader(audio, options, decoder, resources), []
             for entry in same_recording:
                 try:
-                    yield reader.load(entry)
+                    clip = reader.load(entry)
                 except Rejected as why:
-                    yield Refusal(entry, reader.origin, why.with_traceback(None))
+                    ledger.reject(entry, why)
+                    found.append((entry, reader.origin))
+                    continue
+                found.append((entry, reader.origin_of(clip)))
+                if entry.row in ledger.rows_to_keep and reader.is_hard_to_reach(clip):
+                    needed = samples_needed(clip.timeline, options)
+                    ledger.kept[entry.row] = np.array(clip[2][:needed])  # type: ignore[index]
+                yield clip
             reader.finish()
+        for entry, origin in found:
+            if decoder == "library" or entry.row not in ledger.redone:
+                _record(entry, origin, ledger)
+        if decoder == "library":
+            ledger.redone.update(entry.row for entry, _ in found)
+
+
+def _record(entry: Entry, origin: Origin, ledger: Ledger) -> None:
+    info, declared = origin.info, declared_seconds(entry.utterance)
+    misdeclared = bool(info and is_misdeclared(declared, info.samples / info.rate))
+    seen = origin.signature, origin.fingerprint, origin.begin, origin.end
+    ledger.saw(entry.row, seen, info or AudioInfo(0, 0, 0, "", False), misdeclared)
+
+
+def as_columns(clips: list[Clip], transfers: Transfers) -> Clips:
+    """Clips of one kind, staged. Audio that several of them share travels once."""
+    arrays = {
+        id(audio): np.frombuffer(audio.frames, np.uint8) if isinstance(audio, Flac) else audio
+        for audio in (clip.audio for clip in clips)
+    }
+    starts = dict(zip(arrays, accumulate(map(len, arrays.values()), initial=0), strict=False))
+    data = transfers.staging((sum(map(len, arrays.values())),), arrays[id(clips[0].audio)].dtype)
+    np.concatenate(list(arrays.values()), out=data)
+    timelines = {clip.timeline.steps: clip.timeline for clip in clips}
+    numbers, rows = {steps: number for number, steps in enumerate(timelines)}, []
+    for entry, timeline, audio, *lengths in clips:
+        place = starts[id(audio)], len(arrays[id(audio)])
+        frames = (audio.channel, audio.span) if isinstance(audio, Flac) else (0, 0)
+        rows.append((entry.row, *place, *lengths, numbers[timeline.steps], 0, 0, *frames))
+    return Clips(np.array(rows, CLIP), data, list(timelines.values()))
 
 
 def checked_length(timeline: Timeline, decoded: int, options: FeatureType) -> tuple[int, bool]:
@@ -100,7 +141,7 @@ def checked_length(timeline: Timeline, decoded: int, options: FeatureType) -> tu
     return length, clamped
 
 
-def _most_samples(timeline: Timeline, options: FeatureType) -> int:
+def longest_clip(timeline: Timeline, options: FeatureType) -> int:
     most = min(MOST_SAMPLES, (CHUNK_FRAMES - 2) * options.hop)
     for source, target in timeline.steps:
         most = most * source // target
@@ -130,7 +171,7 @@ class _Reader:
     def load(self, entry: Entry) -> Clip | LongClip:
         rate = self._flac.stream.rate if self._flac else self._recording().rate
         timeline = Timeline(entry.utterance, rate, self._options.sample_rate)
-        most = _most_samples(timeline, self._options)
+        most = longest_clip(timeline, self._options)
         count = most + 1 if timeline.count is None else min(timeline.count, most + 1)
         request = entry.utterance.channel or 0, timeline.first, count, timeline.gain
         audio = self._shared(self._compressed, *request) if self._decoder == "gpu" else None
@@ -138,9 +179,9 @@ class _Reader:
             audio = self._shared(self._samples, *request)
         decoded = audio.span.count if isinstance(audio, Flac) else len(audio)
         if decoded > most:
-            return LongClip(entry, self.origin, timeline, self._blocks(audio, entry, timeline))
+            return LongClip(entry, timeline, self._blocks(audio, entry, timeline))
         length, clamped = checked_length(timeline, decoded, self._options)
-        return Clip(entry, self._origin_of(audio), timeline, audio, decoded, length, clamped)
+        return Clip(entry, timeline, audio, decoded, length, clamped)
 
     def finish(self) -> None:
         if self._is_read_twice and signature(self._files) != self._signature:
@@ -161,9 +202,16 @@ class _Reader:
             self._decoded_until and self._flac and not self._flac.content
         )
 
-    def _origin_of(self, audio: Samples | Flac) -> Origin:
+    def is_hard_to_reach(self, clip: Clip | LongClip) -> bool:
+        """Whether another reader of this file would have to decode minutes of it first."""
+        is_slow = isinstance(self._opened, Recording) and not self._opened._decoder.seekable
+        is_deep = clip.timeline.first > _FAR_SECONDS * clip.timeline.source_rate
+        is_plain = isinstance(clip, Clip) and clip.timeline.gain == 1
+        return is_slow and is_deep and is_plain and isinstance(self._audio, File)
+
+    def origin_of(self, clip: Clip | LongClip) -> Origin:
         """Of a long FLAC file, nothing is read but the frames that are needed."""
-        flac = self._flac
+        flac, audio = self._flac, clip[2]
         if not (flac and isinstance(audio, Flac)) or flac.content:
             return self.origin
         found = fingerprint_of_part(flac.descriptor, audio.frames)

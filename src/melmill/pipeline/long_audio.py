@@ -3,7 +3,7 @@
 import math
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from melmill.audio.levels import NOTHING, Levels, combine
 from melmill.config import Settings
-from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
 from melmill.features.streaming import FeatureStream, ResampleStream
+from melmill.pipeline.engine import Engine
 from melmill.pipeline.loader import LongClip, checked_length
 from melmill.pipeline.meter import Meter
-from melmill.pipeline.transfers import Transfers
 from melmill.store import FileRows, Rows
 
 _BATCH_SAMPLES = 1 << 22
@@ -27,24 +26,20 @@ _PIECES = 16  # to a batch, so that it can be halved
 
 
 def stream_to_disk(
-    clip: LongClip,
-    key: int,
-    settings: Settings,
-    frontend: Frontend,
-    transfers: Transfers,
-    meter: Meter,
-    scratch: Path,
+    clip: LongClip, key: int, engine: Engine, scratch: Path
 ) -> tuple[Rows, int, bool, Levels]:
     """The features, the length in samples, whether that was clamped, and the source's levels.
 
     They cannot go straight to the shard, where a dataset needs its size before its values.
     """
-    options, timeline = settings.features, clip.timeline
+    options, timeline = engine.settings.features, clip.timeline
+    frontend, transfers = engine.frontend, engine.transfers
     resamplers = [ResampleStream(frontend, *step) for step in timeline.steps]
     framer = FeatureStream(frontend, options, key, clip.entry.utterance.warp)
-    chain, spool = _Chain(resamplers, framer, meter), _Spool(settings, scratch)
+    chain, spool = _Chain(resamplers, framer, engine.meter), _Spool(engine.settings, scratch)
     for pieces in _batches(clip.blocks):
         spool.extend(transfers.retry_in_halves(chain.push, pieces))
+        transfers.wait()
     length, clamped = checked_length(timeline, chain.decoded, options)
     spool.extend(transfers.retry(chain.finish, timeline.step_lengths(chain.decoded, length)))
     return spool, length, clamped, chain.levels
@@ -66,12 +61,12 @@ class _Chain:
         self._resamplers, self._framer, self._meter = resamplers, framer, meter
         self.decoded, self.levels = 0, NOTHING
 
-    def push(self, pieces: list[NDArray[Any]]) -> list[NDArray[np.float32]]:
+    def push(self, pieces: Sequence[NDArray[Any]]) -> list[NDArray[np.float32]]:
         resamplers, framer = list(map(copy, self._resamplers)), copy(self._framer)
         samples = torch.from_numpy(np.concatenate(pieces)).to(framer.frontend.device)
         measured = self._meter.measure(Ragged.packed(samples, [len(samples)]), self.decoded)
         frames = framer.push(_through(resamplers, samples)).cpu().numpy()
-        self.levels = combine(self.levels, measured[0].cpu().numpy())
+        self.levels = combine(self.levels, framer.frontend.tensor(measured)[0].cpu().numpy())
         self.decoded += len(samples)
         self._resamplers, self._framer = resamplers, framer
         return [frames]

@@ -2,22 +2,19 @@
 
 import logging
 
-import numpy as np
-import torch
-
 from melmill.features.backends.cuda import levels as kernel
 from melmill.features.backends.cuda.compiler import KernelUnavailable
-from melmill.features.backends.cuda.runtime import Launcher
-from melmill.features.ragged import Ragged
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Array, Ragged
 
 log = logging.getLogger(__name__)
 
 
 class Meter:
-    def __init__(self, launcher: Launcher | None) -> None:
-        self._launcher = launcher
+    def __init__(self, frontend: Frontend) -> None:
+        self._frontend, self._launcher = frontend, frontend.launcher
 
-    def measure(self, audio: Ragged, position: int = 0) -> torch.Tensor:
+    def measure(self, audio: Ragged, position: int = 0) -> Array:
         """A row of `levels.Levels` for each item, on the audio's device."""
         if launcher := self._launcher:
             try:
@@ -27,7 +24,5 @@ class Meter:
                 self._launcher = None
         from melmill.features.backends.numba import levels
 
-        samples = audio.data.cpu().numpy()
-        bounds = zip(audio.starts.tolist(), (audio.starts + audio.lengths).tolist(), strict=True)
-        rows = [levels.measure(samples[start:stop], position) for start, stop in bounds]
-        return torch.from_numpy(np.stack(rows)).to(audio.data.device)
+        samples = self._frontend.tensor(audio.data).cpu().numpy()
+        return self._frontend.upload(levels.measure(samples, audio.starts, audio.lengths, position))

@@ -1,107 +1,96 @@
-"""Moves batches to the device and back. Each thread has a CUDA stream, so their work overlaps."""
+"""Moves batches to the device and back, and makes do when its memory is short."""
 
 import logging
 import re
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import DTypeLike, NDArray
 
 from melmill.errors import MelmillError
+from melmill.features.backends.cuda.bare_gpu import BareGpu
 from melmill.features.backends.cuda.checksums import checksums
 from melmill.features.backends.cuda.compiler import KernelUnavailable
-from melmill.features.backends.cuda.runtime import Launcher
-from melmill.features.ragged import Ragged
-from melmill.store.rows import HeldRows, checksum_of
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Array, Ragged, dtype_of
+from melmill.store.rows import Matrices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BATCH_VALUES_IN_ALL = 1 << 28  # over all threads: with the queues, under 8 GB of host memory
-_GPU_BATCH_VALUES = 1 << 25  # 35 minutes at 16 kHz: more takes longer to pin than it saves
-_CPU_BATCH_VALUES = 1 << 20
+_GPU_BATCH_VALUES = 1 << 24  # 17 minutes at 16 kHz: more takes longer to pin than it saves
+_CPU_BATCH_VALUES = 1 << 22
 _PATIENCE = 20  # attempts at one utterance, while other threads and jobs hold the memory
 
 log = logging.getLogger(__name__)
 
 
 class Transfers:
-    def __init__(
-        self,
-        device: torch.device,
-        launcher: Launcher | None,
-        threads: int,
-        batch_values: int | None,
-    ) -> None:
-        self.device, self.on_gpu = device, device.type == "cuda"
-        usual = min(_GPU_BATCH_VALUES, _BATCH_VALUES_IN_ALL // threads)
-        self.batch_values = batch_values or (usual if self.on_gpu else _CPU_BATCH_VALUES)
+    """On the CPU nothing moves, and an array becomes a tensor where it is."""
+
+    def __init__(self, frontend: Frontend, threads: int, batch_values: int | None) -> None:
+        self._frontend, launcher = frontend, frontend.launcher
+        self.gpu = self._hasher = launcher if isinstance(launcher, BareGpu) else None
+        share = _BATCH_VALUES_IN_ALL // threads
+        usual = min(_GPU_BATCH_VALUES if self.gpu else _CPU_BATCH_VALUES, share)
+        self.batch_values = batch_values or usual
         """Samples or feature values in a batch. It shrinks when the GPU runs out of memory."""
-        self.depth = max(1, usual // self.batch_values)
-        """Batches that a thread may hold before they are written."""
-        self._launcher, self._local = launcher, threading.local()
+        self.depth = max(1, share // self.batch_values)
+        """Batches of one long recording that a thread may hold before they are written."""
 
-    def enter(self) -> None:
-        """Give the calling thread its stream."""
-        if self.on_gpu and not hasattr(self._local, "stream"):
-            self._local.stream = self.retry(torch.cuda.Stream, self.device)
-            torch.cuda.set_stream(self._local.stream)
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """To fill, and then to `send`."""
+        return self.gpu.staging(shape, dtype) if self.gpu else np.empty(shape, dtype)
 
-    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> torch.Tensor:
-        kind = getattr(torch, np.dtype(dtype).name)
-        return torch.empty(shape, dtype=kind, pin_memory=self.on_gpu)
+    def send(self, staged: NDArray[Any]) -> Array:
+        if self.gpu:
+            return self.gpu.send(staged)
+        import torch
 
-    def send(self, staged: torch.Tensor) -> torch.Tensor:
-        return staged.to(self.device, non_blocking=True)
+        return torch.from_numpy(staged)
 
-    def upload(self, arrays: Sequence[NDArray[Any]]) -> Ragged:
-        """An array that occurs several times travels once."""
-        distinct = {id(array): array for array in arrays}
-        sizes = [len(array) for array in distinct.values()]
-        staged = self.staging((sum(sizes), *arrays[0].shape[1:]), arrays[0].dtype)
-        np.concatenate(list(distinct.values()), out=staged.numpy())
-        place = {key: at for at, key in enumerate(distinct)}
-        return Ragged.packed(self.send(staged), sizes).select([place[id(a)] for a in arrays])
+    def upload(self, frames: NDArray[Any]) -> Ragged:
+        """As a batch of one float32 item."""
+        staged = self.staging(frames.shape, np.float32)
+        staged[...] = frames
+        return Ragged.packed(self.send(staged), [len(frames)])
 
-    def download(self, tensor: torch.Tensor) -> NDArray[Any]:
+    def download(self, array: Array) -> NDArray[Any]:
         """The values are there after `wait`."""
-        if not self.on_gpu:
-            return tensor.numpy()
-        host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
-        return host.copy_(tensor, non_blocking=True).numpy()
-
-    def download_items(self, batch: Ragged, dtype: str) -> list[HeldRows]:
-        stored = replace(batch, data=batch.data.to(getattr(torch, dtype)))
-        return self.with_checksums(self.download(stored.data), stored)
-
-    def with_checksums(self, values: NDArray[Any], batch: Ragged) -> list[HeldRows]:
-        """The items of `values`, which is the host's copy of `batch`. Use them after `wait`."""
-        bounds = zip(batch.starts.tolist(), (batch.starts + batch.lengths).tolist(), strict=True)
-        items = [values[start:stop] for start, stop in bounds]
-        sums = np.zeros(len(items), np.uint64)
-        if launcher := self._launcher:
-            try:
-                sums = self.download(checksums(launcher, batch)).view(np.uint64)
-            except KernelUnavailable as reason:
-                log.warning("The CPU computes the checksums, more slowly. %s", reason)
-                self._launcher = None
-        elif not self.on_gpu:  # now, while the values are in this core's cache
-            sums[:] = [checksum_of(item) for item in items]
-        return [HeldRows(item, sums, place) for place, item in enumerate(items)]
+        return self.gpu.download(array) if self.gpu else array.numpy()
 
     def wait(self) -> None:
-        if self.on_gpu:
-            done = torch.cuda.Event(blocking=True)  # sleeps, and leaves the core to the readers
-            done.record(torch.cuda.current_stream(self.device))
-            done.synchronize()
+        if self.gpu:
+            self.gpu.wait()
+
+    def cast(self, batch: Ragged, dtype: str) -> Ragged:
+        if dtype_of(batch.data) == dtype:
+            return batch
+        import torch
+
+        return replace(batch, data=self._frontend.tensor(batch.data).to(getattr(torch, dtype)))
+
+    def matrices(
+        self, rows: NDArray[np.int64], batch: Ragged, values: NDArray[Any] | None = None
+    ) -> Matrices:
+        """`batch` on the host, unless `values` is that already. Use them after `wait`."""
+        values = self.download(batch.data) if values is None else values
+        result = Matrices(rows, batch.starts, batch.lengths, values, np.zeros(len(rows), np.uint64))
+        if gpu := self._hasher:
+            try:
+                return result._replace(known=self.download(checksums(gpu, batch)).view(np.uint64))
+            except KernelUnavailable as reason:
+                log.warning("The CPU computes the checksums, more slowly. %s", reason)
+                self._hasher = None
+        # Now, while the values are in this core's cache.
+        return result if self.gpu else result._replace(known=result.checksums())
 
     def retry_in_halves(
-        self, compute: Callable[[list[Item]], list[Result]], batch: list[Item]
+        self, compute: Callable[[Sequence[Item]], list[Result]], batch: Sequence[Item]
     ) -> list[Result]:
         """`compute(batch)`, in halves if the GPU's memory does not take it whole."""
         for _ in range(_PATIENCE):
@@ -110,16 +99,13 @@ class Transfers:
             except RuntimeError as error:
                 if not _is_out_of_memory(error):
                     raise
-            torch.cuda.empty_cache()  # after the handler, whose traceback holds the tensors
-            if len(batch) > 1:
-                self.batch_values = max(
-                    min(self.batch_values, _CPU_BATCH_VALUES), self.batch_values // 2
-                )
+            if self.gpu:  # after the handler, whose traceback holds the arrays
+                self.gpu.free_spare_memory()
+            if half := len(batch) // 2:
+                self.batch_values = max(min(self.batch_values, 1 << 20), self.batch_values // 2)
                 log.warning("Out of GPU memory; halving a batch of %d.", len(batch))
-                half = len(batch) // 2
-                return self.retry_in_halves(compute, batch[:half]) + self.retry_in_halves(
-                    compute, batch[half:]
-                )
+                halves = batch[:half], batch[half:]
+                return [done for one in halves for done in self.retry_in_halves(compute, one)]
             time.sleep(0.25)
         raise MelmillError(
             "The GPU has too little free memory for one utterance. "
@@ -132,6 +118,5 @@ class Transfers:
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Only torch's own allocator has an error for it. CUDA, cuFFT and cuBLAS say it in words."""
-    said = re.search("out of memory|ALLOC_FAILED", str(error))
-    return isinstance(error, torch.OutOfMemoryError) or bool(said)
+    """CUDA, cuFFT and cuBLAS have no error of their own for it, and say it in words."""
+    return bool(re.search("OutOfMemory|out of memory|ALLOC_FAILED", repr(error)))

@@ -17,14 +17,16 @@ from melmill.store.rows import Rows, chunks
 from melmill.store.shard import ShardReader, structure_checksum
 
 _FRAMES_PER_READ = 4096  # so that the checks find the values in the cache
-_READS_PER_TASK = 256
+_READS_PER_TASK = 512
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
 
 
-def faults(shard: ShardReader, workers: int, values: bool = True) -> Iterator[Fault]:
-    """Without `values`, only HDF5's own records are read."""
+def faults(
+    shard: ShardReader, workers: int, values: bool = True, opened: list[int] | None = None
+) -> Iterator[Fault]:
+    """Without `values`, only HDF5's own records are read. HDF5 opens the rows `opened`, or all."""
     about = shard.index.about
     size = os.fstat(shard.file.fileno()).st_size
     if size != about["size"]:
@@ -35,29 +37,28 @@ def faults(shard: ShardReader, workers: int, values: bool = True) -> Iterator[Fa
     if found != about["structure_checksum"]:
         yield "checksums", None, "has a damaged HDF5 structure"
         return
+    yield from _shape_faults(shard, shard.stored_rows() if opened is None else opened)
     # In processes: threads would spend their time handing over the GIL, once an utterance.
-    check = partial(_faults_of_part, shard.path, replace(shard.index, audio=np.empty(0)), values)
-    parts = chunked(shard.batches(_FRAMES_PER_READ), _READS_PER_TASK)
+    check = partial(_faults_of_part, shard.path, replace(shard.index, audio=np.empty(0)))
+    parts = chunked(shard.batches(_FRAMES_PER_READ) if values else [], _READS_PER_TASK)
     for found_faults in map_in_processes(check, parts, workers):
         yield from found_faults
 
 
-def _faults_of_part(
-    path: Path, index: Index, values: bool, batches: list[list[int]]
-) -> list[Fault]:
-    with ShardReader(path, index) as shard, h5py.File(path, "r", locking=False) as hdf5:
-        shapes = _shape_faults(shard, hdf5, [row for rows in batches for row in rows])
-        return [*shapes, *_value_faults(shard, batches if values else [])]
+def _faults_of_part(path: Path, index: Index, batches: list[list[int]]) -> list[Fault]:
+    with ShardReader(path, index) as shard:
+        return list(_value_faults(shard, batches))
 
 
-def _shape_faults(shard: ShardReader, hdf5: h5py.File, rows: list[int]) -> Iterator[Fault]:
+def _shape_faults(shard: ShardReader, rows: list[int]) -> Iterator[Fault]:
     """Lhotse goes by HDF5's own records, which have to agree with the index."""
-    for row in rows:
-        frames, offset, _ = shard.index.placement[row].item()
-        dataset = h5py.h5d.open(hdf5.id, b"%d" % row)
-        found, expected = (dataset.shape, dataset.get_offset()), ((frames, shard.dim), offset)
-        if found != expected:
-            yield "shapes", row, f"has shape and offset {found}, not {expected}"
+    with h5py.File(shard.path, "r", locking=False) as hdf5:
+        for row in rows:
+            frames, offset, _ = shard.index.placement[row].item()
+            dataset = h5py.h5d.open(hdf5.id, b"%d" % row)
+            found, expected = (dataset.shape, dataset.get_offset()), ((frames, shard.dim), offset)
+            if found != expected:
+                yield "shapes", row, f"has shape and offset {found}, not {expected}"
 
 
 def _value_faults(shard: ShardReader, batches: list[list[int]]) -> Iterator[Fault]:

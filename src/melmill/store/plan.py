@@ -155,6 +155,9 @@ class Plan:
         rows = range(self.shard(name).group.utterances)
         return home.shard(self.shard(name).copy_named(name), name), list(map(str, rows))
 
+    def is_of_a_shard(self, rule: str) -> bool:
+        return rule != "stats" and rule not in self.receipts
+
     def files(self, rule: str, name: str) -> list[Path]:
         return [*self.outputs(rule, name), self.layout.receipt(rule, name)]
 

@@ -1,5 +1,6 @@
 """What each job's files were made from. A test holds the workflow's rules to the same edges."""
 
+from melmill.config import RAW
 from melmill.store.plan import JobId, Plan
 
 
@@ -22,11 +23,10 @@ def sources(plan: Plan, rule: str, name: str) -> list[JobId]:
             return of_rule("stats")
         case "speaker_stats" | "publish_raw":
             return of_rule("extract") + once("check_joins") * (rule == "publish_raw")
-        case "normalize":
+        case "normalize" | "validate":
+            copies = settings.computed if rule == "validate" else [RAW]
             stats = [("stats", plan.stats)] * settings.needs_global_stats
-            return [("extract", plan.shard(name).raw), *stats, *once("speaker_stats")]
-        case "validate":
-            return [*map(plan.shard(name).job, settings.computed), *once("speaker_stats")]
+            return [*map(plan.shard(name).job, copies), *stats, *once("speaker_stats")]
         case "publish_normalized":
             return of_rule("normalize") + once("check_joins")
         case "report":

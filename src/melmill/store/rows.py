@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 import xxhash
@@ -26,30 +26,38 @@ def chunks(rows: Rows) -> Iterator[NDArray[Any]]:
 
 
 def checksum_of(rows: Rows) -> int:
-    if isinstance(rows, HeldRows):
-        return rows.checksum
     state = xxhash.xxh3_64()
     for chunk in chunks(rows):
         state.update(chunk.data)
     return state.intdigest()
 
 
-class HeldRows:
-    """A matrix in memory, whose checksum may have been computed where its values were."""
+class Matrices(NamedTuple):
+    """Some utterances of a shard, each a stretch of `values`."""
 
-    def __init__(self, values: NDArray[Any], checksums: NDArray[np.uint64], place: int) -> None:
-        """`checksums[place]` may still be on its way, as may `values`. It is 0 if unknown."""
-        self.values, self._checksums, self._place = values, checksums, place
+    rows: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    frames: NDArray[np.int64]
+    values: Rows
+    """An array, unless this is one utterance that is too long for memory."""
+    known: NDArray[np.uint64]
+    """Checksums that were computed where the values were, or 0."""
 
-    @property
-    def checksum(self) -> int:
-        return self._checksums.item(self._place) or checksum_of(self.values)
+    @classmethod
+    def long(cls, row: int, values: Rows) -> "Matrices":
+        rows, starts, frames = np.array([[row], [0], [len(values)]])
+        return cls(rows, starts, frames, values, np.zeros(1, np.uint64))
 
-    def __len__(self) -> int:
-        return len(self.values)
+    def select(self, which: NDArray[np.bool_]) -> "Matrices":
+        rows, starts, frames, values, known = self
+        return Matrices(rows[which], starts[which], frames[which], values, known[which])
 
-    def __getitem__(self, where: slice, /) -> NDArray[Any]:
-        return self.values[where]
+    def checksums(self) -> NDArray[np.uint64]:
+        result, values = self.known.copy(), self.values
+        for at in np.flatnonzero(result == 0):
+            own = slice(self.starts[at], self.starts[at] + self.frames[at])
+            result[at] = checksum_of(values[own] if isinstance(values, np.ndarray) else values)
+        return result
 
 
 class FileRows:

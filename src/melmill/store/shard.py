@@ -18,17 +18,18 @@ from melmill.store.rows import CHUNK_FRAMES, FileRows
 
 def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int) -> int:
     """Covers every byte that the utterances' own checksums do not."""
-    stored = np.sort(placement[placement["offset"] > 0], order="offset")
+    stored = placement[placement["offset"] > 0]
+    stored = stored[stored["offset"].argsort()]
     begins = [0, *(stored["offset"] + stored["frames"] * frame_bytes).tolist()]
     ends = [*stored["offset"].tolist(), os.fstat(file.fileno()).st_size]
     state = xxhash.xxh3_64()
-    for begin, end in zip(begins, ends, strict=True):
+    for begin, end in ((b, e) for b, e in zip(begins, ends, strict=True) if b < e):
         for chunk in read_range(file.fileno(), begin, end):
             state.update(chunk)
     return state.intdigest()
 
 
-def runs(placement: NDArray[Any], rows: list[int], frame_bytes: int) -> list[list[int]]:
+def _runs(placement: NDArray[Any], rows: list[int], frame_bytes: int) -> list[list[int]]:
     """`rows`, split wherever the next one does not follow at once in the file."""
     offsets, frames = placement["offset"][rows], placement["frames"][rows]
     breaks = np.flatnonzero(offsets[1:] != (offsets + frames * frame_bytes)[:-1]) + 1
@@ -89,7 +90,7 @@ class ShardReader:
     def read_into(self, values: NDArray[Any], rows: list[int]) -> None:
         """Fill `values` with the frames of `rows`, end to end."""
         placement, done = self.index.placement, 0
-        for run in runs(placement, rows, self.dim * self.dtype.itemsize):
+        for run in _runs(placement, rows, self.dim * self.dtype.itemsize):
             frames = int(placement["frames"][run].sum())
             self[run[0]].read_into(values[done : done + frames])
             done += frames

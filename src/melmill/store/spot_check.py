@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from melmill.features.backends import reference
 from melmill.features.backends.reference import tolerance
 from melmill.features.dither import dither_key
 from melmill.features.filters import Floats
+from melmill.features.types import FeatureType
 from melmill.store.rows import Rows, chunks
 
 MOST_FRAMES = 4000
@@ -33,22 +35,40 @@ def worst(agreements: Iterable[Agreement]) -> Agreement:
     return Agreement(max(errors), max(shares))
 
 
-def check_raw(utterance: Utterance, stored: Rows, settings: Settings) -> Agreement:
-    """Raises Rejected if the audio can no longer be read."""
+def samples_needed(timeline: Timeline, options: FeatureType) -> int:
+    """Of the source, from the utterance's start, for the frames that are recomputed."""
+    ratio = math.prod(source / target for source, target in timeline.steps)
+    return math.ceil(_head(options) * ratio)
+
+
+def _most_frames(options: FeatureType) -> int:
+    return min(MOST_FRAMES, _MOST_VALUES // options.fft_size)
+
+
+def _head(options: FeatureType) -> int:
+    guard = round(_GUARD_SECONDS * options.sample_rate)
+    return _most_frames(options) * options.hop + options.window + guard
+
+
+def check_raw(
+    utterance: Utterance, stored: Rows, settings: Settings, kept: tuple[Floats, int] | None = None
+) -> Agreement:
+    """`kept` are its samples and their rate. Raises Rejected if the audio can no longer be read."""
     options = settings.features
-    most = min(MOST_FRAMES, _MOST_VALUES // options.fft_size)
-    with Recording(utterance.audio) as recording:
-        timeline = Timeline(utterance, recording.rate, options.sample_rate)
-        ratio = math.prod(source / target for source, target in timeline.steps)
-        head = most * options.hop + options.window + _GUARD_SECONDS * options.sample_rate
-        enough = math.ceil(head * ratio)
+    most = _most_frames(options)
+    with ExitStack() as stack:
+        rate = (
+            kept[1] if kept else (recording := stack.enter_context(Recording(utterance.audio))).rate
+        )
+        timeline = Timeline(utterance, rate, options.sample_rate)
+        enough, first = samples_needed(timeline, options), timeline.first
         count = enough if timeline.count is None else min(timeline.count, enough)
-        samples = recording.read(utterance.channel or 0, timeline.first, timeline.first + count)
+        samples = kept[0] if kept else recording.read(utterance.channel or 0, first, first + count)
     original = samples * (timeline.gain / (32768 if samples.dtype == np.int16 else 1))
     if timeline.gain != 1:
         original = original.astype(np.float32)
 
-    length = timeline.length(len(samples))[0] if len(samples) < enough else int(head)
+    length = timeline.length(len(samples))[0] if len(samples) < enough else _head(options)
     audio = original.astype(np.float64)
     for step, size in zip(timeline.steps, timeline.step_lengths(len(audio), length), strict=True):
         audio = reference.resample(audio, *step, size)

@@ -1,36 +1,72 @@
 """The script that the rules run, in an environment that need not have melmill installed."""
 
+import argparse
 import gc
+import logging
 import os
 import signal
 import sys
 from pathlib import Path
+
+log = logging.getLogger("melmill")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("receipt", type=Path, help="OUTPUT/state/receipts/RULE/NAME.json")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--gpus", type=int, default=0)
+    parser.add_argument("--log", type=Path, required=True)
+    arguments = parser.parse_args()
+    _log_to(arguments.log)
+    if arguments.gpus:
+        from melmill.pipeline import devices
+
+        devices.claim()  # the driver takes about as long as the imports below
+
+    from melmill.base.allocator import keep_freed_memory
+    from melmill.errors import MelmillError
+    from melmill.store import Layout
+    from melmill.workflow.stages.runner import run_job
+
+    keep_freed_memory()
+    layout, rule, name = Layout.of_receipt(arguments.receipt)
+    try:
+        run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
+        return 0
+    except MelmillError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error("The job %s %s failed: %s. Put that right and run again.", rule, name, error)
+        log.info("It happened here:", exc_info=True)
+    except Exception:
+        log.exception("The job %s %s failed.", rule, name)
+    return 1
+
+
+def _log_to(path: Path) -> None:
+    """Everything goes to the job's log, and warnings and errors to the terminal too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file, terminal = logging.FileHandler(path, "w", errors="replace"), logging.StreamHandler()
+    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    terminal.setFormatter(logging.Formatter("melmill: %(message)s"))
+    terminal.setLevel(logging.WARNING)
+    logging.basicConfig(handlers=[file, terminal])
+    log.setLevel(logging.INFO)
+
 
 if __name__ == "__main__":
     # A job spreads its own work over its threads.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
-
-    gc.set_threshold(100_000)  # by default, the collector walks all of torch again and again
+    gc.set_threshold(100_000)  # by default, the collector walks all modules again and again
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # or every thread would first finish its shard
 
     # This copy of melmill. If it is installed, the packages beside it are only a last resort.
     folder = Path(__file__).resolve().parents[2]
     sys.path.insert(0 if folder.name == "src" else len(sys.path), str(folder))
-    from melmill.base.allocator import keep_freed_memory
-    from melmill.workflow import standby
-
-    arguments, worker = sys.argv[1:], None
-    if arguments[1].startswith(standby.OPTION):
-        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from every idle worker
-        worker = standby.delegate(arguments.pop(1).removeprefix(standby.OPTION), arguments)
-
-    from melmill.workflow.stages.runner import attempt
-    from melmill.workflow.stages.worker import work
-
-    keep_freed_memory()
-    status = work(worker, arguments) if worker else 0 if attempt(arguments) else 1
+    status = main()
     sys.stderr.flush()
-    os.closerange(1, 3)  # whoever reads the run's output need not wait while the GPU is closed
     os._exit(status)  # the job's files are closed, and taking torch apart costs a second

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from melmill.audio import levels
 from melmill.features.backends.cuda.compiler import compile_cubin
 from melmill.features.backends.cuda.levels import kernel
-from melmill.features.backends.cuda.runtime import Gpu
+from melmill.features.backends.cuda.torch_gpu import Gpu
 from melmill.features.backends.numba.levels import measure
 from melmill.features.ragged import Ragged
 from melmill.pipeline.meter import Meter

@@ -12,10 +12,9 @@ from melmill.base.locks import open_lock, try_lock
 from melmill.errors import MelmillError
 from melmill.pipeline.devices import libcuda
 from melmill.pipeline.devices.fitness import usable_gpus
-from melmill.pipeline.devices.libcuda import DriverError
+from melmill.pipeline.devices.libcuda import DriverError, Gpu
 
 log = logging.getLogger(__name__)
-_leases: list[int] = []
 
 
 def lease(gpus: list[str], folder: Path | None = None) -> tuple[int, int]:
@@ -36,16 +35,16 @@ def lease(gpus: list[str], folder: Path | None = None) -> tuple[int, int]:
 
 
 @cache
-def claim() -> Future[int | None]:
-    """The index of a GPU that this process holds from now on, or None if there is none.
+def claim() -> Future[Gpu | None]:
+    """A GPU that this process holds from now on, or None if there is none.
 
-    It is opened in the background, so that this can pass while torch is imported.
+    It is opened in the background, so that this can pass while libraries are imported.
     GPUs of which none can be used are an error: the CPU would work while they stood idle.
     """
     return ThreadPoolExecutor(1).submit(_open_least_busy)
 
 
-def _open_least_busy() -> int | None:
+def _open_least_busy() -> Gpu | None:
     usable, obstacle = usable_gpus()
     candidates = list(usable)
     while candidates:
@@ -58,19 +57,7 @@ def _open_least_busy() -> int | None:
             obstacle = f"GPU {gpu.ordinal} cannot be opened: {error}. See what nvidia-smi says."
             log.info("%s", obstacle)
         else:
-            _leases.append(descriptor)
-            return gpu.ordinal
+            return gpu
     if obstacle:
         raise MelmillError(f"This job can use no GPU. {obstacle} Or set device: cpu.")
     return None
-
-
-def holds_exclusively() -> bool:
-    """Whether it may be that no other process can open this one's GPU."""
-    return bool(_leases) and not usable_gpus().are_shareable
-
-
-def release() -> None:
-    """Give up the claim now: this process will take a second to exit."""
-    while _leases:
-        os.close(_leases.pop())

@@ -5,11 +5,12 @@ from collections import Counter
 
 from melmill.errors import ConfigError
 from melmill.pipeline import devices
+from melmill.workflow.driver.resources import computing_jobs
 
 log = logging.getLogger(__name__)
 
 
-def local_gpu_jobs(device: str, limit: int | None) -> int:
+def local_gpu_jobs(device: str, limit: int | None, cores: int = 1) -> int:
     """How many jobs may use this host's GPUs at once. 0 means the CPU."""
     if device == "cuda" and limit == 0:
         raise ConfigError("device is 'cuda', but --resources gpu=0 forbids it. Change one.")
@@ -26,9 +27,12 @@ def local_gpu_jobs(device: str, limit: int | None) -> int:
         log.warning("The CPU does the work. %s", why)
         return 0
 
-    jobs, remark = limit or len(found.usable), found.obstacle
+    jobs, remark = limit or computing_jobs(cores, len(found.usable)), found.obstacle
     if jobs > len(found.usable) and not found.are_shareable:
-        jobs, remark = len(found.usable), f"A GPU here admits only one process. {remark}"
+        jobs, remark = (
+            len(found.usable),
+            "A GPU here admits only one process. " * bool(limit) + remark,
+        )
     models = Counter(gpu.name for gpu in found.usable)
     named = " and ".join(f"{count} x {name}" for name, count in models.items())
     log.warning("%s", f"The work goes to {named}, with gpu={jobs} jobs at once. {remark}".strip())

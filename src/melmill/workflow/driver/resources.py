@@ -1,35 +1,45 @@
-"""What a job asks of the scheduler."""
+"""How the work is shared out among jobs, and what each asks of the scheduler."""
 
 import math
 
-from melmill.store import Plan
+from melmill.store import Group
+from melmill.store.layout import SHARD_RULES
 
-_MOST_CLUSTER_THREADS = 8
+_THREADS_OF_A_PROCESS = 8  # more would wait for its GIL
 _SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
-_BASE_MEMORY_MB = {"extract": 8000, "normalize": 8000}
-_USUAL_MEMORY_MB = 2000
+_COMPUTING_MEMORY_MB, _USUAL_MEMORY_MB = 8000, 2000
 _KILOBYTES_PER_UTTERANCE = 4
 _START_MINUTES = 10
 _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file system
 
 
-def cluster_threads(plan: Plan, name: str) -> int:
-    wanted = math.ceil(plan.shard(name).group.seconds / _SECONDS_PER_THREAD)
-    return max(1, min(wanted, _MOST_CLUSTER_THREADS))
+def computing_jobs(cores: int, gpus: int) -> int:
+    """As many as keep these cores busy, and the same number for each GPU."""
+    devices = max(gpus, 1)
+    return devices * math.ceil(cores / _THREADS_OF_A_PROCESS / devices)
 
 
-def threads(cores: int, share: float, gpu_jobs: int) -> int:
-    """This host's cores in proportion to a shard's `share` of the work that is left."""
-    # Eight even shards on 16 cores get two each, though some have a little under an eighth.
-    return max(1, math.floor(cores * min(share, 1) + 0.05), cores // gpu_jobs if gpu_jobs else 0)
+def cores_of(rule: str, cores: int, to_do: set[str]) -> int:
+    """For all the jobs of a rule on this host. Manifests are written beside the work on shards."""
+    if rule == "normalize" and "publish_raw" in to_do:
+        return cores - cores // 4
+    if rule == "publish_raw" and "normalize" in to_do:
+        return max(cores // 4, 1)
+    if rule == "validate" and to_do & {"publish_raw", "publish_normalized"}:
+        return cores - cores // 3
+    return max(cores // 3, 1) if rule.startswith("publish") and "validate" in to_do else cores
 
 
-def memory_mb(plan: Plan, rule: str, name: str, attempt: int) -> int:
-    utterances = plan.shard(name).group.utterances
-    base = _BASE_MEMORY_MB.get(rule, _USUAL_MEMORY_MB)
+def cluster_threads(shard: Group) -> int:
+    return max(1, min(math.ceil(shard.seconds / _SECONDS_PER_THREAD), _THREADS_OF_A_PROCESS))
+
+
+def memory_mb(rule: str, shards: list[Group], attempt: int) -> int:
+    base = _COMPUTING_MEMORY_MB if rule in SHARD_RULES.values() else _USUAL_MEMORY_MB
+    utterances = max(shard.utterances for shard in shards)
     return math.ceil(base + utterances * _KILOBYTES_PER_UTTERANCE / 1000) * attempt
 
 
-def minutes(plan: Plan, name: str, attempt: int) -> int:
-    work = plan.shard(name).group.seconds / _SLOWEST_SPEED / 60
+def minutes(shards: list[Group], attempt: int) -> int:
+    work = sum(shard.seconds for shard in shards) / _SLOWEST_SPEED / 60
     return math.ceil(_START_MINUTES + work) * 2 ** (attempt - 1)

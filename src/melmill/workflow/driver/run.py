@@ -4,7 +4,7 @@ import atexit
 import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
@@ -12,18 +12,20 @@ from threading import Event, Thread
 from typing import Any, ClassVar
 
 from snakemake.exceptions import WorkflowError
+from snakemake.io import ancient
 
 from melmill import bundled
 from melmill.config import Settings
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError, MelmillError
-from melmill.store import SHARD_RULES, Layout, Plan
+from melmill.store import SHARD_RULES, Group, Layout, Plan
 from melmill.store.exports import chosen_exports
-from melmill.workflow import standby
+from melmill.workflow import bundles
 from melmill.workflow.driver import preflight, resources
 from melmill.workflow.driver.executor import Executor, cluster_has_gpus
 from melmill.workflow.driver.gpus import local_gpu_jobs
 from melmill.workflow.driver.progress import Progress
+from melmill.workflow.driver.schedule import Schedule
 from melmill.workflow.driver.snakemake_private import around_planning, cancel_scheduler_timers
 from melmill.workflow.planning.planner import Planner
 
@@ -65,35 +67,31 @@ class Run:
     def __init__(self, settings: Settings, executor: Executor) -> None:
         self.settings, self.layout = settings, Layout(Path(settings.output))
         self._executor, self._ending = executor, ExitStack()
-        self.exports, self._worker_flags = chosen_exports(settings), list[str]()
+        self.exports = chosen_exports(settings)
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
             return
         self._planner = Planner(settings, executor.cores)
         self.plan = self._planner.plan
         if not executor.in_job:
-            checks = (job for job in self.plan.jobs() if job[0] in ("validate", "report"))
-            receipts = {str(self.layout.receipt(*job)) for job in checks}
-            around_planning(executor.workflow, self._prepare, self._take_over, receipts)
+            around_planning(executor.workflow, self._prepare, self._take_over)
 
     def everything(self, wildcards: object) -> list[str]:
-        return [str(path) for job in self.plan.jobs() for path in self.plan.files(*job)]
+        return list(map(str, self._schedule.files(self.plan.jobs())))
 
     def has(self, rule: str) -> bool:
         return rule in self.plan.receipts
 
-    def shards(self, copy: str, splits: list[str] | None = None) -> list[str]:
-        """Their names in that copy or, with "validation", those of their checks."""
-        shards = self.plan.shards if splits is None else self.plan.shards_of(*splits)
-        return [getattr(shard, copy) for shard in shards]
+    def feeding(self, rule: str, *sources: Any) -> Callable[[Any], list[str]]:
+        """The outputs of those jobs of the rules `sources` that a job of `rule` is made from."""
+        names = [Path(source.output.receipt).parent.name for source in sources]
 
-    @property
-    def gathered_splits(self) -> list[str]:
-        return [] if self.plan.frozen_stats else self.settings.stats_from
+        def paths(wildcards: Any) -> list[str]:
+            job = rule, wildcards.get("shard") or self._name(rule)
+            found = (path for name in names for path in self._schedule.inputs(*job, name))
+            return [ancient(str(path)) for path in found]  # names say it all; times say nothing
 
-    @property
-    def reported_rules(self) -> list[str]:
-        return [rule for rule in self.plan.receipts if rule not in ("report", "verdict")]
+        return paths
 
     def outputs(self, rule: str) -> list[str]:
         return [str(path) for path in self.plan.outputs(rule, self._name(rule))]
@@ -102,50 +100,55 @@ class Run:
         return str(self.layout.receipt(rule, self._name(rule)))
 
     def log(self, rule: str) -> str:
-        return str(self.layout.log(rule, SHARD if self._name(rule) == SHARD else "all"))
-
-    def _name(self, rule: str) -> str:
-        return self.plan.receipts.get(rule, self.plan.stats if rule == "stats" else SHARD)
+        return str(self.layout.log(rule, SHARD if self.plan.is_of_a_shard(rule) else "all"))
 
     def command(self, wildcards: object, output: Any) -> list[str]:
         """As a function of `output`, it is none of the parameters whose change reruns a job."""
         python = "python" if self._executor.uses_conda else sys.executable
-        computes = Path(output.receipt).parent.name in SHARD_RULES.values()
-        return [python, "-P", str(bundled.JOB_MAIN), output.receipt, *self._worker_flags * computes]
+        return [python, "-P", str(bundled.JOB_MAIN), output.receipt]
 
     def gpus(self, wildcards: object) -> int:
         return min(1, self._local_gpu_jobs) if self._executor.is_local else self._cluster_gpus
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         def count(wildcards: Any) -> int:
-            if not self._executor.is_local:
-                asked = resources.cluster_threads(self.plan, wildcards.shard)
-                return self._executor.allocated_cores or asked
-            seconds = self.plan.shard(wildcards.shard).group.seconds
-            share = seconds / self._seconds_left[rule] if self._seconds_left[rule] else 1
-            gpu_jobs = 0 if rule == "validate" else self._local_gpu_jobs
-            return resources.threads(self._executor.limit("_cores") or 1, share, gpu_jobs)
+            executor, to_do = self._executor, self._schedule.to_do
+            if not self.plan.is_of_a_shard(rule):
+                beside = {rule for rule, _ in to_do if executor.is_local}
+                return resources.cores_of(rule, executor.cores, beside)
+            shards = self._shards(rule, wildcards)
+            if not executor.is_local:
+                return executor.allocated_cores or resources.cluster_threads(shards[0])
+            cores = resources.cores_of(rule, self._cores, {rule for rule, _ in to_do})
+            seconds = self._schedule.seconds_to_do.get(rule)
+            share = sum(shard.seconds for shard in shards) / seconds if seconds else 1
+            return max(1, min(int(cores * share + 0.05), cores))
 
         return count
 
-    def local_threads(self, wildcards: object) -> int:
-        """For rules that stay on this host, and spread their shards over processes."""
-        return max(1, min(self._executor.cores // 2, len(self.plan.shards), 8))
-
     def memory_mb(self, rule: str) -> Callable[[Any, int], int]:
         return lambda wildcards, attempt: resources.memory_mb(
-            self.plan, rule, wildcards.shard, attempt
+            rule, self._shards(rule, wildcards), attempt
         )
 
-    def minutes(self, wildcards: Any, attempt: int) -> int:
-        return resources.minutes(self.plan, wildcards.shard, attempt)
+    def minutes(self, rule: str) -> Callable[[Any, int], int]:
+        return lambda wildcards, attempt: resources.minutes(self._shards(rule, wildcards), attempt)
 
     def end(self) -> None:
         """Tidy up and let go of the output. A run that is killed loses nothing by missing this."""
         self._ending.close()
 
+    def _name(self, rule: str) -> str:
+        return self.plan.receipts.get(rule, self.plan.stats if rule == "stats" else SHARD)
+
+    def _shards(self, rule: str, wildcards: Any) -> list[Group]:
+        return [
+            self.plan.shard(name).group for name in self._schedule.members(rule, wildcards.shard)
+        ]
+
     @_shown_plainly()
-    def _prepare(self) -> None:
+    def _prepare(self) -> set[str]:
+        """Returns the receipts of the jobs that are to do."""
         if not self.settings.corpus:
             raise ConfigError(
                 "No corpus is set. Add --config corpus=PATH, or --configfile with one."
@@ -157,10 +160,7 @@ class Run:
             self._ending.enter_context(preflight.holding(self.plan))
             if self._executor.is_local and gpus:
                 self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)
-            # A waiting worker holds memory that Snakemake would count as free.
-            if self._executor.is_local and self._executor.limit("mem_mb") is None:
-                beacon = self._ending.enter_context(closing(standby.Beacon()))
-                self._worker_flags = [standby.OPTION + beacon.name]
+        return set(map(str, self._schedule.files(list(self._schedule.to_do))))
 
     @_shown_plainly()
     def _take_over(self, to_make: dict[str, bool]) -> None:
@@ -174,6 +174,12 @@ class Run:
         for receipt in starmap(self.layout.receipt, plan.jobs()):
             if to_make.get(str(receipt)):  # or a kill would leave it standing on a new input
                 receipt.unlink(missing_ok=True)
+        for (rule, name), names in self._schedule.bundles.items():
+            if str(self.layout.receipt(rule, name)) in to_make:
+                for member in names:
+                    self.layout.receipt(rule, member).unlink(missing_ok=True)
+                for path in bundles.save(self.layout, rule, name, names):
+                    self._ending.callback(path.unlink, missing_ok=True)
         self._ending.callback(cancel_scheduler_timers)
         self._ending.callback((ended := Event()).set)
         Thread(target=Progress(plan).follow, args=[ended], daemon=True).start()
@@ -200,15 +206,26 @@ class Run:
 
     @cached_property
     def _local_gpu_jobs(self) -> int:
-        return local_gpu_jobs(self.settings.device, self._executor.limit("gpu"))
+        return local_gpu_jobs(self.settings.device, self._executor.limit("gpu"), self._cores)
+
+    @property
+    def _cores(self) -> int:
+        return self._executor.limit("_cores") or 1
 
     @cached_property
-    def _seconds_left(self) -> dict[str, float]:
-        left = dict.fromkeys(("extract", "normalize", "validate"), 0.0)
-        for rule, name in self.plan.jobs():
-            if rule in left and not self.plan.is_done(rule, name):
-                left[rule] += self.plan.shard(name).group.seconds
-        return left
+    def _schedule(self) -> Schedule:
+        """Not before the Snakefile has been read, which is when the executor is known."""
+
+        def bundles_of(rule: str) -> int | None:
+            if not self._executor.is_local:
+                return None
+            if rule in SHARD_RULES.values():
+                return min(
+                    self._local_gpu_jobs or resources.computing_jobs(self._cores, 0), self._cores
+                )
+            return 1  # it spreads its shards over processes
+
+        return Schedule(self.plan, bundles_of)
 
 
 def _log_to_terminal() -> None:

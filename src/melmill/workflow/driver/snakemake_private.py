@@ -17,24 +17,21 @@ def moves(workflow: Any, path: str) -> bool:
 
 
 def around_planning(
-    workflow: Any,
-    before: Callable[[], None],
-    after: Callable[[dict[str, bool]], None],
-    checks: set[str],
+    workflow: Any, before: Callable[[], set[str]], after: Callable[[dict[str, bool]], None]
 ) -> None:
     """Have functions called when Snakemake works out which jobs to run.
 
-    `onstart` comes too late, and neither for a module nor when there is nothing to do. `after`
-    gets each file that is to be made, and whether its job waits for another. All that follows a
-    forced job is redone, and so is all that follows one of the files `checks`.
+    `onstart` comes too late, and neither for a module nor when there is nothing to do. `before`
+    gives files that are outdated even if they exist, as is all that follows a forced job. `after`
+    gets each file that is to be made, and whether its job waits for another.
     """
     build_dag = workflow._build_dag
 
     def build() -> None:
-        before()
+        outdated = before()
         build_dag()
         dag = workflow.dag
-        _follow(workflow, checks)
+        _redo(workflow, outdated)
         jobs = [] if workflow.touch else dag.needrun_jobs()
         after({str(f): any(map(dag.needrun, dag.dependencies[j])) for j in jobs for f in j.output})
         workflow.iocache.deactivate()  # `after` may delete files, and `clear` would hide them all
@@ -42,14 +39,13 @@ def around_planning(
     workflow._build_dag = build
 
 
-def _follow(workflow: Any, checks: set[str]) -> None:
-    """Inputs are `ancient`, so Snakemake redoes a job only if it takes one of them for missing."""
+def _redo(workflow: Any, outdated: set[str]) -> None:
+    """Inputs are `ancient`, so Snakemake redoes a job only if it takes its files for missing."""
     dag = workflow.dag
     forced = [j for j in dag.jobs if j.rule in dag.forcerules or dag.forcefiles & set(j.output)]
-    checking = [job for job in dag.needrun_jobs() if not checks.isdisjoint(job.output)]
-    followers = list(dag.bfs(dag.depending, *forced, *checking))
-    if not all(map(dag.needrun, followers)):
-        for job in followers:
+    jobs = [*dag.bfs(dag.depending, *forced), *(j for j in dag.jobs if outdated & set(j.output))]
+    if not all(map(dag.needrun, jobs)):
+        for job in jobs:
             workflow.iocache.exists_local.update(dict.fromkeys(job.output, False))
         workflow.async_run(dag.update_needrun())
 

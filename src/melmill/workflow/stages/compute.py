@@ -1,80 +1,116 @@
-"""What the jobs that compute features have in common: a device, and a record of it."""
+"""What the shards of one `extract` or `normalize` job have in common."""
 
-import importlib
 import logging
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
-import torch
 
-from melmill.base import Json
+from melmill.base import Json, Stopwatch
+from melmill.config import NORMALIZED
 from melmill.errors import MelmillError
-from melmill.features.frontend import Frontend
-from melmill.pipeline.devices import NONE_VISIBLE
-from melmill.pipeline.extractor import Extractor
+from melmill.features.backends.cuda.bare_gpu import BareGpu
+from melmill.pipeline import devices
+from melmill.pipeline.devices.torch_build import TorchBuild
+from melmill.pipeline.engine import Engine
 from melmill.pipeline.normalizer import Normalizer
-from melmill.pipeline.transfers import Transfers
-from melmill.store import global_stats, speaker_stats
+from melmill.store import Index, Plan, Shard
+from melmill.store.allotment import Allotter, RemoteAllotter
+from melmill.store.index import AUDIO
+from melmill.store.options import stored_options
+from melmill.store.shard_writer import ShardWriter
+from melmill.store.statistics import global_stats, speaker_stats
 from melmill.version import ALGORITHM_VERSION, __version__
-from melmill.workflow.stages.job import Job
+
+_WORTH_A_PROCESS = 5000  # datasets, which take as long to allot as a process takes to start
 
 log = logging.getLogger(__name__)
 
 
 class Compute:
-    def __init__(self, job: Job) -> None:
-        self._job, settings = job, job.settings
-        torch.set_num_threads(1)  # the job's threads each take a batch instead
-        with job.clock("start"):
-            device = _device(job)
-        minutes = settings.batch_minutes
-        values = max(1, round(minutes * 60 * settings.features.sample_rate)) if minutes else None
-        self.frontend = Frontend(device)
-        self.transfers = Transfers(device, self.frontend.launcher, job.threads, values)
-        job.notes["device"] = torch.cuda.get_device_name(device) if self.transfers.on_gpu else "cpu"
-        job.notes["backends"] = self.frontend.backends
-        log.info("Computing on %s with %d threads.", job.notes["device"], job.threads)
+    def __init__(self, plan: Plan, threads: int, gpu: bool, utterances: int, files: int) -> None:
+        """`files` are open at once. Nothing slow is waited for until the engine is needed."""
+        self._plan, self._threads, self._starting = plan, threads, threading.Lock()
+        self._claim = devices.claim() if gpu and plan.settings.device != "cpu" else None
+        kind = RemoteAllotter if utterances >= _WORTH_A_PROCESS and threads > 1 else Allotter
+        self._allotters = queue.SimpleQueue[Allotter]()
+        for _ in range(files):
+            self._allotters.put(kind())
 
-    def normalizer(self) -> Normalizer:
-        plan = self._job.plan
-        stats = global_stats(plan), speaker_stats(plan, self._job.shard)
-        return Normalizer(plan.settings, self.frontend, self.transfers, *stats)
+    def engine(self, clock: Stopwatch) -> Engine:
+        with clock("start"), self._starting:
+            return self._engine
 
-    def extractor(self, normalizes: bool) -> Extractor:
-        job = self._job
-        if not self.transfers.on_gpu:
-            with job.clock("start"):  # here, or the first batch would be charged with it
-                for module in ("levels", "moments", "spectrum"):
-                    importlib.import_module(f"melmill.features.backends.numba.{module}")
-        normalizer = self.normalizer() if normalizes else None
-        extractor = Extractor(
-            job.settings, self.frontend, self.transfers, normalizer, job.layout.state, job.clock
-        )
-        job.notes["decoded"] = extractor.decoded
-        return extractor
+    @cached_property
+    def _engine(self) -> Engine:
+        settings, gpu = self._plan.settings, self._claim and self._claim.result()
+        if not gpu:
+            if settings.device == "cuda":
+                cause = f"device is 'cuda', but this job has no GPU. {devices.NONE_VISIBLE}"
+                raise MelmillError(cause)
+            if self._claim:
+                log.warning("The CPU does this job. %s", devices.NONE_VISIBLE)
+            import torch
 
-    def finish(self) -> None:
-        """Note the GPU's memory and give it back: the process may stay for another job."""
-        if self.transfers.on_gpu:
-            self._job.notes["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved() >> 20
-            torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
+            torch.set_num_threads(1)  # the job's threads each take a batch instead
+        self._device = gpu.name if gpu else "cpu"
+        log.info("Computing on %s with %d threads.", self._device, self._threads)
+        return Engine(settings, BareGpu(gpu.ordinal) if gpu else None, self._threads)
 
+    def normalizer(self, shard: Shard, clock: Stopwatch) -> Normalizer:
+        stats = global_stats(self._plan), speaker_stats(self._plan, shard)
+        return Normalizer(self.engine(clock), *stats)
+
+    @contextmanager
+    def writing(
+        self, shard: Shard, copy: str, path: Path, clock: Stopwatch
+    ) -> Iterator[ShardWriter]:
+        settings, allotter = self._plan.settings, self._allotters.get()
+        sections = ["features", *["cmvn", "deltas"] * (copy == NORMALIZED)]
+        options = {name: stored_options(getattr(settings, name)) for name in sections}
+        shape = shard.group.utterances, settings.dim(copy)
+        try:
+            with ShardWriter.create(
+                path, *shape, settings.dtype, options, allotter, clock
+            ) as writer:
+                yield writer
+        finally:
+            self._allotters.put(allotter)
+
+    def save_normalized_index(self, writer: ShardWriter, path: Path) -> None:
+        about = writer.about | {"provenance": self.provenance}
+        Index(about, writer.placement, np.empty((2, 0)), np.empty(0, AUDIO)).save(path)
+
+    @cached_property
     def provenance(self) -> Json:
         """What a shard's bytes can depend on, beside its audio and the options."""
-        libraries = {"melmill": __version__, "torch": torch.__version__, "numpy": np.__version__}
-        libraries |= {name: version(name) for name in ("h5py", "numba", "soundfile")}
-        device = self.transfers.device.type
+        libraries = {"melmill": __version__, "torch": TorchBuild.installed().version}
+        libraries |= {name: version(name) for name in ("numpy", "h5py", "numba", "soundfile")}
+        device = "cuda" if self._engine.transfers.gpu else "cpu"
         return {"device": device, "algorithm": ALGORITHM_VERSION, "versions": libraries}
 
+    def notes(self) -> Json:
+        """For a shard's receipt."""
+        notes: Json = {"device": self._device, "backends": dict(self._engine.frontend.backends)}
+        if gpu := self._engine.transfers.gpu:
+            torch = sys.modules.get("torch")
+            by_torch = torch.cuda.max_memory_reserved(gpu.ordinal) if hasattr(torch, "cuda") else 0  # type: ignore[union-attr]
+            notes["peak_gpu_memory_mb"] = gpu.allocated + by_torch >> 20
+        return notes
 
-def _device(job: Job) -> torch.device:
-    claim = job.claim_gpu()
-    if claim and (index := claim.result()) is not None:
-        torch.cuda.set_device(index)
-        return torch.device("cuda", index)
-    if job.settings.device == "cuda":
-        raise MelmillError(f"device is 'cuda', but this job has no GPU. {NONE_VISIBLE}")
-    if claim:
-        log.warning("The CPU does this job. %s", NONE_VISIBLE)
-    return torch.device("cpu")
+    def close(self) -> None:
+        while not self._allotters.empty():
+            self._allotters.get().dismiss()
+        if "_engine" in vars(self):
+            self._engine.threads.close()
+
+
+def ahead_of_time(path: Path) -> Path:
+    """Where extraction leaves a normalized file that it could make in passing."""
+    return path.with_name(f"{path.name}.ready")

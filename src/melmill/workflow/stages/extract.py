@@ -1,67 +1,68 @@
 """A shard's audio to raw features and their moments."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from melmill.audio.levels import LEVELS
-from melmill.base import Json
+from melmill.base.files import write_at
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
-from melmill.pipeline.extractor import Extracted, Outcome
-from melmill.pipeline.loader import Origin
-from melmill.store import Index, read_listing
-from melmill.store.index import AUDIO, SOURCE, declared_seconds, is_misdeclared
-from melmill.store.seen import SEEN, load_seen, save_seen
-from melmill.workflow.stages.compute import Compute
+from melmill.pipeline.extractor import Batch, Extractor
+from melmill.pipeline.ledger import Ledger
+from melmill.store import Index, kept_samples, read_listing
+from melmill.store.seen import load_seen, save_seen
+from melmill.workflow.stages.compute import Compute, ahead_of_time
 from melmill.workflow.stages.job import Job
-from melmill.workflow.stages.outputs import ahead_of_time, create_shard, save_normalized_index
 
 
-def run(job: Job) -> None:
-    shard, settings, layout = job.shard, job.settings, job.layout
-    compute = Compute(job)
-    at_once = settings.normalizes_at_once
-    extractor = compute.extractor(normalizes=at_once)
-    spot_checks = set(shard.spot_checks()[: settings.validation_samples].tolist())
+def run(job: Job, compute: Compute) -> None:
+    shard, settings, layout, clock = job.shard, job.settings, job.layout, job.clock
+    spot_checks = shard.spot_checks()[: settings.validation_samples]
+    ledger = Ledger(shard.group.utterances, set(spot_checks[: kept_samples.MOST_KEPT].tolist()))
+    normalizer = compute.normalizer(shard, clock) if settings.normalizes_at_once else None
+    extractor = Extractor(compute.engine(clock), ledger, normalizer, layout.state, clock)
 
     with tempfile.TemporaryFile(dir=layout.state) as scratch:
-        ledger = _Ledger(shard.group.utterances, settings.features.dim, scratch)
+        moments = _Moments(shard.group.utterances, settings.features.dim, scratch)
         with ExitStack() as stack:
-            raw = stack.enter_context(create_shard(job, RAW, layout.shard(RAW, shard.raw)))
-            if at_once:
+            raw = stack.enter_context(
+                compute.writing(shard, RAW, layout.shard(RAW, shard.raw), clock)
+            )
+            if normalizer:
                 path = ahead_of_time(layout.shard(NORMALIZED, shard.name(NORMALIZED)))
-                normalized = stack.enter_context(create_shard(job, NORMALIZED, path))
-            batches = extractor.run(read_listing(layout.listing(shard.group.listing)), job.threads)
-            stack.callback(batches.close)
-            for outcomes in job.clock.timed("wait", batches):
-                kept = []
-                for done in ledger.record(outcomes):
-                    if settings.keep_raw or done.entry.row in spot_checks:
-                        kept.append((done.entry.row, done.raw))
-                    else:
-                        raw.note(done.entry.row, done.raw)
-                raw.add(kept)
-                if at_once:
-                    normalized.add([pair for outcome in outcomes for pair in _normalized(outcome)])
-                job.report_progress(outcomes[-1].entry.row)
-            seen = ledger.close()
-            _tie_name_to_audio(job, seen)
+                normalized = stack.enter_context(compute.writing(shard, NORMALIZED, path, clock))
+            batches = stack.enter_context(
+                closing(extractor.run(layout.listing(shard.group.listing)))
+            )
+            for batch in clock.timed("wait", batches):
+                stored = [part.raw for part in batch]
+                if not settings.keep_raw:
+                    for part in stored:
+                        raw.note(part)
+                    stored = [part.select(np.isin(part.rows, spot_checks)) for part in stored]
+                raw.add(stored)
+                if normalizer:
+                    normalized.add([part.normalized for part in batch if part.normalized])
+                job.report_progress(moments.add(batch))
+            _tie_name_to_audio(job, ledger.seen)
 
-        provenance = compute.provenance()
-        if at_once:
+        kept_samples.keep(layout, shard.raw, ledger.kept)
+        if normalizer:
             path = ahead_of_time(layout.index(NORMALIZED, shard.name(NORMALIZED)))
-            save_normalized_index(normalized, provenance, path)
-        fingerprint = xxh3_64_hexdigest(seen["fingerprint"].tobytes())
-        about = {"rejected": ledger.rejected, "provenance": provenance, "audio": fingerprint}
-        index = Index(raw.about | about, raw.placement, ledger.total, ledger.audio)
-        index.save(layout.index(RAW, shard.raw), ledger.moments())
-    compute.finish()
-    job.notes["hours"] = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
+            compute.save_normalized_index(normalized, path)
+        about = {
+            "rejected": [ledger.rejected[row] for row in sorted(ledger.rejected)],
+            "provenance": compute.provenance,
+            "audio": xxh3_64_hexdigest(ledger.seen["fingerprint"].tobytes()),
+        }
+        index = Index(raw.about | about, raw.placement, moments.total, ledger.audio)
+        index.save(layout.index(RAW, shard.raw), moments.by_row())
+    hours = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
+    job.notes |= compute.notes() | {"decoded": extractor.decoded, "hours": hours}
 
 
 def _tie_name_to_audio(job: Job, seen: NDArray[Any]) -> None:
@@ -81,56 +82,27 @@ def _tie_name_to_audio(job: Job, seen: NDArray[Any]) -> None:
     save_seen(job.layout, shard.raw, seen)
 
 
-def _normalized(outcome: Outcome) -> list[tuple[int, Any]]:
-    return [(outcome.entry.row, outcome.normalized)] if isinstance(outcome, Extracted) else []
-
-
-class _Ledger:
-    """What the index says of each utterance, gathered in the order of the rows."""
+class _Moments:
+    """Those of each utterance wait on disk. Their total is summed in the order of the rows."""
 
     def __init__(self, rows: int, dim: int, scratch: BinaryIO) -> None:
-        self.audio = np.zeros(rows, AUDIO)
-        self.total = np.zeros((2, dim + 1))
-        self.rejected: list[Json] = []
-        self._failed_commands: list[int] = []
-        self._origins: list[tuple[Origin, float | None]] = []
-        self._scratch = scratch
+        self.total, self._shape, self._scratch = np.zeros((2, dim + 1)), (rows, 2, dim + 1), scratch
+        self._next = 0
+        scratch.truncate(rows * self.total.nbytes)
 
-    def record(self, outcomes: list[Outcome]) -> list[Extracted]:
-        """Returns those that have features."""
-        for outcome in outcomes:
-            row, seconds, utterance = outcome.entry
-            self._origins.append((outcome.origin, declared_seconds(utterance)))
-            if isinstance(outcome, Extracted):
-                self.audio["samples"][row] = outcome.length
-                self.audio["clamped"][row] = outcome.clamped
-                self.total += outcome.moments
-                self._scratch.write(outcome.moments.tobytes())
-            else:
-                why = {"reason": outcome.why.reason, "detail": outcome.why.detail}
-                self.rejected.append({"row": row, "id": utterance.id, "seconds": seconds} | why)
-                self._scratch.write(bytes(self.total.nbytes))
-                if outcome.why.reason == "command_failed":
-                    self._failed_commands.append(row)
-        done = [outcome for outcome in outcomes if isinstance(outcome, Extracted)]
-        levels = np.array([outcome.levels for outcome in done], np.int64).reshape(-1).view(LEVELS)
-        self.audio["levels"][[outcome.entry.row for outcome in done]] = levels
-        return done
+    def add(self, batch: Batch) -> int:
+        """Returns how many rows have been passed."""
+        if len(rows := np.concatenate([np.empty(0, int), *(part.raw.rows for part in batch)])):
+            first, self._next = int(rows.min()), int(rows.max()) + 1
+            terms = np.zeros((1 + self._next - first, *self.total.shape))
+            terms[0], terms[1 + rows - first] = (
+                self.total,
+                np.concatenate([p.moments for p in batch]),
+            )
+            self.total = terms.sum(axis=0)  # along this axis, NumPy adds one after another
+            content = terms[1:].reshape(-1).view(np.uint8).data
+            write_at(self._scratch.fileno(), content, first * self.total.nbytes)
+        return self._next
 
-    def close(self) -> NDArray[Any]:
-        """Fill in what is known of the recordings only now. Returns their fingerprints."""
-        seen = np.array(
-            [(o.signature, o.fingerprint, o.begin, o.end, False) for o, _ in self._origins], SEEN
-        )
-        seen["command_failed"][self._failed_commands] = True
-        self.audio["fingerprint"] = seen["fingerprint"]
-        sources = self.audio[[*SOURCE, "misdeclared"]]
-        for row, (origin, declared) in enumerate(self._origins):
-            if info := origin.info:
-                sources[row] = *info, is_misdeclared(declared, info.samples / info.rate)
-        return seen
-
-    def moments(self) -> NDArray[np.float64]:
-        self._scratch.flush()
-        shape = len(self.audio), *self.total.shape
-        return np.memmap(self._scratch, np.float64, "r", shape=shape)
+    def by_row(self) -> NDArray[np.float64]:
+        return np.memmap(self._scratch, np.float64, "r", shape=self._shape)

@@ -1,13 +1,11 @@
-"""One job of a run: what it is given, and the receipt that it leaves."""
+"""One rule's work on one shard, or on all: what it is given, and the receipt that it leaves."""
 
 import time
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from melmill.base import Json, Stopwatch
 from melmill.config import Settings
-from melmill.pipeline import devices
 from melmill.store import Layout, Plan, Shard
 
 _PROGRESS_SECONDS = 5
@@ -19,8 +17,6 @@ class Job:
     rule: str
     name: str
     threads: int
-    gpu: bool
-    """Whether Snakemake has set a GPU aside for it."""
     clock: Stopwatch = field(default_factory=Stopwatch)
     notes: Json = field(default_factory=dict)
     """Goes into the receipt."""
@@ -39,9 +35,6 @@ class Job:
     @property
     def shard(self) -> Shard:
         return self.plan.shard(self.name)
-
-    def claim_gpu(self) -> Future[int | None] | None:
-        return devices.claim() if self.gpu and self.settings.device != "cpu" else None
 
     def report_progress(self, row: int) -> None:
         """Leave the share of the shard that is done where the run's main process looks for it."""

@@ -1,74 +1,108 @@
-"""Runs one job: takes its lock, calls its stage, and leaves its receipt."""
+"""Does one of Snakemake's jobs. Each of its shards takes its own lock, and leaves a receipt."""
 
-import argparse
 import importlib
 import logging
+import math
 import re
 import resource
-import sys
 import time
-from pathlib import Path
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import Any
 
-from melmill.base import checksum, write_json
+from melmill.base import checksum, map_in_processes, write_json
 from melmill.base.locks import waiting_for
 from melmill.errors import MelmillError
 from melmill.store import Layout, Plan
+from melmill.store.layout import SHARD_RULES
+from melmill.workflow.bundles import members
 from melmill.workflow.stages.job import Job
+
+_MOST_SHARDS_AT_ONCE = 8  # on threads. Each has a file, a writer and a few batches.
 
 log = logging.getLogger(__name__)
 
 
-def attempt(words: list[str]) -> Plan | None:
-    """Does the job of a command line. Returns its plan, or None if it has failed."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("receipt", type=Path, help="OUTPUT/state/receipts/RULE/NAME.json")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--gpus", type=int, default=0)
-    parser.add_argument("--log", type=Path, required=True)
-    arguments = parser.parse_args(words)
-    layout, rule, name = Layout.of_receipt(arguments.receipt)
+def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> None:
+    """`name` may be that of a bundle. A shard that fails does not hold up the others."""
+    plan, names = Plan.load(layout), members(layout, rule, name)
+    if rule in SHARD_RULES.values():
+        failures = _on_threads(plan, rule, names, threads, gpu)
+    else:
+        at_once = _evenly(len(names), threads)
+        attempt = partial(_attempt, _stage(rule), plan, rule, threads // at_once)
+        failures = list(map_in_processes(attempt, names, at_once))
+    if errors := [error for error in failures if error]:
+        for error in errors[1:]:
+            log.error("%s", error)
+        raise errors[0]
+    if names != [name]:
+        write_json(layout.receipt(rule, name), names)
+
+
+def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool) -> list[Any]:
+    from melmill.workflow.stages.compute import Compute
+
+    at_once = _evenly(len(names), min(threads, _MOST_SHARDS_AT_ONCE))
+    utterances = sum(plan.shard(name).group.utterances for name in names)
+    files = at_once * (1 + plan.settings.normalizes_at_once)
+    with (
+        closing(Compute(plan, threads, gpu, utterances, files)) as compute,
+        ThreadPoolExecutor(at_once) as pool,
+    ):
+        attempt = partial(_attempt, _stage(rule, compute), plan, rule, threads / at_once)
+        return list(pool.map(attempt, names))
+
+
+def _evenly(count: int, most: int) -> int:
+    """How many to do at once, so that the last round is about as full as the others."""
+    return math.ceil(count / math.ceil(count / most))
+
+
+def _stage(rule: str, *shared: Any) -> Callable[[Job], None]:
+    return partial(
+        _call, re.sub(r"(?<=^export)_.*|(?<=^publish)_(raw|normalized)", "", rule), shared
+    )
+
+
+def _call(stage: str, shared: tuple[Any, ...], job: Job) -> None:
+    with job.clock("start"):
+        module = importlib.import_module(f"melmill.workflow.stages.{stage}")
+    module.run(job, *shared)
+
+
+def _attempt(
+    stage: Callable[[Job], None], plan: Plan, rule: str, threads: float, name: str
+) -> MelmillError | None:
+    """Any other error is the machine's or ours, and ends the whole job."""
     try:
-        _log_to(arguments.log)
-        return run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
+        _run(stage, plan, rule, math.ceil(threads), name)
     except MelmillError as error:
-        log.error("%s", error)
-    except OSError as error:
-        log.error("The job %s %s failed: %s. Put that right and run again.", rule, name, error)
-        log.info("It happened here:", exc_info=True)
-    except Exception:
-        log.exception("The job %s %s failed.", rule, name)
+        return error
     return None
 
 
-def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> Plan:
-    """Returns the plan that the job went by."""
+def _run(stage: Callable[[Job], None], plan: Plan, rule: str, threads: int, name: str) -> None:
+    layout, runs_once = plan.layout, rule in plan.receipts
     receipt = layout.receipt(rule, name)
-    runs_once = rule in Plan.load(layout).receipts
     # A job can outlive its Snakemake. Its successor waits for it here, and may find the work done.
     with waiting_for(layout.lock(rule if runs_once else f"{rule}-{name}")):
-        started, job = time.time(), Job(Plan.load(layout), rule, name, threads, gpu)
-        if receipt.exists() and all(path.exists() for path in job.plan.outputs(rule, name)):
-            return job.plan
+        started, plan = time.time(), Plan.load(layout) if runs_once else plan
+        if plan.is_done(rule, name):
+            return
         if runs_once:
-            if job.plan.receipts.get(rule) != name:
+            if plan.receipts.get(rule) != name:
                 raise MelmillError(f"A newer run has replaced the job {rule} {name}.")
             for outdated in receipt.parent.glob("*.json"):
                 outdated.unlink()
-        if rule == "extract":
-            job.claim_gpu()
-        with job.clock("start"):
-            stage = importlib.import_module(f"melmill.workflow.stages.{_stage_of(rule)}")
         try:
-            stage.run(job)
+            stage(job := Job(plan, rule, name, threads))
         finally:
             layout.progress(rule, name).unlink(missing_ok=True)
         write_json(receipt, _receipt(job, started))
-        log.info("Done in %.1f s.", time.time() - started)
-    return job.plan
-
-
-def _stage_of(rule: str) -> str:
-    return re.sub(r"(?<=^export)_.*|(?<=^publish)_(raw|normalized)", "", rule)
+        log.info("Done with %s in %.1f s.", name, time.time() - started)
 
 
 def _receipt(job: Job, started: float) -> dict[str, object]:
@@ -82,23 +116,5 @@ def _receipt(job: Job, started: float) -> dict[str, object]:
         "seconds": time.time() - started,
         "activities": job.clock.seconds,
         "threads": job.threads,
-        "peak_memory_mb": peak_memory_mb(),
+        "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
     }
-
-
-def peak_memory_mb() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-
-
-def _log_to(path: Path) -> None:
-    """Everything goes to the job's log, and warnings and errors to the terminal too."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file, terminal = (
-        logging.FileHandler(path, "w", errors="replace"),
-        logging.StreamHandler(sys.stderr),
-    )
-    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    terminal.setFormatter(logging.Formatter("melmill: %(message)s"))
-    terminal.setLevel(logging.WARNING)
-    logging.basicConfig(handlers=[file, terminal], force=True)
-    logging.getLogger("melmill").setLevel(logging.INFO)

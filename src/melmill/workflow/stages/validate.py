@@ -4,19 +4,32 @@ import math
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from melmill.audio.fingerprint import signature
-from melmill.base import Json, chain_in_threads, read_json
+from melmill.base import Json, map_in_processes, read_json
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import Rejected
-from melmill.store import Entry, Index, ShardReader, integrity, read_listing, spot_check
+from melmill.store import (
+    Entry,
+    Index,
+    Plan,
+    Shard,
+    ShardReader,
+    integrity,
+    read_listing,
+    spot_check,
+)
+from melmill.store.kept_samples import kept
 from melmill.store.spot_check import Agreement
 from melmill.store.statistics import global_stats, speaker_stats
 from melmill.workflow.stages.job import Job
 
 _EXAMPLES = 20
+_OPENED_ROWS = 64
 _TRUSTED_SECONDS = 24 * 3600
 
 
@@ -28,16 +41,19 @@ def run(job: Job) -> None:
             readers[copy] = stack.enter_context(ShardReader.named(job.plan, job.shard.name(copy)))
         for copy, reader in readers.items():
             with job.clock("read"):
+                # The checksum of the structure vouches for HDF5's records of the other rows.
+                opened = reader.sample(job.shard, _OPENED_ROWS)
                 values = not (copy == RAW and _was_read_back(job, reader))
-                for fault in integrity.faults(reader, job.threads, values):
+                for fault in integrity.faults(reader, job.threads, values, opened):
                     findings.add(copy, *fault)
             for check in ("checksums", "finite", "shapes"):
                 findings.checked[check] += len(reader.stored_rows())
             _check_lengths(job, copy, reader.index, readers[RAW].index, findings)
         if not findings.failed["checksums"]:
             with job.clock("reference"):
-                job.notes["agreement"] = _check_sample(job, readers, findings)
+                job.notes["agreement"] = _check_sample(job, readers[RAW], findings)
     job.notes |= findings.summary()
+    job.layout.kept_samples(job.shard.raw).unlink(missing_ok=True)
 
 
 def _was_read_back(job: Job, raw: ShardReader) -> bool:
@@ -91,29 +107,33 @@ def _check_lengths(job: Job, copy: str, index: Index, raw: Index, findings: _Fin
         findings.add(copy, "shapes", row, f"has {found[row]} frames, not {expected[row]}")
 
 
-def _check_sample(job: Job, readers: dict[str, ShardReader], findings: _Findings) -> Json:
-    settings, raw = job.settings, readers[RAW]
-    rows = raw.sample(job.shard, settings.validation_samples)
-    overall, priors = global_stats(job.plan), speaker_stats(job.plan, job.shard)
-
-    def check(entry: Entry) -> list[tuple[str, int, Agreement | Rejected]]:
-        row, results = entry.row, []
-        outcome: Agreement | Rejected
+def _recompute(
+    plan: Plan, shard: Shard, entry: Entry
+) -> list[tuple[str, int, Agreement | Rejected]]:
+    row, settings = entry.row, plan.settings
+    outcome: Agreement | Rejected
+    with ShardReader.named(plan, shard.raw) as raw:
+        samples, rate = kept(plan.layout, shard.raw, row), int(raw.index.audio["source_rate"][row])
         try:
-            outcome = spot_check.check_raw(entry.utterance, raw[row], settings)
+            given = None if samples is None else (samples, rate)
+            outcome = spot_check.check_raw(entry.utterance, raw[row], settings, given)
         except Rejected as why:
             outcome = why
-        results.append((RAW, row, outcome))
-        if NORMALIZED in readers:
-            prior = None if priors is None else priors[row]
-            stored = readers[NORMALIZED][row]
-            outcome = spot_check.check_normalized(raw[row], stored, settings, overall, prior)
-            results.append((NORMALIZED, row, outcome))
-        return results
+        if not shard.normalized:
+            return [(RAW, row, outcome)]
+        priors = speaker_stats(plan, shard)
+        stats = global_stats(plan), None if priors is None else priors[row]
+        with ShardReader.named(plan, shard.normalized) as normalized:
+            other = spot_check.check_normalized(raw[row], normalized[row], settings, *stats)
+    return [(RAW, row, outcome), (NORMALIZED, row, other)]
 
+
+def _check_sample(job: Job, raw: ShardReader, findings: _Findings) -> Json:
+    rows = raw.sample(job.shard, job.settings.validation_samples)
     entries = read_listing(job.layout.listing(job.shard.group.listing), set(rows))
+    outcomes = map_in_processes(partial(_recompute, job.plan, job.shard), entries, job.threads)
     agreements = defaultdict(list)
-    for copy, row, outcome in chain_in_threads(check, entries, job.threads, depth=2):
+    for copy, row, outcome in chain.from_iterable(outcomes):
         findings.checked["reference"] += 1
         if isinstance(outcome, Rejected):
             findings.add(copy, "reference", row, f"can no longer be recomputed: {outcome}")

@@ -5,7 +5,7 @@ from xxhash import xxh3_64_intdigest
 
 from melmill.features.backends.cuda.checksums import LONGEST_SHORT, checksums, kernel
 from melmill.features.backends.cuda.compiler import KernelUnavailable, compile_cubin
-from melmill.features.backends.cuda.runtime import Gpu
+from melmill.features.backends.cuda.torch_gpu import Gpu
 from melmill.features.ragged import Ragged
 from melmill.pipeline.transfers import Transfers
 from tests.emulator import Emulator, SanitizedEmulator

@@ -11,7 +11,7 @@ from melmill.audio.flac.seek import locate
 from melmill.audio.flac.stream import parse_header
 from melmill.features.backends.cuda import flac
 from melmill.features.backends.cuda.compiler import compile_cubin
-from melmill.features.backends.cuda.runtime import Gpu
+from melmill.features.backends.cuda.torch_gpu import Gpu
 from tests.emulator import Emulator
 from tests.fuzz import flac_encoder as encoder
 from tests.fuzz.flac_encoder import field, fields, random_stream, seal, seal_header, to_bytes

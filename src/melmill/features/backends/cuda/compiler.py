@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import re
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +72,8 @@ def compile_cubin(text: str, architecture: int) -> bytes:
 
 def cached_cubin(text: str, architecture: int) -> bytes:
     """`compile_cubin`, remembered on disk. A damaged or unwritable cache only costs time."""
-    import torch
-
-    # torch brings NVRTC, so its CUDA version names the compiler without loading it.
-    name = hashlib.sha256(f"{torch.version.cuda} {architecture} {text}".encode()).hexdigest()
+    # torch brings NVRTC, so its version names the compiler. Loading either would take long.
+    name = hashlib.sha256(f"{_torch_version()} {architecture} {text}".encode()).hexdigest()
     path = cache_folder() / f"{name[:32]}.cubin"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
@@ -84,6 +84,12 @@ def cached_cubin(text: str, architecture: int) -> bytes:
     with contextlib.suppress(OSError):
         write_bytes(path, hashlib.sha256(cubin).digest() + cubin)
     return cubin
+
+
+@cache
+def _torch_version() -> str:
+    spec = find_spec("torch")
+    return Path(spec.origin).with_name("version.py").read_text() if spec and spec.origin else ""
 
 
 def cache_folder() -> Path:

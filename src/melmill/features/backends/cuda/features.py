@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from melmill.features.backends.cuda import tiles
 from melmill.features.backends.cuda.compiler import KernelUnavailable
 from melmill.features.backends.cuda.runtime import Kernel, Launcher
-from melmill.features.ragged import Excerpts
+from melmill.features.ragged import Array, Excerpts
 from melmill.features.types import FeatureType
 
 
@@ -43,15 +42,15 @@ def features(
     options: FeatureType,
     keys: NDArray[np.uint64],
     warps: NDArray[np.float64],
-) -> torch.Tensor:
+) -> Array:
     if options.fft_size not in SHAPES:
         raise KernelUnavailable(f"The kernel has FFTs of {list(SHAPES)}, not {options.fft_size}.")
     audio, shape = excerpts.held.data, SHAPES[options.fft_size]
-    kernel = _kernel(options, shape, audio.dtype == torch.int16)
+    kernel = _kernel(options, shape, audio.element_size() == 2)
     if kernel.shared_bytes > launcher.max_shared_bytes:
         raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
 
-    result = tiles.new_result(excerpts.held, excerpts.counts, options.dim)
+    result = tiles.new_result(launcher, excerpts.held, excerpts.counts, options.dim)
     if len(result) == 0:
         return result
     distinct = np.unique(warps)

@@ -1,16 +1,15 @@
 """Decodes FLAC on the device, from the bytes of the files."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from melmill.audio.flac.stream import FlacSpan
-from melmill.features.backends.cuda.runtime import Gpu, Kernel, Launcher
-from melmill.features.ragged import Ragged
+from melmill.features.backends.cuda.runtime import Kernel, Launcher
+from melmill.features.ragged import Array, Ragged, dtype_of
 
 TILE_BYTES = 16384
 TILE_THREADS = 128
@@ -22,19 +21,19 @@ KERNELS = _FIND, _LINK, _DECODE = tuple(
     for name in ("find_headers", "link_frames", "decode_frames")
 )
 
-_SPAN = np.dtype([(field, np.int64) for field in FlacSpan._fields])
+SPAN = np.dtype([(field, np.int64) for field in FlacSpan._fields])
 _SLOT_WORDS = 5  # The size of `Slot` in flac.cu.
 _CHUNK_BYTES = 16  # A span's tiles start at an address aligned to this.
 _OUTPUT_ALIGNMENT = 8  # Samples, so that 16-byte stores fit.
 
 
 def decode(
-    data: torch.Tensor,
+    data: Array,
     offsets: ArrayLike,
-    spans: Sequence[FlacSpan],
+    spans: Sequence[FlacSpan] | NDArray[Any],
     channels: ArrayLike,
-    launcher: Launcher | None = None,
-) -> tuple[Ragged, torch.Tensor]:
+    launcher: Launcher,
+) -> tuple[Ragged, Array]:
     """The wanted samples of one channel of each span, and whether each is good. Never waits.
 
     Span `i`'s bytes, from `begin` to `end` in its file, lie at `data[offsets[i]:]`. The samples
@@ -42,12 +41,10 @@ def decode(
     A span that is damaged, truncated, doubtful or without that channel is not good. Its samples
     are then arbitrary, and the others' are unaffected.
     """
-    launcher = launcher or Gpu(data.device)
-    fields = itertools.chain.from_iterable(spans)
-    span = np.fromiter(fields, np.int64, len(spans) * len(FlacSpan._fields)).view(_SPAN)
+    span = spans if isinstance(spans, np.ndarray) else np.array(list(spans), SPAN)
     offset, channel = np.asarray(offsets, np.int64), np.asarray(channels, np.int64)
     length, samples = span["end"] - span["begin"], span["end_sample"] - span["begin_sample"]
-    if data.dtype != torch.uint8 or data.dim() != 1:
+    if dtype_of(data) != "uint8" or len(data.shape) != 1:
         raise ValueError(
             f"FLAC data must be a flat tensor of uint8, not {data.dtype} {data.shape}."
         )
@@ -68,11 +65,11 @@ def decode(
     batch = data, launcher.upload(np.stack(columns, axis=1)), np.int32(len(span))
 
     narrow, stereo = (span["bits"] <= 16).all(), (span["channels"] == 2).any()
-    output = data.new_empty(outputs, dtype=torch.int16 if narrow else torch.float32)
-    held = data.new_empty(outputs, dtype=torch.int32) if stereo else None
+    output = launcher.new((outputs,), np.int16 if narrow else np.float32)
+    held = launcher.new((outputs,), np.int32) if stereo else None
     buffers = (output, None, held) if narrow else (None, output, held)
-    slots = data.new_zeros((slot_count, _SLOT_WORDS), dtype=torch.int32)
-    framed = data.new_zeros(len(span), dtype=torch.int64)
+    slots = launcher.new((slot_count, _SLOT_WORDS), np.int32, zeroed=True)
+    framed = launcher.new((len(span),), np.int64, zeroed=True)
     ok = launcher.upload((channel >= 0) & (channel < span["channels"]))
 
     per_slot = -(-slot_count // FRAME_THREADS), FRAME_THREADS

@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from melmill.features import filters
 from melmill.features.backends.cuda import tiles
 from melmill.features.backends.cuda.runtime import Argument, Kernel, Launcher
-from melmill.features.ragged import Excerpts, Ragged
+from melmill.features.ragged import Array, Excerpts, Ragged
 from melmill.options import CmvnOptions, DeltaOptions
 
 THREADS = 128
@@ -24,10 +23,10 @@ MOST_FRAMES = 2**30
 """Frames are counted in 32 bits. At 10 ms each, this is four months."""
 
 
-def moments(launcher: Launcher, features: Ragged) -> torch.Tensor:
+def moments(launcher: Launcher, features: Ragged) -> Array:
     dim, work = features.data.shape[1], _cut(launcher, features, MOMENTS_TILE)
-    partial = features.data.new_empty((len(work.owners), dim, 2), dtype=torch.float64)
-    result = partial.new_empty((len(features), 2, dim + 1))
+    partial = launcher.new((len(work.owners), dim, 2), np.float64)
+    result = launcher.new((len(features), 2, dim + 1), np.float64)
     sum_tiles, sum_items = (
         _kernel("moments", name, TILE_FRAMES=MOMENTS_TILE) for name in ("sum_tiles", "sum_items")
     )
@@ -41,9 +40,9 @@ def normalize(
     launcher: Launcher,
     features: Ragged,
     cmvn: CmvnOptions,
-    global_stats: torch.Tensor | None,
-    priors: torch.Tensor | None,
-) -> torch.Tensor:
+    global_stats: Array | None,
+    priors: Array | None,
+) -> Array:
     dim = features.data.shape[1]
     modes = {"online": ONLINE, "sliding": CENTERED if cmvn.center else SLIDING}
     kernel = _kernel(
@@ -58,16 +57,16 @@ def normalize(
     skipped = launcher.table(_column_mask, dim, cmvn.skip_dims)
     spans = (cmvn.cmn_window, cmvn.min_cmn_window, cmvn.speaker_frames, cmvn.global_frames)
     settings = (skipped, global_stats, priors, *(np.int32(min(n, MOST_FRAMES)) for n in spans))
-    result = tiles.new_result(features, features.lengths, dim)
+    result = tiles.new_result(launcher, features, features.lengths, dim)
     work = _cut(launcher, features, NORMALIZE_TILE)
     _launch_on_columns(launcher, kernel, work, features, *settings, result)
     return result
 
 
-def deltas(launcher: Launcher, features: Ragged, options: DeltaOptions) -> torch.Tensor:
+def deltas(launcher: Launcher, features: Ragged, options: DeltaOptions) -> Array:
     orders, reach = options.order + 1, options.order * options.window
     kernel = _kernel("deltas", "deltas", ORDERS=orders, REACH=reach, TILE_FRAMES=DELTAS_TILE)
-    result = tiles.new_result(features, features.lengths, orders * features.data.shape[1])
+    result = tiles.new_result(launcher, features, features.lengths, orders * features.data.shape[1])
     weights, work = launcher.table(_delta_filters, options), _cut(launcher, features, DELTAS_TILE)
     _launch_on_columns(launcher, kernel, work, features, weights, result)
     return result

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from melmill.audio.levels import NOTHING, TILE, weights
 from melmill.features.backends.cuda.runtime import Kernel, Launcher
-from melmill.features.ragged import Ragged
+from melmill.features.ragged import Array, Ragged
 
 THREADS = 256
 _BYTES_A_THREAD = 48
@@ -19,10 +18,10 @@ def kernel(int16: bool) -> Kernel:
     return Kernel(source, "levels", constants, THREADS * _BYTES_A_THREAD)
 
 
-def levels(launcher: Launcher, audio: Ragged, position: int = 0) -> torch.Tensor:
+def levels(launcher: Launcher, audio: Ragged, position: int = 0) -> Array:
     """A row of `melmill.audio.levels.Levels` for each item, which has under 2**31 samples."""
     bounds = launcher.upload(np.stack([audio.starts, audio.lengths], axis=1))
-    result = audio.data.new_empty((len(audio), len(NOTHING)), dtype=torch.int64)
+    result = launcher.new((len(audio), len(NOTHING)), np.int64)
     arguments = bounds, audio.data, position, launcher.table(weights), result
-    launcher.launch(kernel(audio.data.dtype == torch.int16), len(audio), THREADS, *arguments)
+    launcher.launch(kernel(audio.data.element_size() == 2), len(audio), THREADS, *arguments)
     return result

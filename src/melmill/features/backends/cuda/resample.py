@@ -6,14 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from melmill.features.backends.cuda import tiles
 from melmill.features.backends.cuda.compiler import KernelUnavailable
 from melmill.features.backends.cuda.runtime import Kernel, Launcher
 from melmill.features.filters import Sinc
-from melmill.features.ragged import Excerpts
+from melmill.features.ragged import Array, Excerpts
 
 WARP = BANKS = 32
 LEAST_THREADS, MOST_THREADS = 128, 512
@@ -64,16 +63,16 @@ class Layout:
         return -(-outputs * self.sinc.inputs // self.sinc.outputs)
 
 
-def resample(launcher: Launcher, excerpts: Excerpts, sinc: Sinc) -> torch.Tensor:
+def resample(launcher: Launcher, excerpts: Excerpts, sinc: Sinc) -> Array:
     audio, layout = excerpts.held.data, best_layout(sinc)
     if layout.shared_bytes > launcher.max_shared_bytes:
         raise KernelUnavailable(
             f"The ratio {sinc.inputs}:{sinc.outputs} is too steep for the kernel."
         )
-    result = tiles.new_result(excerpts.held, excerpts.counts)
+    result = tiles.new_result(launcher, excerpts.held, excerpts.counts)
     work = tiles.cut(launcher, excerpts, layout.tile, alignment=layout.group)
     weights = launcher.table(_weights, layout)
-    kernel = _kernel(layout, audio.dtype == torch.int16)
+    kernel = _kernel(layout, audio.element_size() == 2)
     launcher.launch(kernel, len(work.owners), layout.threads, *work, audio, weights, result)
     return result
 

@@ -1,18 +1,18 @@
-"""Launches kernels on torch's current stream, without ever waiting for the device."""
+"""Launches kernels, without ever waiting for the device."""
 
 import struct
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from melmill.features.backends.cuda import driver
 from melmill.features.backends.cuda.compiler import (
     Constants,
     KernelError,
@@ -20,9 +20,13 @@ from melmill.features.backends.cuda.compiler import (
     cached_cubin,
     translation_unit,
 )
+from melmill.features.ragged import Array
 
-Argument = torch.Tensor | None | int | float | np.generic
-"""In C++: a pointer, a null pointer, `long long`, `float`, or the NumPy scalar's own type."""
+Argument = Array | int | float | np.generic | None
+"""In C++: a pointer, `long long`, `float`, the NumPy scalar's own type, or a null pointer."""
+
+_MAJOR, _MINOR, _MOST_SHARED_BYTES = 75, 76, 97  # attributes of a device
+_DYNAMIC_SHARED_BYTES = 8  # of a function
 
 
 @dataclass(frozen=True)
@@ -42,122 +46,101 @@ class Kernel:
 class Launcher(ABC):
     """Somewhere to run kernels: a GPU or, in the tests, an emulator on the CPU."""
 
-    device: torch.device
     max_shared_bytes: int
+
+    @property
+    @abstractmethod
+    def device(self) -> Any:
+        """As torch knows it."""
 
     @abstractmethod
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         """Queue a one-dimensional grid, which may be empty."""
 
     @abstractmethod
-    def upload(self, array: NDArray[Any]) -> torch.Tensor:
+    def upload(self, array: NDArray[Any]) -> Array:
         """Queue a copy of a small array to the device."""
 
-    def table(self, build: Callable[..., NDArray[Any]], *key: Hashable) -> torch.Tensor:
+    def new(self, shape: tuple[int, ...], dtype: DTypeLike, zeroed: bool = False) -> Array:
+        import torch
+
+        kind = getattr(torch, np.dtype(dtype).name)
+        return (torch.zeros if zeroed else torch.empty)(shape, dtype=kind, device=self.device)
+
+    def tensor(self, array: Array) -> Any:
+        """The same memory, for torch to work on."""
+        return array
+
+    def table(self, build: Callable[..., NDArray[Any]], *key: Hashable) -> Array:
         """`build(*key)` on the device, remembered between calls."""
         return self.upload(build(*key))
 
 
-class Gpu(Launcher):
-    """One CUDA device. Any thread may use it."""
+class CudaLauncher(Launcher):
+    """One CUDA device, in the context that torch uses too. Any thread may use it."""
 
-    def __init__(self, device: str | torch.device = "cuda") -> None:
-        index = torch.device(device).index
-        self.device = torch.device("cuda", torch.cuda.current_device() if index is None else index)
-        properties = torch.cuda.get_device_properties(self.device)
-        self.max_shared_bytes = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
+    def __init__(self, ordinal: int) -> None:
+        driver.call("cuInit", 0)
+        self.ordinal, device = ordinal, driver.get("cuDeviceGet", ordinal)
+        self._context = driver.get("cuDevicePrimaryCtxRetain", device)
+        major, minor, self.max_shared_bytes = (
+            driver.get("cuDeviceGetAttribute", attribute, device)
+            for attribute in (_MAJOR, _MINOR, _MOST_SHARED_BYTES)
+        )
+        self._architecture = 10 * major + minor
+        self._functions: dict[Kernel, int] = {}
+        self._loading = threading.Lock()
+        # One copy to a stream, since nothing orders another stream after the upload.
+        self._tables = lru_cache(1024)(lambda _, build, key: self.upload(build(*key)))
+
+    @abstractmethod
+    def stream(self) -> int:
+        """The calling thread's."""
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         if blocks == 0:
             return
-        for argument in arguments:
-            if isinstance(argument, torch.Tensor) and argument.device != self.device:
-                raise ValueError(f"{kernel.name} runs on {self.device}, not {argument.device}.")
         values = np.frombuffer(b"".join(encode(a).ljust(8, b"\0") for a in arguments), np.uint64)
-        addresses = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
-        function = _load(kernel, self.device)
-        shape = (int(blocks), 1, 1, threads, 1, 1, kernel.shared_bytes)
-        with _context(self.device):
-            _driver("cuLaunchKernel", function, *shape, self._stream(), addresses.ctypes.data, 0)
+        first = values.ctypes.data
+        addresses = struct.pack(f"{len(values)}Q", *range(first, first + values.nbytes, 8))
+        driver.call("cuCtxPushCurrent_v2", self._context, is_quick=True)
+        try:
+            function = self._functions.get(kernel) or self._load(kernel)
+            shape = int(blocks), 1, 1, threads, 1, 1, kernel.shared_bytes
+            driver.call(
+                "cuLaunchKernel", function, *shape, self.stream(), addresses, 0, is_quick=True
+            )
+        finally:
+            driver.get("cuCtxPopCurrent_v2", is_quick=True)
 
-    def upload(self, array: NDArray[Any]) -> torch.Tensor:
-        return _upload(array, self.device)
+    def table(self, build: Callable[..., NDArray[Any]], *key: Hashable) -> Array:
+        return self._tables(self.stream(), build, key)
 
-    def table(self, build: Callable[..., NDArray[Any]], *key: Hashable) -> torch.Tensor:
-        return _table(self.device, self._stream(), build, key)
-
-    def _stream(self) -> int:
-        return torch.cuda.current_stream(self.device).cuda_stream
+    def _load(self, kernel: Kernel) -> int:
+        with self._loading:
+            if kernel not in self._functions:
+                cubin = cached_cubin(kernel.text(), self._architecture)
+                try:
+                    module = driver.get("cuModuleLoadData", cubin)
+                    found = driver.get("cuModuleGetFunction", module, kernel.name.encode())
+                    driver.call(
+                        "cuFuncSetAttribute", found, _DYNAMIC_SHARED_BYTES, kernel.shared_bytes
+                    )
+                except KernelError as error:
+                    cause = f"The kernel {kernel.name} cannot be loaded: {error}"
+                    raise KernelUnavailable(cause) from error
+                self._functions[kernel] = found
+        return self._functions[kernel]
 
 
 def encode(argument: Argument) -> bytes:
     """An argument as the kernel receives it."""
-    if isinstance(argument, torch.Tensor):
-        if not argument.is_contiguous():
-            raise ValueError("A kernel needs contiguous tensors.")
-        return struct.pack("P", argument.data_ptr())
     if isinstance(argument, np.generic):
         return argument.tobytes()
     if isinstance(argument, float):
         return struct.pack("f", argument)
-    return struct.pack("q", argument or 0)
-
-
-def _upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
-    # From pageable memory the copy would wait for the stream.
-    dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
-    pinned = torch.empty(array.shape, dtype=dtype, pin_memory=True)
-    pinned.numpy()[...] = array
-    return pinned.to(device, non_blocking=True)
-
-
-@lru_cache(maxsize=256)
-def _table(
-    device: torch.device, stream: int, build: Callable[..., NDArray[Any]], key: tuple[Hashable, ...]
-) -> torch.Tensor:
-    """One copy to a stream, since nothing orders another stream after the upload."""
-    return _upload(build(*key), device)
-
-
-@cache
-def _load(kernel: Kernel, device: torch.device) -> Any:
-    major, minor = torch.cuda.get_device_capability(device)
-    cubin = cached_cubin(kernel.text(), 10 * major + minor)
-    try:
-        from cuda.bindings.driver import CUfunction_attribute
-
-        with _context(device):
-            module = _driver("cuModuleLoadData", cubin)
-            function = _driver("cuModuleGetFunction", module, kernel.name.encode())
-            limit = CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            _driver("cuFuncSetAttribute", function, limit, kernel.shared_bytes)
-    except (ImportError, KernelError) as error:
-        raise KernelUnavailable(f"The kernel {kernel.name} cannot be loaded: {error}") from error
-    return function
-
-
-@cache
-def _primary_context(device: torch.device) -> Any:
-    _driver("cuInit", 0)
-    return _driver("cuDevicePrimaryCtxRetain", _driver("cuDeviceGet", device.index))
-
-
-@contextmanager
-def _context(device: torch.device) -> Iterator[None]:
-    """torch's context, which a new thread does not have until torch needs it there."""
-    _driver("cuCtxPushCurrent", _primary_context(device))
-    try:
-        yield
-    finally:
-        _driver("cuCtxPopCurrent")
-
-
-def _driver(function: str, *arguments: Any) -> Any:
-    from cuda.bindings import driver
-
-    status, *results = getattr(driver, function)(*arguments)
-    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise torch.OutOfMemoryError(f"The GPU ran out of memory in {function}.")
-    if status:
-        raise KernelError(f"CUDA's {function} failed with {status.name}.")
-    return results[0] if results else None
+    if argument is None or isinstance(argument, int):
+        return struct.pack("q", argument or 0)
+    if not argument.is_contiguous():
+        raise ValueError("A kernel needs contiguous tensors.")
+    return struct.pack("P", argument.data_ptr())

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from melmill.features.backends.cuda.runtime import Kernel, Launcher
-from melmill.features.ragged import Excerpts, Ragged
+from melmill.features.ragged import Array, Excerpts, Ragged
 
 FIND_OWNERS = Kernel(Path(__file__).with_suffix(".cu"), "find_owners")
 THREADS = 128
@@ -17,9 +16,9 @@ HELD, TOTAL, COUNT = 1, 3, 5
 
 
 class Tiles(NamedTuple):
-    items: torch.Tensor
+    items: Array
     """A `struct Item` for each item."""
-    owners: torch.Tensor
+    owners: Array
     """The item that each tile belongs to."""
 
 
@@ -54,12 +53,11 @@ def cut(
         # The tiles cover all the room. Those beyond the true count find nothing to do.
         items[:, HELD] = items[:, TOTAL] = excerpts.held.used
         items[:, COUNT] = excerpts.used
-    owners = items.new_empty(count, dtype=torch.int32)
+    owners = launcher.new((count,), np.int32)
     launcher.launch(FIND_OWNERS, -(-count // THREADS), THREADS, items, len(records), owners, count)
     return Tiles(items, owners)
 
 
-def new_result(batch: Ragged, rows: NDArray[np.int64], *columns: int) -> torch.Tensor:
+def new_result(launcher: Launcher, batch: Ragged, rows: NDArray[np.int64], *columns: int) -> Array:
     """Float32, with `rows` for each item. No kernel writes padding, so that starts as zero."""
-    allocate = batch.data.new_empty if batch.used is None else batch.data.new_zeros
-    return allocate((int(rows.sum()), *columns), dtype=torch.float32)
+    return launcher.new((int(rows.sum()), *columns), np.float32, zeroed=batch.used is not None)

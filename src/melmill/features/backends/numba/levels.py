@@ -4,20 +4,20 @@ import numba
 import numpy as np
 
 from melmill.audio.levels import FULL_SCALE, NOTHING, TILE, Levels, tile_keys, weights
-from melmill.features.backends.numba.compiler import Array, array, compiled
+from melmill.features.backends.numba.compiler import Array, array, compiled, inner
 
 _WEIGHTS = weights()
 
 
-def measure(samples: Array, position: int = 0) -> Levels:
-    """For int16 or finite float32 samples that begin at `position` in their utterance."""
-    result = NOTHING.copy()
-    if samples.dtype != np.int16:
-        floats, samples = samples, np.empty(len(samples), np.int16)
-        _round(np.ascontiguousarray(floats), samples)
-    if len(samples):
-        keys = tile_keys(np.arange(position // TILE, (position + len(samples) - 1) // TILE + 1))
-        _measure(np.ascontiguousarray(samples), position % TILE, _WEIGHTS, keys, result)
+def measure(data: Array, starts: Array, lengths: Array, position: int = 0) -> Levels:
+    """A row for each item, of int16 or finite float32, that lies `position` into its utterance."""
+    if data.dtype != np.int16:
+        floats, data = data, np.empty(len(data), np.int16)
+        _round(floats, data)
+    keys = tile_keys(np.arange(position // TILE, (position + lengths.max(initial=0)) // TILE + 1))
+    result = np.tile(NOTHING, (len(starts), 1))
+    bounds = np.stack([starts, starts + lengths], axis=1)
+    _measure_items(data, bounds, position % TILE, _WEIGHTS, keys, result)
     return result
 
 
@@ -28,14 +28,14 @@ def _round(floats: Array, samples: Array) -> None:
         samples[i] = np.rint(min(max(floats[i] * scale, -scale), scale - np.float32(1)))
 
 
-@compiled(array("int16"), numba.intp, array("int32"), array("int64"), array("int64", writable=True))
+@inner
 def _measure(samples: Array, lead: int, weights: Array, keys: Array, result: Array) -> None:
     """The first tile starts `lead` samples early."""
     highest = lowest = samples[0]
     for i in range(len(samples)):
         highest, lowest = max(highest, samples[i]), min(lowest, samples[i])
     total = squares = zeros = hashed = at_highest = at_lowest = 0
-    for tile in range(len(keys)):
+    for tile in range(-(-(lead + len(samples)) // TILE)):
         start = tile * TILE - lead
         piece, factors, weighted = (
             samples[max(start, 0) : start + TILE],
@@ -53,3 +53,15 @@ def _measure(samples: Array, lead: int, weights: Array, keys: Array, result: Arr
         hashed += weighted * keys[tile]
     result[:5] = len(samples), total, squares, zeros, hashed
     result[5], result[6], result[7], result[8] = highest, at_highest, lowest, at_lowest
+
+
+@compiled(
+    *(array("int16"), array("int64", 2), numba.intp, array("int32"), array("int64")),
+    array("int64", 2, writable=True),
+)
+def _measure_items(
+    data: Array, bounds: Array, lead: int, weights: Array, keys: Array, result: Array
+) -> None:
+    for item, (start, stop) in enumerate(bounds):
+        if stop > start:
+            _measure(data[start:stop], lead, weights, keys, result[item])

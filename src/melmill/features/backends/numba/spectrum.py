@@ -11,14 +11,16 @@ import torch
 
 from melmill.features.backends.numba.compiler import Array, array, compiled, inner
 from melmill.features.backends.numba.simd import LANES, get, put, spread
+from melmill.features.ragged import Ragged
 from melmill.features.types import FeatureType
+
+_BLOCK_FRAMES = 1024  # spreads the cost of a call, yet stays in the cache
 
 
 class MelEnergies:
     """The twin of `torch.spectrum.MelEnergies`."""
 
-    block_frames = 1024
-    """Spreads the cost of a call, yet stays in the cache."""
+    block_frames = _BLOCK_FRAMES
 
     def __init__(self, options: FeatureType, warp: float) -> None:
         self._options, bins = options, options.fft_size // 2
@@ -31,13 +33,30 @@ class MelEnergies:
         self._spans = np.array([np.flatnonzero(row)[[0, -1]] for row in self._bank])
 
     def __call__(self, samples: torch.Tensor, hop: int) -> tuple[torch.Tensor, torch.Tensor]:
-        options = self._options
         frames = 1 + (len(samples) - len(self._window)) // hop
-        values = np.empty((frames, options.num_mel_bins), np.float32)
-        energies = np.empty(frames, np.float32)
+        signal = Ragged.packed(samples, [len(samples)])
+        return self._energies(signal, np.array([frames]), frames, 1.0, 0, hop)
+
+    def of_batch(
+        self, audio: Ragged, counts: Array, room: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of whole signals, end to end, and then zeros up to `room` frames."""
+        options = self._options
+        scale = options.sample_scale / (32768 if audio.data.dtype == torch.int16 else 1)
+        return self._energies(audio, counts, room, scale, options.frame_start(0), options.hop)
+
+    def _energies(
+        self, audio: Ragged, counts: Array, room: int, scale: float, first: int, hop: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        options, data = self._options, audio.data.numpy()
+        values, energies = np.empty((room, len(self._bank)), np.float32), np.zeros(room, np.float32)
+        values[counts.sum() :] = 0
+        kinds = (data if data.dtype == kind else np.empty(0, kind) for kind in ("int16", "float32"))
+        items = np.stack([audio.starts, audio.lengths, counts], axis=1)
         framing = hop, self._window, options.preemphasis, options.removes_dc, options.raw_energy
         filtering = self._roots, self._places, self._bank, self._spans, options.use_power
-        _compute(samples.numpy(), *framing, *filtering, values, energies)
+        edges = scale, first, options.repeats_edge
+        _compute_items(*kinds, items, *edges, *framing, *filtering, values, energies)
         return torch.from_numpy(values), torch.from_numpy(energies)
 
 
@@ -124,12 +143,7 @@ def _filter(spectrum: Array, bank: Array, spans: Array, sums: Array) -> None:
         put(sums, index, total)
 
 
-@compiled(
-    *(array("float32"), numba.intp, array("float32"), numba.float32, numba.bool_, numba.bool_),
-    *(array("float32", 2), array("int64")),
-    *(array("float32", 2), array("int64", 2), numba.bool_),
-    *(array("float32", 2, writable=True), array("float32", writable=True)),
-)
+@inner
 def _compute(
     samples: Array,
     hop: int,
@@ -160,3 +174,60 @@ def _compute(
             energies[frame], row = sums[columns, lane], values[frame]
             for column in range(columns):
                 row[column] = sums[column, lane]
+
+
+@inner
+def _gather(signal: Array, start: int, scale: float, repeat_edge: bool, samples: Array) -> None:
+    """From `start` on, mirrored beyond the signal's ends as `lengths.mirrored` does."""
+    low = min(max(-start, 0), len(samples))
+    high = max(min(len(signal) - start, len(samples)), low)
+    inside, within = signal[start + low :][: high - low], samples[low:high]
+    for i in range(len(inside)):
+        within[i] = np.float32(inside[i]) * scale
+    period = max(2 * (len(signal) - 1 + repeat_edge), 1)
+    for begin, end in ((0, low), (high, len(samples))):
+        for i in range(begin, end):
+            distance = abs(2 * ((start + i) % period) - period + repeat_edge)
+            samples[i] = np.float32(signal[(period - repeat_edge - distance) // 2]) * scale
+
+
+@compiled(
+    *(array("int16"), array("float32"), array("int64", 2), numba.float32, numba.intp, numba.bool_),
+    *(numba.intp, array("float32"), numba.float32, numba.bool_, numba.bool_),
+    *(array("float32", 2), array("int64"), array("float32", 2), array("int64", 2), numba.bool_),
+    *(array("float32", 2, writable=True), array("float32", writable=True)),
+)
+def _compute_items(
+    shorts: Array,
+    floats: Array,
+    items: Array,
+    scale: float,
+    first_sample: int,
+    repeat_edge: bool,
+    hop: int,
+    window: Array,
+    preemphasis: float,
+    remove_dc: bool,
+    raw_energy: bool,
+    roots: Array,
+    places: Array,
+    bank: Array,
+    spans: Array,
+    use_power: bool,
+    values: Array,
+    energies: Array,
+) -> None:
+    """One of `shorts` and `floats` is empty. An item is a start, a length and a count of frames."""
+    framing = hop, window, preemphasis, remove_dc, raw_energy
+    done = 0
+    for start, length, frames in items:
+        for first in range(0, frames, _BLOCK_FRAMES):
+            count, at = min(_BLOCK_FRAMES, frames - first), first_sample + first * hop
+            samples = np.empty((count - 1) * hop + len(window), np.float32)
+            if len(shorts):
+                _gather(shorts[start : start + length], at, scale, repeat_edge, samples)
+            else:
+                _gather(floats[start : start + length], at, scale, repeat_edge, samples)
+            own = values[done : done + count], energies[done : done + count]
+            _compute(samples, *framing, roots, places, bank, spans, use_power, *own)
+            done += count

@@ -25,6 +25,8 @@ def features(
     warps: NDArray[np.float64],
 ) -> torch.Tensor:
     device = excerpts.held.data.device
+    if len(warps) and _is_plain(excerpts, options, warps):
+        return _blocks(options, float(warps[0]), device).whole(excerpts)
     shape = (int(excerpts.counts.sum()), options.dim)
     result = torch.empty(shape, dtype=torch.float32, device=device)
     with torch.inference_mode():  # makes each view cheaper
@@ -36,11 +38,28 @@ def features(
     return result
 
 
+def _is_plain(excerpts: Excerpts, options: FeatureType, warps: NDArray[np.float64]) -> bool:
+    is_whole = not excerpts.firsts.any() and (excerpts.held.lengths == excerpts.totals).all()
+    is_alike = not options.dither and (warps == warps[0]).all()
+    return bool(is_whole and is_alike and _is_compiled(options, excerpts.held.data.device))
+
+
+def _is_compiled(options: FeatureType, device: torch.device) -> bool:
+    return device.type == "cpu" and options.fft_size.bit_count() == 1
+
+
 class _Blocks:
     def __init__(self, options: FeatureType, warp: float, device: torch.device) -> None:
         self.options, self.energies, self.dct = options, _mel_energies(options, warp, device), None
         if (projection := options.projection()) is not None:
             self.dct = SparseMatrix.from_dense(projection.T, device)
+
+    def whole(self, excerpts: Excerpts) -> torch.Tensor:
+        """What `block` gives, for a whole batch in a few calls."""
+        total = int(excerpts.counts.sum())
+        room = total + -total % CPU_FRAME_STEP or CPU_FRAME_STEP
+        energies = self.energies.of_batch(excerpts.held, excerpts.counts, room)
+        return self._columns(*energies)[:total].contiguous()
 
     def block(self, signal: Signal, key: int, first: int, count: int) -> torch.Tensor:
         options = self.options
@@ -50,7 +69,10 @@ class _Blocks:
             noise = dither.noise(key, numbers, options.window).mul_(options.dither)
             samples = noise.add_(samples.unfold(0, options.window, hop)).flatten()
             hop = options.window
-        values, energy = self.energies(samples, hop)
+        return self._columns(*self.energies(samples, hop))
+
+    def _columns(self, values: torch.Tensor, energy: torch.Tensor) -> torch.Tensor:
+        options = self.options
         if options.use_log_fbank:
             values.clamp_(min=options.mel_floor)
             values = values.log10_() if options.log10 else values.log_()
@@ -82,7 +104,7 @@ class _Blocks:
 
 
 def _mel_energies(options: FeatureType, warp: float, device: torch.device) -> Any:
-    if device.type == "cpu" and options.fft_size.bit_count() == 1:
+    if _is_compiled(options, device):
         from melmill.features.backends.numba import spectrum
 
         return spectrum.MelEnergies(options, warp)

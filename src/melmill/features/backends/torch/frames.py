@@ -1,5 +1,8 @@
 """Moments, CMVN and deltas."""
 
+from typing import Any
+
+import numpy as np
 import torch
 
 from melmill.features import filters
@@ -14,10 +17,9 @@ def moments(features: Ragged) -> torch.Tensor:
     dim = features.data.shape[1]
     result = features.data.new_zeros((len(features), 2, dim + 1), dtype=torch.float64)
     if result.is_cpu:
-        from melmill.features.backends.numba.moments import add_moments
+        from melmill.features.backends.numba.frames import add_moments
 
-        for item, stats in zip(features, result.numpy(), strict=True):
-            add_moments(item.numpy(), stats)
+        add_moments(*_in_numpy(features), result.numpy())
         return result
     for item, stats in zip(features, result, strict=True):
         stats[0, dim].fill_(len(item))
@@ -35,6 +37,14 @@ def normalize(
     priors: torch.Tensor | None,
 ) -> torch.Tensor:
     result = features.data.new_empty(int(features.lengths.sum()), features.data.shape[1])
+    is_plain = cmvn.mode == "online" and priors is None and not (cmvn.norm_vars or cmvn.skip_dims)
+    if result.is_cpu and is_plain and global_stats is not None:
+        from melmill.features.backends.numba.frames import subtract_online_means
+
+        average = (global_stats[0, :-1] / global_stats[0, -1]).numpy()
+        spans = cmvn.cmn_window, cmvn.global_frames, BLOCK_FRAMES
+        subtract_online_means(*_in_numpy(features), average, *spans, result.numpy())
+        return result
     places = Ragged.packed(result, features.lengths)
     for index, (item, place) in enumerate(zip(features, places, strict=True)):
         prior = None if priors is None else priors[index]
@@ -65,6 +75,10 @@ def deltas(features: Ragged, options: DeltaOptions) -> torch.Tensor:
                 if weight:
                     place[:, order].add_(weight * padded[tap : tap + len(item)])
     return result.flatten(1)
+
+
+def _in_numpy(batch: Ragged) -> tuple[Any, ...]:
+    return batch.data.numpy(), *map(np.ascontiguousarray, (batch.starts, batch.lengths))
 
 
 def _statistics(

@@ -1,0 +1,35 @@
+"""A GPU whose arrays are torch's tensors, on torch's current stream: that of the Python API."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from melmill.features.backends.cuda.runtime import Argument, CudaLauncher, Kernel
+
+
+class Gpu(CudaLauncher):
+    def __init__(self, device: str | torch.device = "cuda") -> None:
+        index = torch.device(device).index
+        super().__init__(torch.cuda.current_device() if index is None else index)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cuda", self.ordinal)
+
+    def stream(self) -> int:
+        return torch.cuda.current_stream(self.ordinal).cuda_stream
+
+    def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
+        for argument in arguments:
+            if isinstance(argument, torch.Tensor) and argument.get_device() != self.ordinal:
+                raise ValueError(f"{kernel.name} runs on {self.device}, not {argument.device}.")
+        super().launch(kernel, blocks, threads, *arguments)
+
+    def upload(self, array: NDArray[Any]) -> torch.Tensor:
+        # From pageable memory the copy would wait for the stream.
+        dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
+        pinned = torch.empty(array.shape, dtype=dtype, pin_memory=True)
+        pinned.numpy()[...] = array
+        return pinned.to(self.device, non_blocking=True)

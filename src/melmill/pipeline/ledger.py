@@ -1,0 +1,45 @@
+"""What extraction finds out about a shard's utterances. Threads fill in rows of their own."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melmill.audio.levels import LEVELS, Levels
+from melmill.base import Json
+from melmill.errors import Rejected
+from melmill.store import Entry
+from melmill.store.index import AUDIO, SOURCE
+from melmill.store.seen import SEEN
+
+
+class Ledger:
+    def __init__(self, rows: int, rows_to_keep: Container[int] = ()) -> None:
+        self.audio, self.seen = np.zeros(rows, AUDIO), np.zeros(rows, SEEN)
+        self.rejected: dict[int, Json] = {}
+        self.redone: set[int] = set()
+        """Rows that were decoded a second time, by the libraries, whose findings stand."""
+        self.rows_to_keep = rows_to_keep
+        self.kept: dict[int, NDArray[Any]] = {}
+        """The samples of those rows, if they lie deep in audio that has no exact seek."""
+
+    def reject(self, entry: Entry, why: Rejected) -> None:
+        row, seconds, utterance = entry
+        cause = {"reason": why.reason, "detail": why.detail}
+        self.rejected[row] = {"row": row, "id": utterance.id, "seconds": seconds} | cause
+        self.seen["command_failed"][row] = why.reason == "command_failed"
+
+    def saw(
+        self, rows: Any, seen: tuple[Any, ...], info: tuple[Any, ...], misdeclared: Any
+    ) -> None:
+        """For one row or several: the first fields of `SEEN`, and those of an `AudioInfo`."""
+        for column, value in zip(("signature", "fingerprint", "begin", "end"), seen, strict=True):
+            self.seen[column][rows] = value
+        facts = *info, misdeclared, seen[1]
+        for column, value in zip((*SOURCE, "misdeclared", "fingerprint"), facts, strict=True):
+            self.audio[column][rows] = value
+
+    def measured(self, rows: Any, samples: Any, clamped: Any, levels: Levels) -> None:
+        self.audio["samples"][rows], self.audio["clamped"][rows] = samples, clamped
+        self.audio["levels"][rows] = np.ascontiguousarray(levels).reshape(-1).view(LEVELS)

@@ -1,0 +1,104 @@
+"""Loads the utterances that are a whole, plain FLAC or WAV file, a batch at a time and in columns.
+
+Whatever is in any way unusual is left to `loader`, which gives the same for these.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melmill.audio import File, Timeline
+from melmill.base.files import file_name
+from melmill.features.backends.numba.files import FILE, FLAC, WAV, read_files
+from melmill.features.types import FeatureType
+from melmill.pipeline.clips import CLIP, Clips
+from melmill.pipeline.ledger import Ledger
+from melmill.pipeline.loader import longest_clip
+from melmill.pipeline.transfers import Transfers
+from melmill.store.index import declared_seconds, is_misdeclared
+from melmill.store.listing_columns import Columns
+
+_BYTES_PER_VALUE = 1.25  # FLAC takes about 1.1 for a sample of speech
+_LEAST_BUFFER = 1 << 22
+
+
+def load_whole_files(
+    listed: Columns, options: FeatureType, transfers: Transfers, ledger: Ledger
+) -> tuple[list[Clips], int]:
+    """Clips of one format each, and how many of `listed` have been looked at."""
+    spans = zip(listed["audio"], listed["mark"], listed["start"], listed["duration"], strict=True)
+    numbers: dict[str, int] = {}
+    which = np.array(
+        [
+            numbers.setdefault(path, len(numbers))
+            if mark is False and not start and duration is None and _is_named_plain(path)
+            else -1
+            for path, mark, start, duration in spans
+        ]
+    )
+    if not numbers:
+        return [], len(listed)
+    size = max(int(transfers.batch_values * _BYTES_PER_VALUE), _LEAST_BUFFER)
+    data = transfers.staging((size // 16 * 16,), np.uint8)
+    read = read_files(list(map(file_name, numbers)), data, 4 * transfers.batch_values)
+    count = int(np.argmax(which >= len(read))) if len(read) < len(numbers) else len(listed)
+    files = np.append(read, np.zeros(1, FILE))[which[:count]]
+    places = np.flatnonzero(files["format"])
+    listed, files = listed.select(places.tolist()), files[places]
+    table, timelines, fits = _table(listed, files, options)
+    _record(listed, files, ledger)
+    is_flac, is_wide = files["format"] == FLAC, files["bits"] > 16
+    kinds = [
+        Clips(table[fits & is_flac & ~is_wide], data, timelines),
+        Clips(table[fits & is_flac & is_wide], data, timelines),
+        Clips(table[fits & ~is_flac], data.view(np.int16), timelines),
+    ]
+    return [clips for clips in kinds if len(clips.table)], count
+
+
+def _is_named_plain(path: str) -> bool:
+    return path[-5:].lower().endswith((".flac", ".wav"))
+
+
+def _table(
+    listed: Columns, files: NDArray[Any], options: FeatureType
+) -> tuple[NDArray[Any], list[Timeline], NDArray[np.bool_]]:
+    """The clips, their timelines, and which of them need no more than that."""
+    table, fits = np.zeros(len(files), CLIP), np.ones(len(files), bool)
+    table["row"], table["decoded"], table["length"] = listed["row"], files["total"], files["total"]
+    table["channel"] = [channel or 0 for channel in listed["channel"]]
+    unit = np.where(files["format"] == WAV, 2, 1)
+    table["start"] = (files["place"] + files["begin"]) // unit
+    table["size"] = (files["end"] - files["begin"]) // unit
+    for name in ("rate", "channels", "bits", "total", "min_block", "max_block", "begin", "end"):
+        table["span"][name] = files[name]
+    table["span"]["count"] = table["span"]["end_sample"] = files["total"]
+
+    numbers: dict[object, int] = {}
+    ways = zip(files["rate"].tolist(), listed["speed"], map(str, listed["transforms"]), strict=True)
+    table["timeline"] = [numbers.setdefault(way, len(numbers)) for way in ways]
+    timelines = []
+    for number in numbers.values():
+        alike = np.flatnonzero(table["timeline"] == number)
+        (entry,), decoded = listed.select(alike[:1]).entries(), table["decoded"][alike]
+        timeline = Timeline(entry.utterance, int(files["rate"][alike[0]]), options.sample_rate)
+        timelines.append(timeline)
+        if timeline.transforms:
+            table["length"][alike] = list(map(timeline.recording_length, decoded.tolist()))
+        fits[alike] = (decoded <= longest_clip(timeline, options)) & (timeline.gain == 1)
+    fits &= (options.num_frames(table["length"]) > 0) & (table["channel"] < files["channels"])
+    return table, timelines, fits
+
+
+def _record(listed: Columns, files: NDArray[Any], ledger: Ledger) -> None:
+    """For a row that `loader` takes after all, it writes over this."""
+    rows, declared = np.array(listed["row"], int), listed["declared"]
+    if any(listed["transforms"]):
+        declared = [declared_seconds(entry.utterance) for entry in listed.entries()]
+    codecs = np.where(files["format"] == FLAC, b"flac", b"pcm_16")
+    is_named_well = np.array([File(path).lhotse_opens() for path in listed["audio"]], bool)
+    loadable = is_named_well & (files["bits"] % 8 == 0)
+    info = files["rate"], files["channels"], files["total"], codecs, loadable
+    misdeclared = list(map(is_misdeclared, declared, (files["total"] / files["rate"]).tolist()))
+    ledger.saw(rows, (files["signature"], files["fingerprint"], 0, 0), info, misdeclared)
