@@ -10,7 +10,7 @@ import torch
 
 from melmill.errors import ConfigError, MelmillError
 from melmill.pipeline import devices
-from melmill.pipeline.devices import leases, libcuda
+from melmill.pipeline.devices import libcuda
 from melmill.pipeline.devices.leases import lease
 from melmill.pipeline.devices.torch_build import TorchBuild
 from melmill.workflow.driver.gpus import local_gpu_jobs
@@ -91,16 +91,15 @@ def host(monkeypatch, tmp_path):
         return driver
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(leases, "_leases", [])
     yield equip
-    devices.release()
     forget()
 
 
 def claim_anew():
     """As the next job's process would."""
     devices.claim.cache_clear()
-    return devices.claim().result()
+    gpu = devices.claim().result()
+    return gpu and gpu.ordinal
 
 
 def test_a_gpu_is_shared_only_when_none_is_free(tmp_path):
@@ -127,14 +126,13 @@ def test_a_killed_job_frees_its_gpu(tmp_path):
     assert (index, lease(["a", "b"], tmp_path)[0]) == (1, 0)
 
 
-@pytest.mark.parametrize(("mode", "shareable"), [(0, True), (3, False)])
-def test_an_exclusive_gpu_is_not_held_in_waiting(host, mode, shareable):
-    host(Card(mode=mode), Card(mode=mode))
-    assert not devices.holds_exclusively()
-    assert devices.claim().result() == 0
-    assert devices.holds_exclusively() != shareable
-    devices.release()
-    assert claim_anew() == 0
+@pytest.mark.parametrize(
+    ("cores", "cards", "jobs"),
+    [(8, [Card()], 1), (16, [Card()], 2), (32, [Card()] * 3, 6), (64, [Card(mode=3)] * 2, 2)],
+)
+def test_with_no_flag_every_gpu_gets_the_jobs_that_the_cores_can_feed(host, cores, cards, jobs):
+    host(*cards)
+    assert local_gpu_jobs("auto", None, cores) == jobs
 
 
 def test_a_gpu_that_is_unfit_or_cannot_be_opened_is_passed_over(host):

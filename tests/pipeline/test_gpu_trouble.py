@@ -56,6 +56,7 @@ def fail(monkeypatch, step, error, when):
 
 @pytest.mark.parametrize("error", SHORTAGES.values(), ids=SHORTAGES)
 def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, config, monkeypatch, error):
+    config["corpus"]["path"] = config["corpus"]["path"].with_name("train")
     usual = mill(tmp_path / "usual", **config)
     steps = "features", "normalize"
     failures = [fail(monkeypatch, step, error, lambda batch: len(batch) > 1) for step in steps]

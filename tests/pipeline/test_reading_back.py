@@ -5,7 +5,7 @@ import pytest
 from melmill.errors import MelmillError
 from melmill.features.frontend import Frontend
 from melmill.pipeline import normalizer
-from melmill.store import integrity
+from melmill.store import integrity, shard
 from melmill.workflow.stages import normalize, validate
 from tests.harness import Output, mill
 
@@ -36,7 +36,8 @@ def test_sound_values_are_read_back_once(tmp_path, demo, gpu, monkeypatch, mode,
 def test_damaged_values_are_never_normalized(tmp_path, demo, gpu, monkeypatch, chunk):
     run = normalize.run
     monkeypatch.setattr(normalize, "run", lambda job, compute: damage(job) or run(job, compute))
-    monkeypatch.setattr(normalizer, "CHUNK_FRAMES", chunk)
+    for module in (normalizer, shard):
+        monkeypatch.setattr(module, "CHUNK_FRAMES", chunk)
     with pytest.raises(MelmillError, match=DAMAGED):
         mill(tmp_path, corpus=demo / "audio" / "train", gpu=gpu)
     assert not list((tmp_path / "normalized").rglob("*.h5"))

@@ -183,7 +183,13 @@ def test_the_cpus_own_flac_decoder_changes_no_byte(tmp_path, demo, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("melmill.features.backends.numba.flac.decode", lambda *_: None)
         by_library = mill(tmp_path / "library", **config)
-    opened, Recording = [], loader.Recording
-    monkeypatch.setattr(loader, "Recording", lambda *a: opened.append(a[0]) or Recording(*a))
+    opened = []
+
+    class Noting(loader.Recording):
+        def __init__(self, location):
+            opened.append(location)
+            super().__init__(location)
+
+    monkeypatch.setattr(loader, "Recording", Noting)
     assert mill(tmp_path / "own", **config).digests() == by_library.digests()
     assert not [path for path in opened if path.text.endswith(".flac")]

@@ -11,7 +11,8 @@ from melmill.audio import levels
 from melmill.features.backends.cuda.compiler import compile_cubin
 from melmill.features.backends.cuda.levels import kernel
 from melmill.features.backends.cuda.torch_gpu import Gpu
-from melmill.features.backends.numba.levels import measure
+from melmill.features.backends.numba import levels as in_numba
+from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
 from melmill.pipeline.meter import Meter
 from melmill.store.index import Index
@@ -24,6 +25,10 @@ def noise(count, seed=0):
     values = np.random.default_rng(seed).normal(300, 15000, count)
     values[count // 3 : count // 2] = 0
     return values.clip(-32768, 32767).astype(np.int16)
+
+
+def measure(samples, position=0):
+    return in_numba.measure(samples, np.array([0]), np.array([len(samples)]), position)[0]
 
 
 def obvious(samples):
@@ -78,10 +83,10 @@ def test_the_kernel_equals_its_twin(launcher, floats, position):
         samples = samples * np.float32(1.5 / 32768)
     starts, lengths = np.array([[0, 7, 19999, 5, 7000, 3], [20000, 4096, 1, 0, 100, 8193]])
     audio = Ragged(torch.from_numpy(samples), starts, lengths)
-    meter = Meter(launcher)
+    meter = Meter(Frontend(launcher=launcher))
     found = meter.measure(Ragged(audio.data.to(launcher.device), starts, lengths), position)
     assert meter._launcher is launcher
-    assert found.tolist() == Meter(None).measure(audio, position).tolist()
+    assert found.tolist() == Meter(Frontend()).measure(audio, position).tolist()
 
 
 @pytest.mark.parametrize("int16", [False, True])

@@ -261,7 +261,7 @@ def test_never_waits_for_the_device():
     upload = torch.tensor(list(data), dtype=torch.uint8, device="cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
-        _, ok = flac.decode(upload, [span.begin], [span], [0])
+        _, ok = flac.decode(upload, [span.begin], [span], [0], Gpu())
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert ok.tolist() == [True]

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import torch
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 
 from melmill.features.backends.numba import spectrum as in_numba
 from melmill.features.backends.torch import spectrum as in_torch
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Ragged
 from melmill.features.types import feature_type
 
 OPTIONS = st.builds(
@@ -46,3 +49,20 @@ def test_a_plain_processor_with_no_cache_gives_the_same_bits(tmp_path):
     samples = torch.rand(4000, generator=torch.Generator().manual_seed(0))
     values, _ = in_numba.MelEnergies(feature_type(), 1)(samples, 160)
     assert printed.decode().strip() == str(values.tolist())
+
+
+@given(
+    st.sampled_from([{}, {"type": "mfcc", "use_energy": True}, {"snip_edges": True}]),
+    st.lists(st.integers(0, 900) | st.just(170_000), min_size=1, max_size=4),
+    st.sampled_from([torch.int16, torch.float32]),
+)
+def test_a_batch_at_once_has_the_bits_of_its_blocks(options, lengths, dtype):
+    noise = np.random.default_rng(len(lengths)).integers(-999, 999, sum(lengths))
+    audio = Ragged.packed(torch.tensor(noise).to(dtype), lengths)
+    at_once = Frontend().features(audio, feature_type(**options))
+    with mock.patch("melmill.features.backends.numba.spectrum.MelEnergies.of_batch", None):
+        module = sys.modules["melmill.features.backends.torch.features"]
+        with mock.patch.object(module, "_is_plain", return_value=False):
+            assert torch.equal(
+                at_once.data, Frontend().features(audio, feature_type(**options)).data
+            )

@@ -11,6 +11,7 @@ _WEIGHTS = weights()
 
 def measure(data: Array, starts: Array, lengths: Array, position: int = 0) -> Levels:
     """A row for each item, of int16 or finite float32, that lies `position` into its utterance."""
+    data = np.ascontiguousarray(data)
     if data.dtype != np.int16:
         floats, data = data, np.empty(len(data), np.int16)
         _round(floats, data)
