@@ -30,7 +30,7 @@ from benchmarks import corpora, ours, peers, speech
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
 SECTIONS += ("resample", "disk", "lossy", "long")
 REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
-TUNINGS = [(1, 100), (3, 100), (4, 25), (8, 38), (2, 19)]  # jobs on the GPU, and shard_hours
+TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
     ("melmill, 8 cores, gpu=2", "kaldi", 3),
     ("melmill", "kaldi", 4),

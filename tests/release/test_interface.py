@@ -54,7 +54,9 @@ def test_config_keys_and_choices():
 
 def test_defaults():
     today = interface.defaults()
-    assert {key: today[key] for key in RELEASED["defaults"]} == RELEASED["defaults"]
+    # It only divides new audio into files: test_outputs.py shows that no stored shard is redone.
+    expected = RELEASED["defaults"] | {"shard_hours": None}
+    assert {key: today[key] for key in expected} == expected
 
 
 def test_rule_names():

@@ -1,4 +1,5 @@
 from collections import UserList
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -26,7 +27,9 @@ class Lazy(UserList):
 
 def write(path, matrices, batch=3):
     shape = len(matrices), 5
-    with ShardWriter.create(path, *shape, "float32", {}, Allotter(), Stopwatch()) as writer:
+    with ShardWriter.create(
+        path, *shape, "float32", {}, Allotter(), nullcontext(), Stopwatch()
+    ) as writer:
         for rows in chunked((row for row, m in enumerate(matrices) if len(m)), batch):
             held = np.array([row for row in rows if row % 4], int)
             frames = np.array([len(matrices[row]) for row in held], int)

@@ -14,7 +14,7 @@ properties:
   output: {$ref: "#/$defs/path"}
   accept_vanished: {type: boolean}
   device: {enum: [auto, cuda, cpu]}
-  shard_hours: {type: number, minimum: 1.0e-12, maximum: 1.0e+12}
+  shard_hours: {type: [number, "null"], minimum: 1.0e-12, maximum: 1.0e+12}
   batch_minutes: {type: [number, "null"], exclusiveMinimum: 0, maximum: 1000000}
   max_rejected:
     description: It is a share, so 5% is 0.05.

@@ -71,6 +71,8 @@ class ThreadPool:
 
     def __init__(self, threads: int) -> None:
         self._threads, self._executor = threads, ThreadPoolExecutor(threads)
+        self.cores = threading.Semaphore(threads)
+        """A producer holds one while it works, and so should any other thread that is as busy."""
         self._chains: set[threading.Event] = set()
 
     def chain(
@@ -87,11 +89,12 @@ class ThreadPool:
 
         def run(task: Task, outbox: queue.Queue[Result]) -> None:
             try:
-                for result in chain(produce(task), [_END]):
+                results, result = iter(produce(task)), None
+                while result is not _END and not stopped.is_set():
+                    with self.cores:
+                        result = next(results, _END)
                     while not (stopped.is_set() or _offer(outbox, result)):
                         pass
-                    if stopped.is_set():
-                        return
             except BaseException as error:
                 errors.append(error)
 

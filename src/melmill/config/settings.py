@@ -31,7 +31,7 @@ class Settings:
     corpus: dict[str, Source]
     allow_commands: bool
     device: str
-    shard_hours: float
+    shard_hours: float | None
     batch_minutes: float | None
     max_rejected: float
     keep_raw: bool

@@ -7,10 +7,8 @@ from melmill.base import Json
 _ON_ONE_THREAD = ("start", "allot", "write", "sync")
 """A job that records a `wait` for its workers has summed all other activities over them."""
 
-_LARGER_SHARDS = (
-    "Raise shard_hours, so that fewer jobs pay for it. A small corpus always ends here."
-)
-_FASTER_DISK = "Put the output on faster storage, run more jobs at once, or store float16."
+_LARGER_SHARDS = "A small corpus always ends here. On a cluster, raise shard_hours for fewer jobs."
+_FASTER_DISK = "Put the output on faster storage, or store float16."
 _MORE_CORES = "Give the run more cores."
 _ACTIVITIES = {
     "start": ("starting jobs", _LARGER_SHARDS),
@@ -18,7 +16,7 @@ _ACTIVITIES = {
     "upload": ("moving audio to the device", "Store the audio as FLAC, or use more GPUs."),
     "compute": ("computing", "Use more GPUs or, without one, more cores."),
     "stream": ("streaming long recordings", "Cut them into segments or windows."),
-    "allot": ("allotting HDF5 datasets", "Run more jobs at once: each has one thread for it."),
+    "allot": ("allotting HDF5 datasets", "Lower shard_hours: each shard has one process for it."),
     "write": ("writing features", _FASTER_DISK),
     "sync": ("syncing to disk", _FASTER_DISK),
     "reference": ("recomputing the reference", "Lower validation.samples, or raise shard_hours."),

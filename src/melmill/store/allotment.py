@@ -50,7 +50,13 @@ class RemoteAllotter(Allotter):
     """Its process ends when this one does, however that comes about."""
 
     def __init__(self) -> None:
-        command = [sys.executable, "-P", __file__]
+        command = [
+            sys.executable,
+            "-P",
+            "-X",
+            f"pycache_prefix={sys.pycache_prefix or ''}",
+            __file__,
+        ]
         self._process: Any = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )

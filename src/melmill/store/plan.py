@@ -6,7 +6,7 @@ has happened to modification times or to Snakemake's own records.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -112,6 +112,11 @@ class Plan:
                 f"{name} is no longer in {self.layout.plan}. Run the workflow again."
             )
         return self._by_name[name]
+
+    def of_shard(self, name: str) -> Self:
+        """Without the other shards, and so small enough to send to a process with each task."""
+        inventory = replace(self.inventory, groups=[self.shard(name).group])
+        return replace(self, shards=[self.shard(name)], inventory=inventory)
 
     def shards_of(self, *splits: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.group.split in splits]

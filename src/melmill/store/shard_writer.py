@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -26,12 +26,19 @@ class ShardWriter:
     """Takes batches in the order of their rows. The bytes do not depend on the batches."""
 
     def __init__(
-        self, file: BinaryIO, rows: int, dim: int, dtype: str, allotter: Allotter, clock: Stopwatch
+        self,
+        file: BinaryIO,
+        rows: int,
+        dim: int,
+        dtype: str,
+        allotter: Allotter,
+        core: AbstractContextManager[Any],
+        clock: Stopwatch,
     ) -> None:
         self.placement = np.zeros(rows, PLACEMENT)
         self.about: Json = {"dim": dim, "dtype": dtype}
         self._file, self._frame_bytes = file, dim * np.dtype(dtype).itemsize
-        self._allotter, self._clock = allotter, clock
+        self._allotter, self._core, self._clock = allotter, core, clock
         self._thread = ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
 
@@ -76,7 +83,7 @@ class ShardWriter:
         self.placement["checksum"][part.rows] = state.intdigest()
 
     def _put(self, values: NDArray[Any], offset: int) -> None:
-        with self._clock("write"):
+        with self._core, self._clock("write"):
             write_at(self._file.fileno(), values.reshape(-1).view(np.uint8).data, offset)
             # Starts the disk on these pages now, rather than at the final sync.
             os.posix_fadvise(self._file.fileno(), offset, values.nbytes, os.POSIX_FADV_DONTNEED)
@@ -95,15 +102,19 @@ class ShardWriter:
         dtype: str,
         options: Json,
         allotter: Allotter,
+        core: AbstractContextManager[Any],
         clock: Stopwatch,
     ) -> Iterator[Self]:
-        """Once the block has ended, `placement` and `about` are complete and `path` exists."""
+        """Once the block has ended, `placement` and `about` are complete and `path` exists.
+
+        The thread that writes holds `core` while it does.
+        """
         attributes = {
             "melmill_format_version": FORMAT_VERSION,
             "melmill_options": np.bytes_(json.dumps(options, sort_keys=True)),
         }
         with atomic(path) as file:
-            writer = cls(file, rows, dim, dtype, allotter, clock)
+            writer = cls(file, rows, dim, dtype, allotter, core, clock)
             allotter.open(file.name, rows, dim, dtype, attributes)
             try:
                 with writer._thread:

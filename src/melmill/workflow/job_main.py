@@ -60,6 +60,9 @@ if __name__ == "__main__":
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
+    if sys.dont_write_bytecode:  # as in containers, where each job would compile every library anew
+        cache = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")  # noqa: PTH111
+        sys.pycache_prefix, sys.dont_write_bytecode = f"{cache}/melmill/bytecode", False
     gc.set_threshold(100_000)  # by default, the collector walks all modules again and again
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # or every thread would first finish its shard

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.workflow.planning.sharding import assign
+from melmill.workflow.planning.sharding import assign, shard_seconds
 from melmill.workflow.planning.split_table import ROW
 
 utterances = st.lists(
@@ -50,3 +51,11 @@ def test_old_utterances_keep_their_places_whatever_comes_and_goes(utterances, li
     survivors = [kept for ids in before if (kept := [i for i in ids if i in new["id"]])]
     assert after[: len(survivors)] == survivors
     assert sorted(sum(after, [])) == sorted(new["id"])  # noqa: RUF017
+
+
+@pytest.mark.parametrize(
+    ("total", "given", "hours"), [(2, None, 25), (800, None, 50), (15_000, None, 100), (800, 7, 7)]
+)
+def test_a_shards_size_follows_the_split_unless_it_is_given(total, given, hours):
+    table = np.full(10, total * 360.0, [("seconds", "f8")])
+    assert shard_seconds(table, given) == hours * 3600

@@ -22,12 +22,12 @@ def computing_jobs(cores: int, gpus: int) -> int:
 def cores_of(rule: str, cores: int, to_do: set[str]) -> int:
     """For all the jobs of a rule on this host. Manifests are written beside the work on shards."""
     if rule == "normalize" and "publish_raw" in to_do:
-        return cores - cores // 4
+        return cores - cores // 8
     if rule == "publish_raw" and "normalize" in to_do:
-        return max(cores // 4, 1)
+        return max(cores // 8, 1)
     if rule == "validate" and to_do & {"publish_raw", "publish_normalized"}:
-        return cores - cores // 3
-    return max(cores // 3, 1) if rule.startswith("publish") and "validate" in to_do else cores
+        return cores - cores // 6
+    return max(cores // 6, 1) if rule.startswith("publish") and "validate" in to_do else cores
 
 
 def cluster_threads(shard: Group) -> int:

@@ -191,7 +191,7 @@ class Run:
             sizes = f"{utterances:,} utterances, {seconds / 3600:,.2f} hours, {len(groups)} shards"
             log.warning("%s: %s", split, sizes)
         previous = self._planner.previous
-        if previous and previous.settings.shard_hours != self.settings.shard_hours:
+        if previous and self.settings.shard_hours not in (None, previous.settings.shard_hours):
             log.warning("The new shard_hours holds for new shards. Existing ones stay as they are.")
 
     @cached_property

@@ -12,7 +12,7 @@ from melmill.config import RAW, Settings
 from melmill.store import Group, Layout, Plan, load_seen, read_record
 from melmill.workflow.planning.changes import is_same_audio
 from melmill.workflow.planning.naming import column_digest, raw_name
-from melmill.workflow.planning.sharding import assign
+from melmill.workflow.planning.sharding import assign, shard_seconds
 from melmill.workflow.planning.split_table import SplitTable
 
 
@@ -48,7 +48,9 @@ class Reuse:
         by_first_row = {members.rows[0]: members for members in kept.values()}
         shards = [
             by_first_row.get(rows[0]) or self._named(split, table, rows)
-            for rows in assign(table.rows, places, self._settings.shard_hours * 3600)
+            for rows in assign(
+                table.rows, places, shard_seconds(table.rows, self._settings.shard_hours)
+            )
         ]
         self._taken.update(map(self._raw, shards))
         return shards

@@ -7,6 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_FILES_TO_WRITE_AT_ONCE = 16  # one takes only 2 or 3 GB/s, even in RAM
+_LEAST_HOURS, _MOST_HOURS = 25, 100
+
+
+def shard_seconds(table: NDArray[Any], hours: float | None) -> float:
+    """Unless `hours` are given, it goes by the split alone, so that no host changes a byte."""
+    even = table["seconds"].sum() / 3600 / _FILES_TO_WRITE_AT_ONCE
+    return 3600 * (hours or float(np.clip(even, _LEAST_HOURS, _MOST_HOURS)))
+
 
 def assign(
     table: NDArray[Any], previous: Sequence[NDArray[np.uint64]], shard_seconds: float

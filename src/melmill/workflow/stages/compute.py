@@ -74,10 +74,11 @@ class Compute:
         settings, allotter = self._plan.settings, self._allotters.get()
         sections = ["features", *["cmvn", "deltas"] * (copy == NORMALIZED)]
         options = {name: stored_options(getattr(settings, name)) for name in sections}
+        cores = self.engine(clock).threads.cores
         shape = shard.group.utterances, settings.dim(copy)
         try:
             with ShardWriter.create(
-                path, *shape, settings.dtype, options, allotter, clock
+                path, *shape, settings.dtype, options, allotter, cores, clock
             ) as writer:
                 yield writer
         finally:

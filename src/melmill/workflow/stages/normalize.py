@@ -26,7 +26,6 @@ def run(job: Job, compute: Compute) -> None:
 
     raw = Index.load(job.layout.index(RAW, job.shard.raw))
     source = _from_stored if job.settings.keep_raw else _from_audio
-    compute.engine(job.clock)
     with (
         compute.writing(job.shard, NORMALIZED, files[0], job.clock) as writer,
         closing(source(job, compute, raw)) as batches,

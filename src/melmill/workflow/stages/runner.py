@@ -32,8 +32,9 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
         failures = _on_threads(plan, rule, names, threads, gpu)
     else:
         at_once = _evenly(len(names), threads)
-        attempt = partial(_attempt, _stage(rule), plan, rule, threads // at_once)
-        failures = list(map_in_processes(attempt, names, at_once))
+        attempt = partial(_attempt, _stage(rule), rule, threads // at_once)
+        tasks = ((plan.of_shard(name) if len(names) > 1 else plan, name) for name in names)
+        failures = list(map_in_processes(attempt, tasks, at_once))
     if errors := [error for error in failures if error]:
         for error in errors[1:]:
             log.error("%s", error)
@@ -52,8 +53,8 @@ def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool
         closing(Compute(plan, threads, gpu, utterances, files)) as compute,
         ThreadPoolExecutor(at_once) as pool,
     ):
-        attempt = partial(_attempt, _stage(rule, compute), plan, rule, threads / at_once)
-        return list(pool.map(attempt, names))
+        attempt = partial(_attempt, _stage(rule, compute), rule, threads / at_once)
+        return list(pool.map(attempt, ((plan, name) for name in names)))
 
 
 def _evenly(count: int, most: int) -> int:
@@ -74,11 +75,11 @@ def _call(stage: str, shared: tuple[Any, ...], job: Job) -> None:
 
 
 def _attempt(
-    stage: Callable[[Job], None], plan: Plan, rule: str, threads: float, name: str
+    stage: Callable[[Job], None], rule: str, threads: float, task: tuple[Plan, str]
 ) -> MelmillError | None:
     """Any other error is the machine's or ours, and ends the whole job."""
     try:
-        _run(stage, plan, rule, math.ceil(threads), name)
+        _run(stage, task[0], rule, math.ceil(threads), task[1])
     except MelmillError as error:
         return error
     return None

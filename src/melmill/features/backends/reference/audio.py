@@ -47,7 +47,9 @@ def raw_frames(samples: Floats, options: FeatureType, key: int) -> Floats:
     """A row for each frame, scaled and dithered."""
     numbers = np.arange(options.num_frames(len(samples)))
     positions = options.frame_start(numbers)[:, None] + np.arange(options.window)
-    frames = options.sample_scale * samples[options.mirrored(positions, len(samples))]
+    outside = (positions < 0) | (positions >= len(samples))
+    positions[outside] = options.mirrored(positions[outside], len(samples))
+    frames = options.sample_scale * samples[positions]
     if options.dither:
         frames += options.dither * dither.noise(key, numbers, options.window)
     return frames
@@ -58,8 +60,8 @@ def remove_dc(frames: Floats, options: FeatureType) -> Floats:
 
 
 def emphasize_and_window(frames: Floats, options: FeatureType) -> Floats:
-    before = np.maximum(np.arange(options.window) - 1, 0)
-    return (frames - options.preemphasis * frames[:, before]) * options.window_weights()
+    before = np.hstack([frames[:, :1], frames[:, :-1]])
+    return (frames - options.preemphasis * before) * options.window_weights()
 
 
 def magnitudes(windowed: Floats, options: FeatureType) -> Floats:

@@ -1,13 +1,13 @@
 """From features to their statistics, their normalized form and their deltas."""
 
-from collections.abc import Iterable
-
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from melmill.features import filters
 from melmill.features.filters import Floats
 from melmill.options import CmvnOptions, DeltaOptions
+
+_WINDOWS_AT_ONCE = 128
 
 
 def moments(feats: ArrayLike) -> Floats:
@@ -71,11 +71,17 @@ def filtered(x: Floats, rows: Floats) -> Floats:
     return result.reshape(len(x), len(rows) * x.shape[1])
 
 
-def _window_moments(x: Floats, starts: Iterable[int], ends: Iterable[int]) -> Floats:
+def _window_moments(x: Floats, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> Floats:
     """`moments` of each window. A running sum would lose small values that follow large ones."""
     each = np.zeros((len(x), 2, x.shape[1] + 1))
     each[:, 0, :-1], each[:, 0, -1], each[:, 1, :-1] = x, 1, np.square(x)
-    return np.stack([each[start:end].sum(axis=0) for start, end in zip(starts, ends, strict=True)])
+    result = np.empty_like(each)
+    for first in range(0, len(x), _WINDOWS_AT_ONCE):
+        some = slice(first, first + _WINDOWS_AT_ONCE)
+        frames = np.arange(starts[some].min(), ends[some].max())
+        is_inside = (starts[some, None] <= frames) & (frames < ends[some, None])
+        result[some] = np.tensordot(is_inside.astype(np.float64), each[frames], 1)
+    return result
 
 
 def _smoothed(
