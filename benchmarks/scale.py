@@ -1,9 +1,10 @@
-"""Time and memory of planning, of a rerun with nothing to do, and of publishing and the report.
+"""Time and memory of planning, of one copy's manifests, of the report, and of an idle rerun.
 
-python -m benchmarks.scale --utterances 500000 5000000
+python -m benchmarks.scale --utterances 5000000 --cores 2 16 [--beside ANOTHER_CHECKOUT]
 
-Nothing is extracted: one real shard's index is stretched to stand for each of the planned ones,
-over sparse files. The audio files exist, as hard links, since a rerun looks at every one.
+Nothing is extracted: one real shard's index is stretched to stand for each of the planned ones.
+The audio files exist, as hard links, since planning looks at every one. Planning and the rerun are
+whole commands; the other two are jobs, with the threads that their rules give them.
 """
 
 import argparse
@@ -15,139 +16,199 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from melmill.base.files import write_json
-from melmill.config.settings import NORMALIZED, RAW
-from melmill.store.index import Index, read_arrays
-from melmill.store.layout import SHARD_RULES, Layout
-from melmill.store.plan import Plan
+from melmill.audio.fingerprint import signature
+from melmill.base import map_in_processes, read_json, write_bytes
+from melmill.config import NORMALIZED, RAW
+from melmill.store import Index, Layout, Plan, Shard
+from melmill.store.index import read_arrays
+from melmill.store.layout import SHARD_RULES
+from melmill.store.listing import read_paths
+from melmill.store.seen import load_seen, save_seen
 
+HERE = Path(__file__).resolve().parents[1]
+ALL_CORES = sorted(os.sched_getaffinity(0))
 SECONDS = 10.8  # 5 million make 15,000 hours
 LINKS_PER_FILE = 10_000
-AUDIO = Path(__file__).parents[1] / "demo" / "audio" / "train" / "austen-0870.flac"
+AUDIO = HERE / "demo" / "audio" / "train" / "austen-0870.flac"
 TEXT = "AND MISTER JOHN DASHWOOD HAD THEN LEISURE TO CONSIDER HOW MUCH THERE MIGHT BE TO DO"
+JOBS = f"publish_{RAW}", "report"
 
-# `melmill run`, without the refusal of a disk that has no room for features that are never made.
+# Snakemake on some cores, and on a disk with room for the features that are never made.
 RUN = """
-import sys, snakemake.cli, melmill.cli.run, melmill.workflow.driver.preflight
-melmill.workflow.driver.preflight.check_disk = melmill.workflow.driver.preflight.bytes_needed
-snakemake.cli.main(melmill.cli.run.snakemake_flags(sys.argv[1:]))
+import os, shutil, sys
+os.sched_setaffinity(0, map(int, sys.argv[1].split(",")))
+usage = shutil.disk_usage
+shutil.disk_usage = lambda path: usage(path)._replace(free=2**60)
+import snakemake.cli
+snakemake.cli.main(sys.argv[2:])
 """
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+    """The peak of all the command's processes together."""
 
 
 def write_corpus(folder: Path, utterances: int) -> Path:
     """Lhotse cuts, the wordiest of the formats."""
-    with gzip.open(folder / "cuts.jsonl.gz", "wt", compresslevel=1) as manifest:
-        for number in range(utterances):
-            name, directory = f"u{number:08d}", f"{folder}/audio/{number // LINKS_PER_FILE}"
-            if number % LINKS_PER_FILE == 0:
-                Path(directory).mkdir(parents=True)
-                original = shutil.copy(AUDIO, directory)
-            os.link(original, path := f"{directory}/{name}.flac")
-            span = {"id": name, "start": 0, "duration": SECONDS, "channel": 0}
-            said = {
-                "recording_id": name,
-                "text": f"{TEXT} {number}",
-                "speaker": f"s{number // 500}",
-            }
-            recording = {
-                "id": name,
-                "sources": [{"type": "file", "channels": [0], "source": path}],
-                "sampling_rate": 16000,
-                "num_samples": round(SECONDS * 16000),
-                "duration": SECONDS,
-                "channel_ids": [0],
-            }
-            cut = span | {"supervisions": [span | said], "recording": recording, "type": "MonoCut"}
-            manifest.write(json.dumps(cut) + "\n")
+    firsts = range(0, utterances, LINKS_PER_FILE)
+    with (folder / "cuts.jsonl.gz").open("wb") as manifest:
+        part = partial(_write_part, folder, utterances)
+        manifest.writelines(map_in_processes(part, firsts, len(ALL_CORES)))
     return folder / "cuts.jsonl.gz"
+
+
+def _write_part(folder: Path, utterances: int, first: int) -> bytes:
+    (directory := folder / "audio" / str(first // LINKS_PER_FILE)).mkdir(parents=True)
+    span = {"id": "%(id)s", "start": 0, "duration": SECONDS, "channel": 0}
+    said = {"recording_id": "%(id)s", "text": f"{TEXT} %(number)d", "speaker": "s%(speaker)d"}
+    recording = {
+        "id": "%(id)s",
+        "sources": [{"type": "file", "channels": [0], "source": "%(path)s"}],
+        "sampling_rate": 16000,
+        "num_samples": round(SECONDS * 16000),
+        "duration": SECONDS,
+        "channel_ids": [0],
+    }
+    cut = span | {"supervisions": [span | said], "recording": recording, "type": "MonoCut"}
+    line, original, lines = json.dumps(cut) + "\n", shutil.copy(AUDIO, directory), []
+    for number in range(first, min(first + LINKS_PER_FILE, utterances)):
+        name = f"u{number:08d}"
+        os.link(original, path := f"{directory}/{name}.flac")
+        lines.append(line % {"id": name, "number": number, "speaker": number // 500, "path": path})
+    return gzip.compress("".join(lines).encode(), 1)
 
 
 def pretend_extracted(plan: Plan, model: Plan) -> None:
     """Gives every shard the files of the model's one utterance, repeated."""
-    (original,), rng = model.shards, np.random.default_rng(0)
-    for shard in plan.shards:
-        rows = shard.group.utterances
-        for copy, rule in SHARD_RULES.items():
-            source, name = model.layout.index(copy, original.name(copy)), shard.name(copy)
-            index = Index.load(source)
-            index = replace(
-                index, placement=index.placement.repeat(rows), audio=index.audio.repeat(rows)
-            )
-            moments = None
-            if copy == RAW:
-                index.audio["levels"]["hash"] = rng.integers(2**63, size=rows)
-                moments = read_arrays(source, "utterance_moments")[0].repeat(rows, axis=0)
-            index.save(plan.layout.index(copy, name), moments)
-            shutil.copy(
-                model.layout.shard(copy, original.name(copy)), plan.layout.shard(copy, name)
-            )
-            receipt = model.layout.receipt(rule, original.name(copy))
-            write_json(plan.layout.receipt(rule, name), json.loads(receipt.read_text()))
-        receipt = model.layout.receipt("validate", original.validation)
-        write_json(
-            plan.layout.receipt("validate", shard.validation), json.loads(receipt.read_text())
-        )
+    _copy(model.layout.stats(model.stats), plan.layout.stats(plan.stats))
+    _copy(model.layout.receipt("stats", model.stats), plan.layout.receipt("stats", plan.stats))
+    list(map_in_processes(partial(_pretend, plan, model), plan.shards, len(ALL_CORES)))
 
 
-def measure(folder: Path, *arguments: str) -> tuple[float, float, str]:
-    """Seconds, the peak of all the processes' memory in GB, and what Snakemake said."""
-    command = [sys.executable, "-c", RUN, *arguments]
+def _pretend(plan: Plan, model: Plan, shard: Shard) -> None:
+    (original,), rows = model.shards, shard.group.utterances
+    ours, theirs = plan.layout, model.layout
+    for copy, rule in SHARD_RULES.items():
+        name, source = shard.name(copy), original.name(copy)
+        index, moments = Index.load(theirs.index(copy, source)), None
+        placement, audio = index.placement.repeat(rows), index.audio.repeat(rows)
+        if copy == RAW:
+            generator = np.random.default_rng(int(shard.group.spans, 16))
+            audio["levels"]["hash"] = generator.integers(2**63, size=rows)
+            moments = read_arrays(theirs.index(RAW, source), "utterance_moments")[0].repeat(rows, 0)
+        replace(index, placement=placement, audio=audio).save(ours.index(copy, name), moments)
+        _copy(theirs.shard(copy, source), ours.shard(copy, name))
+        _copy(theirs.receipt(rule, source), ours.receipt(rule, name))
+    validated = theirs.receipt("validate", original.validation)
+    _copy(validated, ours.receipt("validate", shard.validation))
+    seen = load_seen(theirs, original.raw, original.group.audio).repeat(rows)
+    files = read_paths(ours.listing(shard.group.listing, "paths"))
+    seen["signature"] = np.fromiter(map(signature, files), np.uint64)
+    save_seen(ours, shard.raw, seen)
+
+
+def _copy(source: Path, target: Path) -> None:
+    write_bytes(target, source.read_bytes())
+
+
+def run(checkout: Path, corpus: Path, output: Path, cores: int, *targets: str) -> tuple[Cost, str]:
+    """Also returns what Snakemake said."""
+    command = [sys.executable, "-c", RUN, ",".join(map(str, ALL_CORES[:cores])), *targets]
+    command += ["--snakefile", str(checkout / "Snakefile"), "--cores", str(cores)]
+    command += ["--config", f"corpus={corpus}", f"output={output}", "device=cpu"]
+    environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
     with tempfile.TemporaryFile("w+") as said:
         start, peak = time.perf_counter(), 0
-        run = psutil.Popen(command, cwd=folder, stdout=said, stderr=said)
-        while run.poll() is None:
+        main = psutil.Popen(command, cwd=corpus.parent, env=environment, stdout=said, stderr=said)
+        while True:
             try:
-                family = [run, *run.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
-            except psutil.Error:
-                continue
-            time.sleep(0.25)
-        seconds = time.perf_counter() - start
+                status = main.wait(0.25)
+                break
+            except psutil.TimeoutExpired:
+                peak = max(peak, _memory(main))
+        cost = Cost(time.perf_counter() - start, peak / 1e9)
         said.seek(0)
-        if run.returncode:
+        if status:
             raise subprocess.SubprocessError(said.read()[-3000:])
-        return seconds, peak / 1e9, said.read()
+        return cost, said.read()
 
 
-def benchmark(folder: Path, utterances: int, cores: int, model: Plan) -> None:
-    def report(what: str, seconds: float, gigabytes: float) -> None:
-        print(f"{utterances:>10,}  {what:20} {seconds:7.1f} s {gigabytes:6.2f} GB", flush=True)
+def _memory(main: psutil.Process) -> int:
+    try:
+        return sum(process.memory_info().rss for process in [main, *main.children(recursive=True)])
+    except psutil.Error:  # one has just ended
+        return 0
 
-    flags = "--cores", str(cores), "--config", f"corpus={write_corpus(folder, utterances)}"
-    report("plan", *measure(folder, "plan", *flags)[:2])
-    plan = Plan.load(Layout(folder / "results"))
-    pretend_extracted(plan, model)
-    measure(folder, "--until", "stats", *flags)  # or Snakemake would normalize again after it
-    measure(folder, *flags)
-    for rule in (f"publish_{RAW}", f"publish_{NORMALIZED}", "report"):
-        receipt = json.loads(plan.receipt(rule).read_text())
-        report(rule, receipt["seconds"], receipt["peak_memory_mb"] / 1000)
-    print(f"{'':12}index.html {plan.layout.report('index.html').stat().st_size / 1e6:.1f} MB")
-    for what in ("rerun", "second rerun"):  # which finds the files' metadata freshly cached
-        seconds, gigabytes, said = measure(folder, *flags)
-        if "Nothing to be done" not in said:
-            raise SystemExit(f"The rerun had work to do:\n{said}")
-        report(what, seconds, gigabytes)
+
+def measure(checkout: Path, corpus: Path, counts: list[int]) -> dict[int, dict[str, Cost]]:
+    """By the number of cores, the cost of each step."""
+    costs = {}
+    with tempfile.TemporaryDirectory(dir=corpus.parent) as name:
+        folder = Path(name)
+        run(checkout, write_corpus(folder, 1), folder / "model", 1)
+        snakemake = partial(run, checkout, corpus, output := folder / "results")
+        for cores in counts:
+            shutil.rmtree(output, ignore_errors=True)
+            costs[cores] = {"plan": snakemake(cores, "plan")[0]}
+        plan = Plan.load(Layout(output))
+        pretend_extracted(plan, Plan.load(Layout(folder / "model")))
+        snakemake(len(ALL_CORES), f"publish_{NORMALIZED}", "publish_stats")
+        for cores in counts:
+            for rule in (*JOBS, "verdict"):
+                plan.receipt(rule).unlink(missing_ok=True)
+            both, _ = snakemake(cores)
+            for rule in JOBS:
+                costs[cores][rule] = both._replace(seconds=read_json(plan.receipt(rule))["seconds"])
+            costs[cores]["rerun"], said = snakemake(cores)
+            if "Nothing to be done" not in said:
+                raise SystemExit(f"The rerun had work to do:\n{said}")
+    return costs
+
+
+def benchmark(utterances: int, counts: list[int], checkouts: list[Path]) -> None:
+    totals = {}
+    with tempfile.TemporaryDirectory() as name:
+        corpus = write_corpus(Path(name), utterances)
+        for checkout in checkouts:
+            for cores, steps in measure(checkout, corpus, counts).items():
+                serial = [steps[step] for step in ("plan", *JOBS)]
+                totals[checkout, cores] = total = sum(cost.seconds for cost in serial)
+                steps["all but the rerun"] = Cost(total, max(cost.gigabytes for cost in serial))
+                print(f"{utterances:,} utterances on {cores} core(s), {checkout}")
+                for step, (seconds, gigabytes) in steps.items():
+                    print(f"  {step:20} {seconds:7.1f} s {gigabytes:6.2f} GB", flush=True)
+        with ThreadPoolExecutor(len(ALL_CORES)) as pool:
+            pool.map(shutil.rmtree, (corpus.parent / "audio").iterdir())
+    for (checkout, cores), total in totals.items():
+        if checkout != HERE:
+            share = totals[HERE, cores] / total
+            print(f"On {cores} core(s): {share:.0%} of the time of {checkout}")
+        elif cores != counts[0]:
+            speed = totals[HERE, counts[0]] / total
+            print(f"On {cores} core(s): {speed:.1f}x the speed on {counts[0]}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--utterances", type=int, nargs="+", default=[500_000, 5_000_000])
-    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--cores", type=int, nargs="+", default=[2])
+    parser.add_argument("--beside", type=Path, nargs="*", default=[], help="other checkouts")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        small = Path(name)
-        measure(small, "--cores", "1", "--config", f"corpus={write_corpus(small, 1)}")
-        model = Plan.load(Layout(small / "results"))
-        for utterances in arguments.utterances:
-            with tempfile.TemporaryDirectory() as folder:
-                benchmark(Path(folder), utterances, arguments.cores, model)
+    if max(arguments.cores) > len(ALL_CORES):
+        parser.error(f"this machine has only {len(ALL_CORES)} cores")
+    for utterances in arguments.utterances:
+        benchmark(utterances, arguments.cores, [HERE, *map(Path.resolve, arguments.beside)])
 
 
 if __name__ == "__main__":

@@ -46,3 +46,9 @@ def test_reader():
     said = benchmark("reader --hours 0.001 --timed-reads 2 --reads 10 --utterances 20")
     assert "FeatureDataset[position]" in said
     assert "first id in" in said
+
+
+def test_scale():
+    said = benchmark("scale --utterances 30 --cores 1")
+    steps = re.findall(r"(?m)^  (\S.*?) +[\d.]+ s +[\d.]+ GB$", said)
+    assert steps == ["plan", "publish_raw", "report", "rerun", "all but the rerun"]

@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from operator import call
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.base.parallel import chain_in_threads, map_in_processes
+from melmill.base.parallel import Workers, chain_in_threads, map_in_processes, map_requests
 from melmill.errors import Rejected
 
 IN_A_FRESH_PROCESS = """
@@ -78,3 +80,20 @@ def test_only_a_process_without_threads_forks_and_the_outcome_is_the_same(beside
     assert (done.returncode, done.stderr) == (0, "")
     values, error = [1 / n for n in range(20, 0, -1)], Rejected("empty", "0 has no inverse")
     assert json.loads(done.stdout) == [forks, False, values, error.reason, str(error)]
+
+
+def test_workers_serve_one_map_after_another():
+    with Workers(2) as workers:
+        used = {pid for _ in range(3) for pid in workers.map(call, [os.getpid] * 8)}
+    assert len(used) <= 2
+    assert os.getpid() not in used
+
+
+def test_requests_that_wait_go_to_threads_and_keep_their_order():
+    def ask(task):
+        time.sleep(0.002)
+        return task, threading.get_ident()
+
+    tasks, threads = zip(*map_requests(ask, range(100)), strict=True)
+    assert tasks == tuple(range(100))
+    assert len(set(threads)) > 1

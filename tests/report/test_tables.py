@@ -1,12 +1,13 @@
 import csv
 import io
+import re
 
 import pandas
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from melmill.report.tables import cell, encode, line
+from melmill.report.tables import _MISTAKEN, cell, encode, line
 from tests.report.reading import read_table
 
 MISTAKEN = ["=1+1", "+x", "-x", "@x", " =x", "\t=x", "'x", "007", "1e5", "1,5", "12-25"]
@@ -42,3 +43,14 @@ def test_any_text_comes_back(rows):
     assert list(map(tuple, read_table(io.BytesIO(content)).to_numpy())) == rows
     _, *cells = csv.reader(io.StringIO(content.decode(), newline=""), "excel-tab")
     assert [tuple(text.removeprefix("'") for text in row) for row in cells] == rows
+
+
+WORDS = ["september", "infinity", "May", "word", "2000", "1", " ", " " * 9, *',;=-\t\r\n"']
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=5).map("".join))
+@example("september 2000  ")
+def test_a_cell_is_what_the_patterns_alone_make_it(text):
+    marked = f"'{text}" if _MISTAKEN(text) else text
+    needs_quotes = re.search(r'[\t\n\r"]|[,;] *[=+\-@]', marked)
+    assert cell(text) == ('"' + marked.replace('"', '""') + '"' if needs_quotes else marked)

@@ -1,12 +1,21 @@
+import json
+
 import lhotse
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lhotse.dataset.speech_recognition import validate_for_asr
 from lhotse.supervision import AlignmentItem
 
 from melmill.audio import AudioInfo, File
+from melmill.audio.lengths import to_samples
 from melmill.audio.records import Utterance
 from melmill.features.types import feature_type
+from melmill.store.cut_lines import cut_lines
 from melmill.store.cuts import cut
+from melmill.store.index import AUDIO, SOURCE
+from tests.store.strategies import UTTERANCES
 
 INFO = AudioInfo(16000, 2, 160000, "flac", True)
 
@@ -58,3 +67,32 @@ def test_audio_that_lhotse_cannot_load_is_left_out():
 def test_only_logarithms_have_a_type_that_lhotse_mixes():
     assert feature_type().lhotse_type == lhotse.Fbank.name
     assert feature_type(use_log_fbank=False).lhotse_type.startswith("melmill")
+
+
+INFOS = st.builds(
+    AudioInfo,
+    st.sampled_from([8000, 16000, 44100]),
+    st.integers(1, 2),
+    st.integers(1, 10**6),
+    st.just("flac"),
+    st.booleans(),
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.tuples(UTTERANCES, INFOS, st.integers(400, 10**5), st.booleans()), max_size=4),
+    st.booleans(),
+)
+def test_the_template_writes_the_cuts(rows, snip_edges):
+    options, stored = feature_type(snip_edges=snip_edges), {"type": "x", "storage_path": "é.h5"}
+    audio, expected = np.zeros(len(rows), AUDIO), []
+    for row, (utterance, info, samples, as_listed) in enumerate(rows):
+        if as_listed and utterance.duration:
+            samples = max(400, to_samples(utterance.duration / utterance.speed, 16000))
+        audio[["samples", *SOURCE]][row] = samples, *info
+        own = stored | {"storage_key": str(row), "num_frames": options.num_frames(samples)}
+        expected.append(json.dumps(cut(utterance, info, samples, options, own)) + "\n")
+    frames, keys = options.num_frames(audio["samples"]), list(map(str, range(len(rows))))
+    lines = cut_lines([row[0] for row in rows], audio, frames, keys, options, stored)
+    assert list(lines) == expected

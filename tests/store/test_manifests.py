@@ -11,13 +11,17 @@ from melmill.base import sorting
 from melmill.store import manifests
 
 
+def compress(records):
+    return manifests.compress("".join(f"{json.dumps(record)}\n" for record in records).encode())
+
+
 def read(path):
     return [json.loads(line) for line in manifests.read_lines(path)]
 
 
 def test_parts_read_as_one_manifest(tmp_path):
     records = [{"text": "naïve\n\u2028line"}, {"id": "\udce9"}, {"id": "007"}]
-    parts = map(manifests.compress, (records[:1], [], records[1:]))
+    parts = map(compress, (records[:1], [], records[1:]))
     manifests.write_parts(tmp_path / "cuts.jsonl.gz", parts)
     assert read(tmp_path / "cuts.jsonl.gz") == records
 
@@ -27,7 +31,7 @@ def test_shuffling_is_seeded_and_thorough(tmp_path, monkeypatch, pile_lines):
     monkeypatch.setattr(manifests, "_PILE_LINES", pile_lines)
     sources = [tmp_path / "a", tmp_path / "b"]
     for source, numbers in zip(sources, (range(1500), range(1500, 2000)), strict=True):
-        manifests.write_parts(source, [manifests.compress(numbers)])
+        manifests.write_parts(source, [compress(numbers)])
     for name, seed in (("one", 1), ("again", 1), ("other", 2)):
         manifests.write_shuffled(tmp_path / name, sources, 2000, seed)
     order = read(tmp_path / "one")

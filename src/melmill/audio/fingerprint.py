@@ -1,7 +1,7 @@
 """Two ways to tell that files have changed: a cheap signature, and a fingerprint that decides."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import xxhash
@@ -25,9 +25,9 @@ def combined(values: Iterable[int]) -> int:
     return total
 
 
-def signature(paths: Iterable[str | bytes]) -> int:
+def signature(paths: Sequence[str | bytes]) -> int:
     """Changes with any write, copy or change of permissions. No program can set ctime back."""
-    return combined(map(_signature, paths))
+    return _signature(paths[0]) % _MODULUS if len(paths) == 1 else combined(map(_signature, paths))
 
 
 def _signature(path: str | bytes) -> int:

@@ -71,6 +71,14 @@ class Recording:
         check_amplitude(self._source.name, samples)
         return samples
 
+    def jump(self, sample: int) -> None:
+        """Spare the decoding up to `sample`. In a lossy file, later reads are then not exact."""
+        if not self._decoder.seekable and self._position < sample < (self._samples or 0):
+            with suppress(NotImplementedError):
+                self._decoder.seek(sample)
+                self._forget()
+                self._position = sample
+
     def info(self) -> AudioInfo:
         """The length is the header's if that can be trusted. If not, this decodes to the end."""
         while self._samples is None:

@@ -4,6 +4,7 @@ The rounding at each step is Lhotse's, so that a published cut loads the audio o
 """
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 
 from melmill.audio import lengths
@@ -111,4 +112,8 @@ class Timeline:
 
 def transformed_seconds(seconds: float, utterance: Utterance) -> float:
     """A file's duration on the clock of the utterance's `start` and `duration`."""
-    return seconds / math.prod(value for kind, value in utterance.transforms if kind == "speed")
+    return seconds / speed_of(utterance.transforms)
+
+
+def speed_of(transforms: Sequence[Transform]) -> float:
+    return math.prod(value for kind, value in transforms if kind == "speed")

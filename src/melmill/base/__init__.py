@@ -13,5 +13,5 @@ from melmill.base.files import (
     write_bytes,
     write_json,
 )
-from melmill.base.parallel import chain_in_threads, chunked, map_in_processes
+from melmill.base.parallel import Workers, chain_in_threads, chunked, map_in_processes, map_requests
 from melmill.base.stopwatch import Stopwatch

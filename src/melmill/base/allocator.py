@@ -1,6 +1,9 @@
 """Tunes the C library's allocator for work that frees and takes megabytes with every batch."""
 
 import ctypes
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # glibc's
 
@@ -10,3 +13,15 @@ def keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for setting, megabytes in ((_MMAP_THRESHOLD, 32), (_TRIM_THRESHOLD, 128), (_TOP_PAD, 64)):
             mallopt(setting, megabytes << 20)
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """For a block that builds many objects and no cycles: the collector would walk them in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -6,12 +6,13 @@ import os
 import queue
 import signal
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import psutil
 
@@ -20,6 +21,9 @@ Result = TypeVar("Result")
 
 _END: Any = object()
 _SET_PARENT_DEATH_SIGNAL = 1
+_TRIALS = 9
+_LATENCY_SECONDS = 1e-4  # handing a call to a thread costs about a third of this
+_REQUESTS_AT_ONCE = 16
 
 
 def chunked(items: Iterable[Task], size: int) -> Iterator[list[Task]]:
@@ -28,23 +32,57 @@ def chunked(items: Iterable[Task], size: int) -> Iterator[list[Task]]:
         yield chunk
 
 
-def map_in_processes(
-    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
-) -> Iterator[Result]:
-    """For work that holds the GIL. One worker, or one task, stays in this process."""
-    tasks = iter(tasks)
-    first = list(islice(tasks, 2))
-    if workers == 1 or len(first) < 2:
-        yield from map(function, chain(first, tasks))
-        return
-    with _processes(workers) as pool:
+class Workers:
+    """Processes for work that holds the GIL. They start once, for the first two tasks."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool: Executor | None = None
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """One worker, or one task, stays in this process."""
+        tasks = iter(tasks)
+        first = list(islice(tasks, 2))
+        if self.count == 1 or len(first) < 2:
+            yield from map(function, chain(first, tasks))
+            return
+        self._pool = self._pool or _processes(self.count)
         running: deque[Future[Result]] = deque()
         for task in chain(first, tasks):
-            running.append(pool.submit(function, task))
-            if len(running) > 2 * workers:
+            running.append(self._pool.submit(function, task))
+            if len(running) > 3 * self.count:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown()
+            self._pool = None
+
+
+def map_in_processes(
+    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
+) -> Iterator[Result]:
+    with Workers(workers) as started:
+        yield from started.map(function, tasks)
+
+
+def map_requests(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """For calls that ask the storage. Threads pay only if it keeps them waiting, so a few try."""
+    results, waits = [], []
+    for task in tasks[:_TRIALS]:
+        idle = time.perf_counter() - time.thread_time()
+        results.append(function(task))
+        waits.append(time.perf_counter() - time.thread_time() - idle)
+    if len(tasks) <= _TRIALS or sorted(waits)[_TRIALS // 2] < _LATENCY_SECONDS:
+        return [*results, *map(function, tasks[_TRIALS:])]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        rest = pool.map(lambda some: list(map(function, some)), chunked(tasks[_TRIALS:], 16))
+        return [*results, *chain.from_iterable(rest)]
 
 
 def _processes(count: int) -> Executor:

@@ -19,7 +19,8 @@ _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0"
 
 @cache
 def load_schema() -> Json:
-    return yaml.safe_load(bundled.CONFIG_SCHEMA.read_text())
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times quicker, where it is built
+    return yaml.load(bundled.CONFIG_SCHEMA.read_text(), loader)
 
 
 def checked(config: Json) -> Json:

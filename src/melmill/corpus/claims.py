@@ -7,7 +7,7 @@ from melmill.corpus.reading import Malformed
 from melmill.corpus.values import seconds
 from melmill.errors import Rejected
 
-_LEAST_SUSPECT = 1000
+LEAST_SUSPECT = 1000
 """Few utterances last so many seconds, and few have fewer samples or milliseconds."""
 _GROSS = 100
 """Times the audio's length. A lesser excess is left to the report."""
@@ -23,7 +23,7 @@ def check_claim(utterance: Utterance) -> Utterance:
 
 
 def check_span(utterance: Utterance, start: float, duration: float, name: str) -> None:
-    if duration < _LEAST_SUSPECT:
+    if duration < LEAST_SUSPECT:
         return
     end = start + duration
     guess = sum(map(estimate_seconds, utterance.audio.files()))

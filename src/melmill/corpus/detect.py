@@ -1,17 +1,19 @@
 """Tells a corpus's format from its content, and hands it to that format's reader."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from melmill.base import Json
 from melmill.corpus.columns import role_of
-from melmill.corpus.entries import Entries, is_yaml, read_entries
+from melmill.corpus.entries import Entries, entry_blocks, is_yaml, read_entries
 from melmill.corpus.folder import is_audio_name, read_folder
 from melmill.corpus.kaldi import read_kaldi
 from melmill.corpus.lhotse import read_cuts, read_recordings
 from melmill.corpus.nemo import read_nemo
-from melmill.corpus.reading import Listing, Reading
+from melmill.corpus.paths import AudioPaths
+from melmill.corpus.reading import Block, Listing, Reading, Watch, read_ahead
 from melmill.corpus.table import find_header, read_table
 from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
@@ -22,31 +24,42 @@ _FORMATS = (
 )
 
 
-def read_corpus(
-    source: Mapping[str, str], watch: Callable[[str], None], allow_commands: bool
-) -> Listing:
+def read_corpus(source: Mapping[str, str], watch: Watch, allow_commands: bool) -> Listing:
     """Each utterance with its place, in the corpus's own order.
 
     `source` holds an absolute `path`, or `recordings` and perhaps `supervisions`. `watch` hears of
     each file and folder that the listing depends on, before it is read.
     """
-    reading = Reading(watch, allow_commands)
-    if path := source.get("recordings"):
-        supervisions = source.get("supervisions")
-        listing = read_recordings(
-            path,
-            _watched_entries(path, reading),
-            _watched_entries(supervisions, reading) if supervisions else iter(()),
-            reading,
-        )
-    else:
-        path = source["path"]
-        listing = _detect(path, reading)
+    blocks = read_blocks(source, watch, allow_commands)
+    listing = chain.from_iterable(block(watch) for block in blocks)
     if (first := next(listing, None)) is None:
-        lack = "no audio files and no wav.scp" if is_audio_folder(path) else "no utterances"
-        raise CorpusError(f"{path} holds {lack}; {_FORMATS}")
+        raise holds_nothing(source)
     yield first
     yield from listing
+
+
+def read_blocks(source: Mapping[str, str], watch: Watch, allow_commands: bool) -> Iterator[Block]:
+    """The same, for many processes. An error is the last block's, so that none comes too early."""
+    reading = Reading(watch, allow_commands)
+    try:
+        if path := source.get("recordings"):
+            recordings, labels = _watched_entries(path, reading), source.get("supervisions")
+            supervisions = _watched_entries(labels, reading) if labels else iter(())
+            yield from read_ahead(read_recordings(path, recordings, supervisions, reading))
+        else:
+            yield from _detect(source["path"], reading)
+    except CorpusError as error:
+        yield partial(_fail, error)
+
+
+def _fail(error: CorpusError, _: Watch) -> Listing:
+    raise error
+
+
+def holds_nothing(source: Mapping[str, str]) -> CorpusError:
+    path = source.get("recordings") or source["path"]
+    lack = "no audio files and no wav.scp" if is_audio_folder(path) else "no utterances"
+    return CorpusError(f"{path} holds {lack}; {_FORMATS}")
 
 
 def is_audio_folder(path: str) -> bool:
@@ -64,13 +77,13 @@ def _check_exists(path: str) -> None:
         raise CorpusError(f"{path} does not exist; correct `corpus` in the config")
 
 
-def _detect(path: str, reading: Reading) -> Listing:
+def _detect(path: str, reading: Reading) -> Iterator[Block]:
     _check_exists(path)
     place = Path(path)
     if is_audio_folder(path):
         return read_folder(path, reading)
     if place.is_dir() or place.name == "wav.scp":
-        return read_kaldi(path if place.is_dir() else str(place.parent), reading)
+        return read_ahead(read_kaldi(path if place.is_dir() else str(place.parent), reading))
     if is_audio_name(place.name) or not place.is_file():
         raise CorpusError(f"{path} is no listing of a corpus; {_FORMATS}")
     reading.watch(path)
@@ -88,17 +101,17 @@ def _detect(path: str, reading: Reading) -> Listing:
     )
 
 
-def _read_manifest(path: str, reading: Reading) -> Listing:
+def _read_manifest(path: str, reading: Reading) -> Iterator[Block]:
     rest = read_entries(path)
     if (first := next(rest, None)) is None:
         return iter(())
-    (entry, where), entries = first, chain([first], rest)
+    (entry, where), entries, paths = first, chain([first], rest), AudioPaths(path, reading)
     if str(entry.get("type")).endswith("Cut") or {"recording", "supervisions"} <= entry.keys():
-        return read_cuts(path, entries, reading)
+        return entry_blocks(path, entries, partial(read_cuts, paths, reading))
     if {"sources", "sampling_rate"} <= entry.keys():
-        return read_recordings(path, entries, iter(()), reading)
+        return read_ahead(read_recordings(path, entries, iter(()), reading))
     if _names_audio(entry):
-        return read_nemo(path, entries, reading)
+        return entry_blocks(path, entries, partial(read_nemo, paths))
     if "recording_id" in entry:
         raise CorpusError(
             f"{path} holds Lhotse supervisions or features, which name no audio; "

@@ -1,19 +1,21 @@
 """The entries of a manifest: JSON lines, which stream, or one JSON or YAML list."""
 
 import json
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import yaml
 
 from melmill.base import Json
-from melmill.corpus.text import numbered_lines, read_lines
+from melmill.corpus.reading import Block, Listing, Watch, read_ahead
+from melmill.corpus.text import numbered_lines, read_lines, read_stretches, trimmed
 from melmill.corpus.yaml_text import ManifestLoader
 from melmill.errors import CorpusError
 
 Entries = Iterator[tuple[Json, str]]
 """Each entry, with its place."""
+Convert = Callable[[Entries], Listing]
 
 
 def is_yaml(path: str) -> bool:
@@ -23,12 +25,24 @@ def is_yaml(path: str) -> bool:
 def read_entries(path: str) -> Entries:
     if is_yaml(path):
         return _listed(path, _load_yaml(path))
-    lines = numbered_lines(path)
-    if (first := next(lines, None)) is None:
-        return iter(())
-    if first[1].startswith("["):
+    if _is_list(path):
         return _listed(path, _load_json(path))
-    return _one_a_line(path, chain([first], lines))
+    return _one_a_line(path, numbered_lines(path))
+
+
+def entry_blocks(path: str, entries: Entries, convert: Convert) -> Iterator[Block]:
+    """`convert(entries)`, for all the entries of `path`. Lines are left for the blocks to parse."""
+    if is_yaml(path) or _is_list(path):
+        return read_ahead(convert(entries))
+    return (partial(_read_stretch, path, convert, *stretch) for stretch in read_stretches(path))
+
+
+def _is_list(path: str) -> bool:
+    return next(numbered_lines(path), (0, ""))[1].startswith("[")
+
+
+def _read_stretch(path: str, convert: Convert, first: int, text: str, _: Watch) -> Listing:
+    return convert(_one_a_line(path, trimmed(text.split("\n"), first)))
 
 
 def _one_a_line(path: str, lines: Iterator[tuple[int, str]]) -> Entries:

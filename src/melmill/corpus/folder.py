@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from melmill.audio import File, Utterance
 from melmill.audio.formats import AUDIO_SUFFIXES
-from melmill.corpus.reading import Listing, Reading
+from melmill.base import map_requests
+from melmill.corpus.reading import Block, Listing, Reading, Watch, in_blocks
 from melmill.corpus.supervisions import supervision
 from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
@@ -14,41 +15,57 @@ _TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".normalized.txt")
 """In order of preference. The last is that of LibriTTS."""
 _CHAPTER_SUFFIX = ".trans.txt"
 
+_Found = tuple[str, str, str | None, str | None, str | None]
+"""An audio file's id and path, the text and speaker from its chapter, and its own transcript."""
 
-def read_folder(folder: str, reading: Reading) -> Listing:
-    return _walk(folder, "", frozenset(), reading)
+
+def read_folder(folder: str, reading: Reading) -> Iterator[Block]:
+    return in_blocks(_read_files, _walk(folder, "", frozenset(), reading))
+
+
+def _read_files(files: list[_Found], watch: Watch) -> Listing:
+    def read(path: str) -> str:
+        watch(path)
+        return " ".join(line for _, line in numbered_lines(path))
+
+    texts = iter(map_requests(read, [file[-1] for file in files if file[-1]]))
+    for name, path, text, speaker, transcript in files:
+        labels = [supervision(next(texts) if transcript else text, speaker)]
+        yield Utterance(_printable(name), File(path), speaker=speaker, supervisions=labels), path
 
 
 def is_audio_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in AUDIO_SUFFIXES
 
 
-def _walk(folder: str, prefix: str, above: frozenset[tuple[int, int]], reading: Reading) -> Listing:
+def _walk(
+    folder: str, prefix: str, above: frozenset[tuple[int, int]], reading: Reading
+) -> Iterator[_Found]:
     try:
         status = os.stat(folder)  # noqa: PTH116
         if (identity := (status.st_dev, status.st_ino)) in above:
             return  # a link back up the tree
         reading.watch(folder)
         with os.scandir(folder) as scan:
-            entries = [(entry, _is_folder(entry)) for entry in scan if entry.name[0] != "."]
+            entries = {  # a folder sorts as the paths within it do
+                f"{entry.name}/" if _is_folder(entry) else entry.name: entry
+                for entry in scan
+                if entry.name[0] != "."
+            }
     except PermissionError:
         if prefix == "lost+found/":
             return
         raise CorpusError(f"{folder} may not be listed; check its permissions") from None
-    entries.sort(key=lambda pair: os.fsencode(pair[0].name) + b"/" * pair[1])
-    transcripts = _Transcripts([entry for entry, is_folder in entries if not is_folder], reading)
-    for entry, is_folder in entries:
-        if is_folder:
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {identity}, reading)
-        elif is_audio_name(entry.name):
-            stem = entry.name.rpartition(".")[0]
-            text, speaker = transcripts.find(stem)
-            labels = [supervision(text, speaker)]
-            name = _printable(prefix + stem)
-            yield (
-                Utterance(name, File(entry.path), speaker=speaker, supervisions=labels),
-                entry.path,
-            )
+    names = sorted(entries, key=None if "".join(entries).isascii() else os.fsencode)
+    texts = [entries[name] for name in names if name.lower().endswith(_TRANSCRIPT_SUFFIXES)]
+    transcripts = _Transcripts(texts, reading)
+    for name in names:
+        entry, (stem, dot, suffix) = entries[name], name.rpartition(".")
+        if name[-1] == "/":
+            yield from _walk(entry.path, prefix + name, above | {identity}, reading)
+        elif dot + suffix.lower() in AUDIO_SUFFIXES:
+            found = transcripts.find(stem) if texts else (None, None, None)
+            yield prefix + stem, entry.path, *found
         elif entry.is_symlink():
             reading.watch(entry.path)  # it may lead to a folder once its disk is mounted
 
@@ -76,26 +93,23 @@ class _Transcripts:
             lower = file.name.lower()
             if lower.endswith(_CHAPTER_SUFFIX):
                 self._read_chapter(file.path)
-            elif lower.endswith(_TRANSCRIPT_SUFFIXES):
+            else:
                 for suffix in filter(lower.endswith, _TRANSCRIPT_SUFFIXES):
                     self._beside[file.name[: -len(suffix)], suffix] = file.path
 
-    def find(self, stem: str) -> tuple[str | None, str | None]:
-        """The text and the speaker."""
+    def find(self, stem: str) -> tuple[str | None, str | None, str | None]:
+        """The chapter's text, the speaker, and the file whose text goes before that."""
         text = self._chapters.get(stem)
         speaker = stem.partition("-")[0] if text is not None and stem.count("-") == 2 else None
         for suffix in _TRANSCRIPT_SUFFIXES:
             if path := self._beside.get((stem, suffix)):
-                return " ".join(line for _, line in self._lines(path)), speaker
-        return text, speaker
+                return text, speaker, path
+        return text, speaker, None
 
     def _read_chapter(self, path: str) -> None:
-        for number, line in self._lines(path):
+        self._reading.watch(path)
+        for number, line in numbered_lines(path):
             stem, *words = line.split(None, 1) or [line]
             text = words[0] if words else ""
             if self._chapters.setdefault(stem, text) != text:
                 raise CorpusError(f"{path} line {number}: a second text for {stem}; remove one")
-
-    def _lines(self, path: str) -> Iterator[tuple[int, str]]:
-        self._reading.watch(path)
-        return numbered_lines(path)

@@ -11,7 +11,7 @@ from melmill.audio import File, Location
 from melmill.audio.limits import MAX_RATE, MAX_SECONDS, MIN_RATE
 from melmill.audio.records import Transform, Utterance
 from melmill.base import Json
-from melmill.corpus.claims import check_claim, check_span
+from melmill.corpus.claims import LEAST_SUSPECT, check_claim, check_span
 from melmill.corpus.entries import Entries
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Listing, Malformed, Reading
@@ -27,14 +27,16 @@ _RANGES = {"speed": (0.1, 10), "volume": (0, 1_000_000), "resample": (MIN_RATE, 
 _SUPERVISION_FIELDS = frozenset(
     {"id", "start", "duration", "text", "language", "speaker", "gender", "custom", "alignment"}
 )
+_WRITTEN_FIELDS = _SUPERVISION_FIELDS | {"recording_id", "channel"}
+_NUMBERS = {int, float}
 _BAD_ENTRY = (Malformed, LookupError, TypeError, ValueError, AttributeError)
 
 
-def read_cuts(path: str, entries: Entries, reading: Reading) -> Listing:
-    converter = _Converter(path, reading)
+def read_cuts(paths: AudioPaths, reading: Reading, entries: Entries) -> Listing:
+    converter = _Converter(paths, reading)
     for cut, where in entries:
         try:
-            utterances = converter.cut(cut)
+            utterances = converter.plain_cut(cut) or converter.cut(cut)
         except _BAD_ENTRY as error:
             raise _explain(where, "cut", error) from None
         for utterance in utterances:
@@ -44,7 +46,7 @@ def read_cuts(path: str, entries: Entries, reading: Reading) -> Listing:
 def read_recordings(
     path: str, recordings: Entries, supervisions: Entries, reading: Reading
 ) -> Listing:
-    converter = _Converter(path, reading)
+    converter = _Converter(AudioPaths(path, reading), reading)
     with tempfile.TemporaryFile() as file:
         waiting = _Waiting(file, supervisions)
         for recording, where in recordings:
@@ -101,8 +103,44 @@ class _Waiting:
 
 
 class _Converter:
-    def __init__(self, path: str, reading: Reading) -> None:
-        self._paths, self._reading = AudioPaths(path, reading), reading
+    def __init__(self, paths: AudioPaths, reading: Reading) -> None:
+        self._paths, self._reading = paths, reading
+
+    def plain_cut(self, cut: Json) -> list[Utterance] | None:
+        """A shortcut for the usual cut: short, of a mono file, one supervision, nothing amiss."""
+        try:
+            recording, (fields,) = cut["recording"], cut["supervisions"]
+            (source,), rate = recording["sources"], recording["sampling_rate"]
+            name, start, duration = cut["id"], cut["start"], cut["duration"]
+            recording_id, declared = recording["id"], recording["duration"]
+            offset, length, speaker = fields["start"], fields["duration"], fields.get("speaker")
+            if not (
+                (cut["type"], source["type"], source["channels"]) == ("MonoCut", "file", [0])
+                and cut["channel"] == fields["channel"] == 0
+                and type(name) is type(recording_id) is type(fields["id"]) is str
+                and type(source["source"]) is str
+                and (name and recording_id and fields["id"])
+                and (speaker is None or type(speaker) is str)
+                and type(duration) is type(declared) is type(length) is float
+                and {type(start), type(offset), type(rate)} <= _NUMBERS
+                and (0 <= start <= MAX_SECONDS and 0 <= offset <= MAX_SECONDS)
+                and (0 <= declared <= MAX_SECONDS and MIN_RATE <= rate <= MAX_RATE)
+                and (0 <= duration < LEAST_SUSPECT - 1 and 0 <= length < LEAST_SUSPECT)
+                and _WRITTEN_FIELDS.issuperset(fields)
+                and not recording.get("transforms")
+            ):
+                return None
+            del fields["recording_id"], fields["channel"]
+        except _BAD_ENTRY:
+            return None
+        if not start and abs(duration - declared) < 0.5 / rate:
+            duration = None
+            if not offset and abs(length - declared) < 0.5 / rate:
+                del fields["duration"]
+        audio = File(self._paths.absolute(source["source"]))
+        span = 0, float(start), duration, declared, (), 1.0, None
+        names = speaker, None if recording_id == name else recording_id, None
+        return [Utterance(name, audio, *span, *names, [fields], cut.get("custom") or None)]
 
     def cut(self, cut: Json) -> list[Utterance]:
         kind = cut.get("type", "MonoCut")

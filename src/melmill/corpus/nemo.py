@@ -5,12 +5,12 @@ from functools import lru_cache, partial
 from melmill.corpus.columns import Columns
 from melmill.corpus.entries import Entries
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Listing, Malformed, Reading
+from melmill.corpus.reading import Listing, Malformed
 from melmill.errors import CorpusError
 
 
-def read_nemo(path: str, entries: Entries, reading: Reading) -> Listing:
-    columns_of = lru_cache(256)(partial(Columns, paths=AudioPaths(path, reading), nemo=True))
+def read_nemo(paths: AudioPaths, entries: Entries) -> Listing:
+    columns_of = lru_cache(256)(partial(Columns, paths=paths, nemo=True))
     for entry, where in entries:
         try:
             utterance = columns_of(tuple(entry)).utterance(list(entry.values()))

@@ -18,7 +18,7 @@ class AudioPaths:
     def __init__(
         self, manifest: str, reading: Reading, working_directory_first: bool = False
     ) -> None:
-        self._watch = reading.watch
+        self._reading = reading
         folder, here = Path(manifest).parent, Path.cwd()
         near = [folder, folder / "clips"]
         first = [here, *near] if working_directory_first else [*near, here]
@@ -37,13 +37,14 @@ class AudioPaths:
             return str(expanded(path))
         path = _tidy(path)
         if self._searches:
-            self._searches -= 1
             for base in self._bases:
                 if file_name(base + path):
-                    self._watch(base + path)  # audio that turns up later decides the base anew
+                    self._reading.watch(base + path)  # audio that turns up later decides anew
                 if os.path.lexists(base + path):
                     self._base, self._searches = base, 0
                     break
+            else:
+                self._searches -= 1
         return self._base + path
 
     def id_of(self, path: str) -> str:

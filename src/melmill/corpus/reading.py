@@ -1,12 +1,26 @@
 """What every reader is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from melmill.audio import Command, Utterance
+from melmill.errors import CorpusError
 
 Listing = Iterator[tuple[Utterance, str]]
 """Each utterance, with the place where the corpus names it."""
+
+Watch = Callable[[str], None]
+Block = Callable[[Watch], Listing]
+"""A stretch of a corpus that any process can read. It tells its argument of the files it opens."""
+
+Item = TypeVar("Item")
+
+_ITEMS_PER_BLOCK = 1500
+
+
+class OutOfTurn(Exception):
+    """A block depends on those before it. Read it after them, in the process that made it."""
 
 
 class Malformed(Exception):
@@ -14,7 +28,7 @@ class Malformed(Exception):
 
 
 class Reading(NamedTuple):
-    watch: Callable[[str], None]
+    watch: Watch
     """To be called before reading any file or folder that the listing depends on."""
     allow_commands: bool
 
@@ -25,3 +39,38 @@ class Reading(NamedTuple):
                 "set `allow_commands: true` in the config"
             )
         return Command(line)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A reader that watches, as in a search for relative paths, decides for later blocks."""
+        return Reading, (_refuse, self.allow_commands)
+
+
+def _refuse(path: str) -> None:
+    raise OutOfTurn(path)
+
+
+def in_blocks(
+    read: Callable[[list[Item], Watch], Listing], items: Iterable[Item]
+) -> Iterator[Block]:
+    """An error comes after the items before it, which may hold an earlier one."""
+    some: list[Item] = []
+    try:
+        for item in items:
+            if len(some) == _ITEMS_PER_BLOCK:
+                yield partial(read, some)
+                some = []
+            some.append(item)
+    except CorpusError:
+        yield partial(read, some)
+        raise
+    if some:
+        yield partial(read, some)
+
+
+def read_ahead(listing: Listing) -> Iterator[Block]:
+    """For a format that only one process can read, from its start to its end."""
+    return in_blocks(_as_read, listing)
+
+
+def _as_read(placed: list[tuple[Utterance, str]], _: Watch) -> Listing:
+    return iter(placed)

@@ -3,12 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 from melmill.corpus.columns import Columns, role_of
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Listing, Malformed, Reading
+from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch, in_blocks
 from melmill.corpus.text import BLANK, MAX_LINE, read_lines
 from melmill.errors import CorpusError
 
@@ -42,30 +43,36 @@ def find_header(path: str) -> Header | None:
     return best
 
 
-def read_table(path: str, header: Header, reading: Reading) -> Listing:
+def read_table(path: str, header: Header, reading: Reading) -> Iterator[Block]:
+    """Only a reader of all that precedes a line can tell whether it begins a row."""
     lines = islice(read_lines(path), header.line, None)
     if header.delimiter in "\t|" and not header.quoted:
         rows = _split_rows(path, lines, header)
     else:
         rows = _csv_rows(path, lines, header.delimiter, header.line + 1)
-    where = f"{path} line {header.line}"
-    names, width = header.names, len(header.names)
+    paths, decimal_comma = AudioPaths(path, reading), header.delimiter == ";"
     try:
-        decimal_comma = header.delimiter == ";"
-        columns = Columns(names, AudioPaths(path, reading), nemo=False, decimal_comma=decimal_comma)
-        least = 1 + max(columns.indices.get(role, 0) for role in _ESSENTIAL)
-        for number, cells in rows:
-            cells = list(map(str.strip, cells))
+        columns = Columns(header.names, paths, nemo=False, decimal_comma=decimal_comma)
+    except Malformed as error:
+        raise CorpusError(f"{path} line {header.line}: {error}") from None
+    return in_blocks(partial(_read_rows, path, header.names, columns), rows)
+
+
+def _read_rows(
+    path: str, names: list[str], columns: Columns, rows: list[tuple[int, list[str]]], _: Watch
+) -> Listing:
+    width, least = len(names), 1 + max(columns.indices.get(role, 0) for role in _ESSENTIAL)
+    for number, cells in rows:
+        cells, where = list(map(str.strip, cells)), f"{path} line {number}"
+        try:
             if len(cells) != width or not cells[0] or cells[0][0] in BLANK:
                 if not "".join(cells).strip(BLANK) or (len(cells) == 1 and cells[0][0] == "#"):
                     continue
-                where = f"{path} line {number}"
                 cells = _fit(cells, least, width)
             if cells != names:  # files that were joined repeat their header
-                where = f"{path} line {number}"
                 yield columns.utterance(cells), where
-    except Malformed as error:
-        raise CorpusError(f"{where}: {error}") from None
+        except Malformed as error:
+            raise CorpusError(f"{where}: {error}") from None
 
 
 def _fit(cells: list[str], least: int, width: int) -> list[str]:

@@ -4,12 +4,14 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from melmill.base.lines import count_lines
 from melmill.errors import CorpusError
 
 MAX_LINE = 1 << 26
@@ -18,6 +20,7 @@ MAX_LINE = 1 << 26
 BLANK = " \t\n\ufeff\x1a\xa0\u200b"
 """Besides spaces: the BOM of a file that was appended, and the end mark of DOS."""
 
+_STRETCH = 1 << 20  # characters
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -53,9 +56,25 @@ def read_lines(path: str) -> Iterator[str]:
         raise CorpusError(f"{path} cannot be read: {error.strerror}") from None
 
 
+def read_stretches(path: str) -> Iterator[tuple[int, str]]:
+    """What `read_lines` gives and raises, but many lines at a time, with the first one's number."""
+    number = 1
+    with suppress(OSError, EOFError, UnicodeError, zlib.error), _open(path, "strict") as file:
+        while len(text := file.read(_STRETCH) + file.readline(MAX_LINE)) < MAX_LINE:
+            if not text:
+                return
+            yield number, text
+            number += count_lines(text.encode())
+    yield from islice(enumerate(read_lines(path), 1), number - 1, None)  # up to the trouble
+
+
 def numbered_lines(path: str) -> Iterator[tuple[int, str]]:
-    """The lines that say something, trimmed."""
-    for number, line in enumerate(read_lines(path), 1):
+    return trimmed(read_lines(path), 1)
+
+
+def trimmed(lines: Iterable[str], first: int) -> Iterator[tuple[int, str]]:
+    """The lines that say something, with their numbers."""
+    for number, line in enumerate(lines, first):
         if line := line.strip(BLANK):
             yield number, line
 

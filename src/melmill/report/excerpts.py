@@ -15,6 +15,8 @@ from melmill.errors import Rejected
 from melmill.features.filters import Floats
 
 _SEEN_SECONDS, _HEARD_SECONDS = 12, 3
+_DECODED_SECONDS = 30
+"""An excerpt that starts later need not be exact, so that no hours are decoded to reach it."""
 _HEARD_RATE = 16000
 _WIDTH, _HEIGHT = 280, 80
 _DECIBELS = -115, -25  # fixed, so that pictures can be compared
@@ -36,6 +38,8 @@ def excerpt(utterance: Utterance, feature_rate: int) -> Excerpt:
             rate = recording.rate
             timeline = Timeline(utterance, rate, feature_rate)
             count = min(timeline.count or _SEEN_SECONDS * rate, _SEEN_SECONDS * rate)
+            if timeline.first > _DECODED_SECONDS * rate:
+                recording.jump(timeline.first)
             read = recording.read(utterance.channel or 0, timeline.first, timeline.first + count)
     except Rejected as why:
         return Excerpt(caption=f"The audio can no longer be read ({why.reason}).")

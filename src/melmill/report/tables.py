@@ -21,14 +21,20 @@ _MISTAKEN = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 ).match
-_NEEDS_QUOTES = re.compile(r'[\t\n\r"]|[,;] *[=+\-@]').search
+_LONGEST_WORDED = len("september 2000")
+"""Of what is mistaken and starts with a letter."""
+_LATER_FORMULA = re.compile(r"[,;] *[=+\-@]").search
 """A spreadsheet may also split at commas and semicolons, and find a formula behind one."""
 
 
 def cell(text: str) -> str:
-    if _MISTAKEN(text):
+    """Plain tests spare most texts the patterns, which are slow."""
+    if not (text[:1].isalpha() and len(text.rstrip()) > _LONGEST_WORDED) and _MISTAKEN(text):
         text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES(text) else text
+    breaks = "\t" in text or "\n" in text or "\r" in text or '"' in text
+    if breaks or (("," in text or ";" in text) and _LATER_FORMULA(text)):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def line(cells: Iterable[str]) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import Utterance
 from melmill.report.quality.measures import Measures
 from melmill.report.tables import cell, line
+from melmill.store.listing import Columns
 
 _FORMATS = {
     "seconds": "%.4f",
@@ -32,20 +32,20 @@ HEADER = line(["split", "id", "speaker", "findings", *_FORMATS, "text"])
 
 def lines(
     split: str,
-    utterances: Sequence[Utterance],
+    listed: Columns,
     texts: Sequence[str],
     measures: Measures,
     found: Mapping[str, NDArray[Any]],
 ) -> Iterator[str]:
-    findings = [""] * len(utterances)
+    findings = [""] * len(texts)
     for name, mask in found.items():
         for at in np.flatnonzero(mask).tolist():
             findings[at] += f" {name}" if findings[at] else name
-    speakers = {name: cell(name or "") for name in {u.speaker for u in utterances}}
+    speakers = {name: cell(name or "") for name in set(listed["speaker"])}
     columns = (
-        [cell(split)] * len(utterances),
-        [cell(utterance.id) for utterance in utterances],
-        [speakers[utterance.speaker] for utterance in utterances],
+        [cell(split)] * len(texts),
+        map(cell, listed["id"]),
+        map(speakers.get, listed["speaker"]),
         findings,
         *(measures[name].tolist() for name in _FORMATS),
         map(cell, texts),

@@ -1,4 +1,4 @@
-"""Lhotse's MonoCut for a stored utterance, built as plain JSON."""
+"""Lhotse's MonoCut for a stored utterance, built as plain JSON. `cut_lines` writes the same."""
 
 from melmill.audio import AudioInfo, lengths
 from melmill.audio.records import Utterance, with_speed
@@ -28,7 +28,7 @@ def cut(
 
     result = {"id": utterance.id, **span, "channel": channel}
     result["supervisions"] = [
-        _supervision(given, utterance, span["duration"], rate) | place
+        supervision(given, utterance, span["duration"], rate) | place
         for given in utterance.supervisions
     ]
     result["features"] = stored | {
@@ -48,7 +48,7 @@ def cut(
     return result
 
 
-def _supervision(given: Json, utterance: Utterance, cut_duration: float, rate: int) -> Json:
+def supervision(given: Json, utterance: Utterance, cut_duration: float, rate: int) -> Json:
     speed = utterance.speed
     start, duration = at_speed(given.get("start", 0), speed, rate), given.get("duration")
     if duration is not None:
@@ -94,11 +94,11 @@ def _recording(
         "channel_ids": channels,
     }
     if timeline.transforms:
-        recording["transforms"] = [_transform(*transform) for transform in timeline.transforms]
+        recording["transforms"] = [transform(*step) for step in timeline.transforms]
     return recording
 
 
-def _transform(kind: str, value: float, rate_before: int) -> Json:
+def transform(kind: str, value: float, rate_before: int) -> Json:
     if kind == "resample":
         rates = {"source_sampling_rate": rate_before, "target_sampling_rate": int(value)}
         return {"name": "Resample", "kwargs": rates}

@@ -1,23 +1,30 @@
 """A shard's utterances, one JSON array a line: estimated seconds, then the `Utterance`."""
 
 import json
-from collections.abc import Container, Iterable, Iterator
+import os
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from melmill.audio import LOCATIONS, Utterance
+from melmill.base.lines import encode_each
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _decode_at = json.JSONDecoder().raw_decode
 
 SUFFIXES = "jsonl", "paths", "ids.npy"
 """A listing, and beside it each row's files and the hash of its id."""
 _END_OF_ROW = b"\0\n"
+_COLUMNS = "seconds", "id", "audio", "mark", *Utterance._fields[2:]
+
+Columns = dict[str, Sequence[Any]]
+"""Rows of a listing, by the fields of `Utterance`. `audio` is text, and `mark` has its kind."""
 
 
 class Entry(NamedTuple):
@@ -27,10 +34,48 @@ class Entry(NamedTuple):
     utterance: Utterance
 
 
-def encode(seconds: float, utterance: Utterance) -> bytes:
-    name, audio, *rest = utterance
-    place = utterance.audio.text, _mark(type(audio))
-    return f"{_encode((round(seconds, 3), name, *place, *rest))}\n".encode()
+class Part(NamedTuple):
+    """Consecutive rows of a listing, which a process can read without those before them."""
+
+    path: Path
+    rows: range
+    span: range
+    """Its bytes."""
+
+    def columns(self) -> Columns:
+        with self.path.open("rb") as file:
+            text = os.pread(file.fileno(), len(self.span), self.span.start)
+        rows = json.loads(b"[" + text.replace(b"\n", b",")[:-1] + b"]")
+        return dict(zip(_COLUMNS, zip(*rows, strict=True), strict=False))
+
+
+def utterances(columns: Columns) -> Iterator[Utterance]:
+    _, names, texts, marks, *rest = columns.values()
+    audios = [LOCATIONS[mark](text) for text, mark in zip(texts, marks, strict=True)]
+    return map(Utterance, names, audios, *rest)
+
+
+def taken(columns: Columns, rows: Sequence[int]) -> Columns:
+    return {name: [column[row] for row in rows] for name, column in columns.items()}
+
+
+def parts(path: Path, size: int) -> Iterator[Part]:
+    """Of `size` rows each, but for the last."""
+    with path.open("rb", 1 << 20) as file:
+        row = offset = 0
+        while lengths := list(map(len, islice(file, size))):
+            rows, span = range(row, row + len(lengths)), range(offset, offset + sum(lengths))
+            yield Part(path, rows, span)
+            row, offset = rows.stop, span.stop
+
+
+def encode(seconds: Iterable[float], utterances: Iterable[Utterance]) -> list[bytes]:
+    """A line for each."""
+    rows = [
+        (round(own, 3), u.id, u.audio.text, _mark(type(u.audio)), *u[2:])
+        for own, u in zip(seconds, utterances, strict=True)
+    ]
+    return [f"{line}\n".encode() for line in encode_each(_ENCODER, rows)]
 
 
 @cache

@@ -1,7 +1,6 @@
 """Gzipped JSON lines. Gzip members may follow one another, so parts are compressed apart."""
 
 import gzip
-import json
 import random
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,16 +8,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from melmill.base import Json, atomic
+from melmill.base import atomic
 
-_LEVEL = 4  # twice as fast as gzip's usual 6, and a tenth larger
+_LEVEL = 3  # the highest of zlib's quick levels: 4 takes nearly three times as long
 _PILE_LINES = 200_000
 
-_encode = json.JSONEncoder(check_circular=False).encode
 
-
-def compress(records: Iterable[Json]) -> bytes:
-    return _compress("".join(f"{_encode(record)}\n" for record in records).encode())
+def compress(text: bytes) -> bytes:
+    return gzip.compress(text, _LEVEL, mtime=0)
 
 
 def write_parts(path: Path, parts: Iterable[bytes]) -> None:
@@ -47,8 +44,4 @@ def _shuffled(pile: BinaryIO, generator: random.Random) -> bytes:
     pile.seek(0)
     lines = pile.readlines()
     generator.shuffle(lines)
-    return _compress(b"".join(lines))
-
-
-def _compress(text: bytes) -> bytes:
-    return gzip.compress(text, _LEVEL, mtime=0)
+    return compress(b"".join(lines))

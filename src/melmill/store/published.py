@@ -1,18 +1,26 @@
 """The Lhotse manifests of an output."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, compress
+from operator import call
+from pathlib import Path
+from typing import Any
 
-from melmill.audio import AudioInfo
-from melmill.base import Json, chunked, map_in_processes
+from numpy.typing import NDArray
+
+from melmill.base import Json, Workers, atomic
+from melmill.base.allocator import without_collections
+from melmill.base.lines import count_lines
 from melmill.config import RAW
-from melmill.store import manifests
-from melmill.store.cuts import cut
-from melmill.store.index import SOURCE, Index
-from melmill.store.listing import read_listing
+from melmill.features.types import FeatureType
+from melmill.store import listing, manifests
+from melmill.store.cut_lines import cut_lines
+from melmill.store.index import Index
 from melmill.store.plan import Plan, Shard
 
-_CUTS_PER_PART = 10_000
+_ROWS_PER_PART = 2048
 
 
 def write_manifests(
@@ -23,30 +31,35 @@ def write_manifests(
     reader: str = "numpy_hdf5",
 ) -> None:
     """They point into the shards or, with `export`, into its archives."""
-    settings = plan.settings
     for copy in copies:
-        path = partial(plan.layout.manifest, copy, settings.name, export=export)
-        compress = partial(_compressed, plan, copy, export, reader)
+        write_copy(plan, copy, threads, export, reader)
+
+
+def write_copy(
+    plan: Plan, copy: str, threads: int, export: str | None = None, reader: str = "numpy_hdf5"
+) -> dict[Path, int]:
+    """Returns the number of lines in each split's manifest."""
+    settings, counts = plan.settings, Counter[Path]()
+    path = partial(plan.layout.manifest, copy, settings.name, export=export)
+    with Workers(threads) as workers:
         for split in settings.corpus:
-            parts = map_in_processes(compress, plan.shards_of(split), threads)
-            manifests.write_parts(path(split), parts)
-        for name, splits in settings.shuffled.items():
-            lines = sum(shard.group.utterances for shard in plan.shards_of(*splits))
-            sources = [path(split) for split in splits]
-            manifests.write_shuffled(path(name), sources, lines, settings.shuffle_seed)
+            tasks = (_tasks(plan, copy, export, reader, shard) for shard in plan.shards_of(split))
+            with atomic(path(split)) as file:
+                for part, count in workers.map(call, chain.from_iterable(tasks)):
+                    file.write(part)
+                    counts[path(split)] += count
+    for name, splits in settings.shuffled.items():
+        lines = sum(shard.group.utterances for shard in plan.shards_of(*splits))
+        sources = [path(split) for split in splits]
+        manifests.write_shuffled(path(name), sources, lines, settings.shuffle_seed)
+    return counts
 
 
-def _compressed(plan: Plan, copy: str, export: str | None, reader: str, shard: Shard) -> bytes:
-    cuts = _cuts(plan, copy, export, reader, shard)
-    parts = [manifests.compress(chunk) for chunk in chunked(cuts, _CUTS_PER_PART)]
-    return b"".join(parts or [manifests.compress([])])
-
-
-def _cuts(plan: Plan, copy: str, export: str | None, reader: str, shard: Shard) -> Iterator[Json]:
+def _tasks(
+    plan: Plan, copy: str, export: str | None, reader: str, shard: Shard
+) -> Iterator[Callable[[], tuple[bytes, int]]]:
     layout, options = plan.layout, plan.settings.features
     raw = Index.load(layout.index(RAW, shard.raw))
-    frames, samples = raw.placement["frames"].tolist(), raw.audio["samples"].tolist()
-    infos = raw.audio[SOURCE].tolist()
     path, keys = plan.stored_at(layout.resolved(), shard.name(copy), export)
     stored = {
         # Lhotse refuses to mix a type that it does not know, as it should normalized features.
@@ -55,7 +68,24 @@ def _cuts(plan: Plan, copy: str, export: str | None, reader: str, shard: Shard) 
         "storage_type": reader,
         "storage_path": str(path),
     }
-    for row, _, utterance in read_listing(layout.listing(shard.group.listing)):
-        if frames[row]:
-            own = stored | {"storage_key": keys[row], "num_frames": frames[row]}
-            yield cut(utterance, AudioInfo(*infos[row]), samples[row], options, own)
+    for part in listing.parts(layout.listing(shard.group.listing), _ROWS_PER_PART):
+        rows = slice(part.rows.start, part.rows.stop)
+        own = raw.audio[rows], raw.placement["frames"][rows], keys[rows]
+        yield partial(_compressed, part, *own, options, stored)
+
+
+@without_collections()
+def _compressed(
+    part: listing.Part,
+    audio: NDArray[Any],
+    frames: NDArray[Any],
+    keys: list[str],
+    options: FeatureType,
+    stored: Json,
+) -> tuple[bytes, int]:
+    listed = listing.utterances(part.columns())
+    is_written = (written := frames > 0).tolist()
+    utterances, keys = list(compress(listed, is_written)), list(compress(keys, is_written))
+    lines = cut_lines(utterances, audio[written], frames[written], keys, options, stored)
+    text = "".join(lines).encode()
+    return manifests.compress(text), count_lines(text)

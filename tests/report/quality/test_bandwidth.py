@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import soundfile
 
-from melmill.audio.records import Utterance
 from melmill.features.backends import reference
 from melmill.features.types import feature_type
 from melmill.report.quality.bandwidth import Bandwidth
@@ -28,8 +27,8 @@ def drop(samples, options, source_rate, speed=1.0, warp=None, transforms=()):
     audio = np.zeros(1, AUDIO)
     audio["source_rate"], audio["samples"] = source_rate, len(played)
     audio["levels"]["highest"] = 32767
-    utterance = Utterance("id", "path", speed=speed, warp=warp, transforms=transforms)
-    return of_features(moments[None], audio, [utterance], options)["drop_db"][0]
+    listed = {"speed": [speed], "warp": [warp], "transforms": [transforms]}
+    return of_features(moments[None], audio, listed, options)["drop_db"][0]
 
 
 def through(rate, samples, own_rate):

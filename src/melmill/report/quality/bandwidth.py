@@ -40,9 +40,10 @@ class Bandwidth:
             return result
         levels = levels - self._bias
         for rate in _HIDDEN_RATES:
+            if not (covered := source_rates >= 2 * _ABOVE[1] * rate).any():
+                continue
             shares = self._centres / shifts[:, None] / rate
             below, above = (_mean_within(band, shares, levels) for band in (_BELOW, _ABOVE))
-            covered = source_rates >= 2 * _ABOVE[1] * rate
             result[covered] = np.fmax(result, below - above)[covered]
         return result
 

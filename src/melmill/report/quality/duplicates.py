@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from melmill.report.quality.measures import is_silent
 
 NONE = -1
+SOUND = np.dtype([("hash", "u8"), ("samples", "u4"), ("row", "i4")])
 
 _ODD = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 
@@ -30,20 +31,28 @@ def audio_hash(levels: NDArray[Any]) -> NDArray[np.uint64]:
     return hashed + count * _ODD[0] + squares * _ODD[1]
 
 
-def find_twins(shards: Iterable[tuple[int, NDArray[Any]]]) -> Twins:
-    """Takes the number of each shard's split, and its index's `audio`."""
-    parts: list[tuple[NDArray[Any], ...]] = []
-    total = 0
-    for split, audio in shards:
-        rows = np.flatnonzero(~is_silent(audio["levels"]))  # which a rejected one is too
-        keys = audio["samples"][rows].astype(np.uint32), np.full(len(rows), split, np.int16)
-        parts.append(((total + rows).astype(np.int32), *keys, audio_hash(audio["levels"])[rows]))
-        total += len(audio)
+def sounds(audio: NDArray[Any]) -> NDArray[Any]:
+    """From an index's `audio`, a SOUND for each row that is not silent, as a rejected one is."""
+    rows = np.flatnonzero(~is_silent(audio["levels"]))
+    found = np.empty(len(rows), SOUND)
+    found["hash"], found["row"] = audio_hash(audio["levels"])[rows], rows
+    found["samples"] = audio["samples"][rows]
+    return found
+
+
+def find_twins(shards: Iterable[tuple[int, int, NDArray[Any]]], total: int) -> Twins:
+    """Takes the numbers of each shard's split and of its first utterance, and its `sounds`."""
+    parts = [
+        (first + own["row"], own["samples"], np.full(len(own), split, np.int16), own["hash"])
+        for split, first, own in shards
+    ]
     numbers, lengths, splits, hashes = map(np.concatenate, zip(*parts, strict=True))
-    del parts
-    order = np.lexsort((lengths, splits, hashes))
+    # Few hashes repeat, and one key is sorted several times quicker than three.
+    order = np.argsort(hashes)
+    pairs = np.flatnonzero(np.diff(hashes[order]) == 0)
+    order = np.union1d(order[pairs], order[pairs + 1])
+    order = order[np.lexsort((lengths[order], splits[order], hashes[order]))]
     numbers, lengths, splits, hashes = (c[order] for c in (numbers, lengths, splits, hashes))
-    del order
 
     twins = Twins(*np.full((2, total), NONE, np.int32))
     same_audio, same_split = hashes[1:] == hashes[:-1], splits[1:] == splits[:-1]

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from melmill.audio import Utterance
 from melmill.audio.levels import FULL_SCALE
-from melmill.audio.timeline import transformed_seconds
+from melmill.audio.timeline import speed_of
+from melmill.base import Json
 from melmill.features.filters import Floats
 from melmill.features.types import FeatureType
 from melmill.report.quality.bandwidth import Bandwidth
+from melmill.store.listing import Columns
 
 Measures = dict[str, NDArray[Any]]
 
@@ -49,11 +51,12 @@ def is_silent(levels: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def of_features(
-    moments: Floats, audio: NDArray[Any], utterances: Sequence[Utterance], options: FeatureType
+    moments: Floats, audio: NDArray[Any], listed: Columns, options: FeatureType
 ) -> Measures:
     mean, deviation = mean_and_deviation(moments)
     seconds = audio["samples"] / options.sample_rate
-    shifts = np.array([_frequency_shift(utterance, options) for utterance in utterances])
+    warps = np.array([warp or options.vtln_warp for warp in listed["warp"]])
+    shifts = np.array(listed["speed"]) / stretches(listed) * warps / options.vtln_warp
     drop = Bandwidth(options).drop(mean, deviation, audio["source_rate"], shifts)
     drop[(seconds < _LEAST_SPECTRUM_SECONDS) | is_silent(audio["levels"])] = np.nan
     return {
@@ -64,9 +67,9 @@ def of_features(
     }
 
 
-def _frequency_shift(utterance: Utterance, options: FeatureType) -> float:
-    speed = utterance.speed / transformed_seconds(1, utterance)
-    return speed * (utterance.warp or options.vtln_warp) / options.vtln_warp
+def stretches(listed: Columns) -> Floats:
+    """How long a second of each file lasts after its transforms."""
+    return np.array([1 / speed_of(own) if own else 1.0 for own in listed["transforms"]])
 
 
 def mean_and_deviation(moments: Floats) -> tuple[Floats, Floats]:
@@ -85,16 +88,22 @@ def is_constant(mean: Floats, deviation: Floats, options: FeatureType) -> NDArra
 
 
 def text_of(utterance: Utterance) -> str:
-    supervisions = utterance.supervisions
+    return joined_text(utterance.supervisions)
+
+
+def joined_text(supervisions: Sequence[Json]) -> str:
+    if len(supervisions) == 1:
+        return str(supervisions[0].get("text") or "")
     return " ".join([str(s["text"]) for s in supervisions if s.get("text")])
 
 
-def of_text(texts: Sequence[str], utterances: Sequence[Utterance], seconds: Floats) -> Measures:
+def of_text(texts: Sequence[str], listed: Columns, seconds: Floats) -> Measures:
     characters = np.array([len("".join(text.split())) for text in texts], np.int64)
     # A supervision that overhangs its cut has all of its own time for its text.
-    stated = [
-        max([s.get("duration") or 0 for s in u.supervisions], default=0) / u.speed
-        for u in utterances
-    ]
-    pace = np.maximum(characters - _SPARE_CHARACTERS, 0) / np.maximum(seconds, stated)
+    longest = seconds.tolist()
+    for at, supervisions in enumerate(listed["supervisions"]):
+        for supervision in supervisions:
+            if stated := supervision.get("duration"):
+                longest[at] = max(longest[at], stated / listed["speed"][at])
+    pace = np.maximum(characters - _SPARE_CHARACTERS, 0) / longest
     return {"characters": characters, "pace": pace}

@@ -21,8 +21,22 @@ _LEAST_OVERLAP = 0.01
 MAX_WINDOWS = 1_000_000
 
 
-def cut_up(listed: Utterance, source: Source) -> Iterator[tuple[Utterance, float, str | None]]:
-    """Each utterance to come of one that is listed, its seconds, and the filter that drops it."""
+Piece = tuple[Utterance, float, str | None]
+"""An utterance, its seconds, and the filter that drops it."""
+
+
+def cut_up(listed: Utterance, source: Source) -> list[Piece]:
+    """What comes of one utterance that is listed."""
+    if source.per_supervision or source.speeds != [1] or _needs_length(source):
+        return list(_pieces(listed, source))
+    if listed.crop:
+        listed = _cropped(listed)
+    if listed.channel is None:
+        listed = Utterance(listed.id, listed.audio, source.channel, *listed[3:])
+    return [(listed, _estimated_seconds(listed) / source.speeds[0], None)]
+
+
+def _pieces(listed: Utterance, source: Source) -> Iterator[Piece]:
     listed = _cropped(listed)
     if source.per_supervision and not listed.supervisions:
         unused = _estimated_seconds(listed)

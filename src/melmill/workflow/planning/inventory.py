@@ -1,5 +1,6 @@
 """Turns the corpus into groups of utterances. Nothing is written to the output until `save`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from melmill.audio import Utterance
 from melmill.audio.fingerprint import combined, signature
-from melmill.base import atomic, digest, map_in_processes, write_bytes
+from melmill.base import Workers, atomic, digest, map_requests, write_bytes
 from melmill.base.files import file_name
 from melmill.config import Settings
 from melmill.errors import ConfigError
@@ -25,6 +26,9 @@ from melmill.workflow.planning.outage import refuse_outage, refuse_vanished_sour
 from melmill.workflow.planning.reuse import Reuse
 from melmill.workflow.planning.split_table import SplitTable
 
+_WORTH_PROCESSES = 50_000
+"""Files to look at. Fewer take less time than the start of a process."""
+
 
 class InventoryBuilder:
     """Reads the corpus, unless sizes and times show that nothing has changed since `previous`."""
@@ -32,7 +36,7 @@ class InventoryBuilder:
     def __init__(
         self, settings: Settings, layout: Layout, previous: Plan | None, workers: int
     ) -> None:
-        self._settings, self._layout, self._workers = settings, layout, workers
+        self._settings, self._layout, self._workers = settings, layout, Workers(workers)
         self._previous = previous
         self._members: list[tuple[Group, SplitTable, NDArray[np.int64]]] = []
         self._reuse = Reuse(settings, layout, workers)
@@ -42,10 +46,11 @@ class InventoryBuilder:
         request = digest(
             corpus, settings.allow_commands, raw_options(settings), str(Path.cwd()), __version__
         )
-        if previous and previous.inventory.request == request and self._is_unchanged(previous):
-            self.inventory = previous.inventory
-            return
-        filtered = {split: self._read_split(split).filtered for split in settings.corpus}
+        with self._workers:
+            if previous and previous.inventory.request == request and self._is_unchanged(previous):
+                self.inventory = previous.inventory
+                return
+            filtered = {split: self._read_split(split).filtered for split in settings.corpus}
         self.inventory = Inventory(
             groups=[group for group, _, _ in self._members],
             filtered=filtered,
@@ -60,32 +65,32 @@ class InventoryBuilder:
         watched = encode_paths(map(file_name, self._watched))
         write_bytes(self._layout.listing(self.inventory.watched, "paths"), watched)
         saved = set(self._previous.inventory.groups if self._previous else [])
-        for group, table, members in self._members:
-            if group not in saved or not _is_listed(self._layout, group):
-                self._save_listing(group, table, table.rows[members])
+        new = [m for m in self._members if m[0] not in saved or not _is_listed(self._layout, m[0])]
+        with ThreadPoolExecutor(self._workers.count) as pool:
+            list(pool.map(lambda members: self._save_listing(*members), new))
         for raw, seen in self._reuse.refreshed.items():
             save_seen(self._layout, raw, seen)
         self._members.clear()
 
     def _is_unchanged(self, previous: Plan) -> bool:
         watched = self._layout.listing(previous.inventory.watched, "paths")
-        if (
-            not watched.exists()
-            or signature(chain(*read_paths(watched))) != previous.inventory.signature
-        ):
+        if not watched.exists():
+            return False
+        files = [[file] for file in chain(*read_paths(watched))]
+        if combined(map_requests(signature, files)) != previous.inventory.signature:
             return False
         shards = [(shard.group, shard.raw) for shard in previous.shards]
-        return all(map_in_processes(partial(_is_untouched, self._layout), shards, self._workers))
-
-    def _watch(self, path: str) -> None:
-        if path not in self._watched:
-            self._watched[path] = signature([path])
+        is_large = sum(group.utterances for group, _ in shards) > _WORTH_PROCESSES
+        is_untouched = partial(_is_untouched, self._layout)
+        return all(
+            self._workers.map(is_untouched, shards) if is_large else map(is_untouched, shards)
+        )
 
     def _read_split(self, split: str) -> SplitTable:
         previous, source = self._previous, self._settings.corpus[split]
         if previous:
             refuse_vanished_source(previous, split, source)
-        table = SplitTable(self._settings, split, self._watch, self._workers)
+        table = SplitTable(self._settings, split, self._watched, self._workers)
         if previous and not self._settings.accept_vanished:
             refuse_outage(previous, split, source, table)
         plans = chain([previous] if previous else [], earlier_plans(self._layout))
@@ -99,7 +104,7 @@ class InventoryBuilder:
         company = _speaker_totals(table.rows, tokens)
 
         for shard in shards:
-            rows = table.rows[shard.rows]
+            rows = table.rows.take(shard.rows)
             group = Group(
                 split=split,
                 stem=shard.stem,
@@ -115,16 +120,16 @@ class InventoryBuilder:
             self._members.append((group, table, shard.rows))
         return table
 
-    def _save_listing(self, group: Group, table: SplitTable, rows: NDArray[Any]) -> None:
+    def _save_listing(self, group: Group, table: SplitTable, members: NDArray[np.int64]) -> None:
+        rows = table.rows.take(members)
         with (
             atomic(self._layout.listing(group.listing)) as lines,
             atomic(self._layout.listing(group.listing, "paths")) as files,
             atomic(self._layout.listing(group.listing, "ids.npy")) as ids,
         ):
             np.save(ids, rows["id"])
-            for line, paths in table.texts(rows):
-                lines.write(line)
-                files.write(paths)
+            lines.writelines(table.text("line", rows))
+            files.writelines(table.text("paths", rows))
 
 
 def check_speakers(settings: Settings, inventory: Inventory) -> None:
@@ -151,7 +156,7 @@ def _is_untouched(layout: Layout, shard: tuple[Group, str]) -> bool:
     if not _is_listed(layout, group):
         return False
     files = read_paths(layout.listing(group.listing, "paths"))
-    signatures = np.fromiter(map(signature, files), np.uint64)
+    signatures = np.array(map_requests(signature, files), np.uint64)
     if int(column_digest(signatures), 16) != group.signature:
         return False
     if (seen := load_seen(layout, raw, group.audio)) is None:

@@ -21,7 +21,7 @@ def assign(
     table: NDArray[Any], previous: Sequence[NDArray[np.uint64]], shard_seconds: float
 ) -> list[NDArray[np.int64]]:
     """Each shard as indices into `table`. `previous` has the ids of each existing shard."""
-    by_id = np.argsort(table["id"], kind="stable")
+    by_id = np.argsort(table["id"] if previous else table["id"][:0])
     ids = table["id"][by_id]
     placed = np.zeros(len(table), bool)
     shards = []

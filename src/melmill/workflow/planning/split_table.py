@@ -1,78 +1,81 @@
-"""Reads a split into a table of numbers in memory, and its text into a temporary file."""
+"""Reads a split into a table of numbers in memory, and its text into temporary files."""
 
-import os
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from melmill.audio import Utterance
-from melmill.audio.fingerprint import signature
-from melmill.base import chunked, map_in_processes, text_bytes
-from melmill.base.files import file_name
-from melmill.config import Settings, Source
-from melmill.corpus import is_audio_folder, read_corpus
+from melmill.base import Workers
+from melmill.base.files import read_range
+from melmill.config import Settings
+from melmill.corpus import Block, holds_nothing, is_audio_folder, read_blocks, read_corpus
 from melmill.errors import ConfigError, CorpusError
 from melmill.store import listing
-from melmill.workflow.planning.cutting import cut_up
-
-ROW = np.dtype(
-    [
-        ("id", "u8"),  # This and the next four are hashes.
-        ("recording", "u8"),
-        ("speaker", "u8"),  # 0: none
-        ("span", "u8"),  # all that decides the features, other than the audio and the options
-        ("line", "u8"),
-        ("signature", "u8"),
-        ("start", "f8"),
-        ("seconds", "f8"),
-        ("warp", "f8"),  # NaN: none
-        ("ordinal", "i8"),  # which of the reader's utterances it came of
-        ("offset", "i8"),  # of its line in the temporary file; its paths follow that
-        ("line_bytes", "i4"),
-        ("path_bytes", "i4"),
-    ]
-)
-_UTTERANCES_PER_TASK = 2000
+from melmill.workflow.planning.tabulating import ROW, Tabulated, tabulate, tabulate_if_free, watch
 
 Filtered = dict[str, tuple[int, float]]
+
+_SUMMED_TOGETHER = 2000
+"""Of the corpus's utterances. It decides how the filtered seconds are rounded, and so a name."""
 
 
 class SplitTable:
     def __init__(
-        self, settings: Settings, split: str, watch: Callable[[str], None], workers: int
+        self, settings: Settings, split: str, watched: dict[str, int], workers: Workers
     ) -> None:
+        """Adds the signatures of the listings and folders that it reads to `watched`."""
         self._settings, self._split = settings, split
-        self._text = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the table
-        self.filtered: Filtered = {}
-        path = settings.corpus[split].location.get("path")
-        self.is_tree = bool(path and is_audio_folder(path))
+        self._texts = {kind: tempfile.TemporaryFile() for kind in ("line", "paths")}  # noqa: SIM115
+        location = settings.corpus[split].location
+        self.is_tree = "path" in location and is_audio_folder(location["path"])
         """Whether the utterances are whatever files lie in a folder."""
-        tables, ordinal = [np.empty(0, ROW)], 0
-        tasks = chunked((u for u, _ in self._read(watch)), _UTTERANCES_PER_TASK)
-        tabulate = partial(_tabulate, settings.corpus[split])
-        for table, text, filtered, unused in map_in_processes(tabulate, tasks, workers):
-            table["ordinal"] += ordinal
-            table["offset"] += self._text.tell()
-            ordinal += _UTTERANCES_PER_TASK
-            tables.append(table)
-            self._text.write(text)
-            self._text.flush()
-            for path in unused:
-                watch(path)  # at another length, it might pass the filters
-            for reason, seconds in filtered.items():
-                count, total = self.filtered.get(reason, (0, 0.0))
-                self.filtered[reason] = count + len(seconds), total + sum(seconds)
-        self.rows = np.concatenate(tables)
-        self._by_id = np.argsort(self.rows["id"], kind="stable")
+        tables, count, opened = [], 0, dict[str, int]()
+        dropped: dict[str, list[NDArray[Any]]] = {}
+        for part in self._tabulated(watched, workers):
+            for kind, file in self._texts.items():
+                part.rows[f"{kind}_offset"] += file.tell()
+                file.write(part.texts[kind])
+                file.flush()
+            for rows in (part.rows, *part.dropped.values()):
+                rows["ordinal"] += count
+            for reason, rows in part.dropped.items():
+                dropped.setdefault(reason, []).append(rows)
+            tables.append(part.rows.view(np.uint8))  # NumPy copies records field by field
+            count += part.listed
+            opened |= {path: own for path, own in part.watched.items() if path not in opened}
+        if not count:
+            raise holds_nothing(location)
+        watched |= {path: own for path, own in opened.items() if path not in watched}
+        self.filtered: Filtered = {reason: _total(rows) for reason, rows in dropped.items()}
+        self.rows = np.concatenate(tables).view(ROW)
+        self._by_id = np.argsort(self.rows["id"])
         self._sorted_ids = self.rows["id"][self._by_id]
         self._check()
+
+    def _tabulated(self, watched: dict[str, int], workers: Workers) -> Iterator[Tabulated]:
+        source = self._settings.corpus[self._split]
+        blocks = read_blocks(
+            source.location, partial(watch, watched), self._settings.allow_commands
+        )
+        # The first block of a listing usually settles where its relative paths start.
+        for first in islice(blocks, 0 if self.is_tree else 1):
+            yield tabulate(source, first)
+        sent: deque[Block] = deque()
+
+        def sending() -> Iterator[Block]:
+            for block in blocks:
+                sent.append(block)
+                yield block
+
+        for part in workers.map(partial(tabulate_if_free, source), sending()):
+            block = sent.popleft()
+            yield part or tabulate(source, block)
 
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Where each is in the table, or -1."""
@@ -80,26 +83,26 @@ class SplitTable:
         return np.where(self._sorted_ids[at] == ids, self._by_id[at], -1)
 
     def files(self, row: int) -> list[bytes]:
-        ((_, paths),) = self.texts(self.rows[[row]])
-        return listing.decode_paths(paths)[0]
+        return listing.decode_paths(b"".join(self.text("paths", self.rows[[row]])))[0]
 
-    def texts(self, rows: NDArray[Any]) -> Iterator[tuple[bytes, bytes]]:
-        """For each of `rows`, its line for a listing, and its encoded files."""
-        descriptor = self._text.fileno()
-        for offset, line, paths in rows[["offset", "line_bytes", "path_bytes"]].tolist():
-            text = os.pread(descriptor, line + paths, offset)
-            yield text[:line], text[line:]
+    def text(self, kind: Literal["line", "paths"], rows: NDArray[Any]) -> Iterator[bytes]:
+        """The lines of `rows` for a listing, or their encoded files, in pieces of any size."""
+        begins = rows[f"{kind}_offset"]
+        ends = begins + rows[f"{kind}_bytes"]
+        joins = np.flatnonzero(begins[1:] == ends[:-1])  # neighbours are read together
+        begins, ends = np.delete(begins, joins + 1), np.delete(ends, joins)
+        for begin, end in zip(begins.tolist(), ends.tolist(), strict=True):
+            yield from read_range(self._texts[kind].fileno(), begin, end)
 
     def utterances(self, rows: NDArray[Any]) -> list[Utterance]:
-        return [listing.decode(0, line).utterance for line, _ in self.texts(rows)]
-
-    def _read(self, watch: Callable[[str], None]) -> Iterator[tuple[Utterance, str]]:
-        location = self._settings.corpus[self._split].location
-        return read_corpus(location, watch, self._settings.allow_commands)
+        lines = b"".join(self.text("line", rows)).splitlines()
+        return [listing.decode(0, line).utterance for line in lines]
 
     def _place(self, row: NDArray[Any]) -> str:
         """Found by reading again, which spares every sound corpus from remembering places."""
-        return next(islice(self._read(lambda _: None), int(row["ordinal"]), None))[1]
+        location = self._settings.corpus[self._split].location
+        placed = read_corpus(location, lambda _: None, self._settings.allow_commands)
+        return next(islice(placed, int(row["ordinal"]), None))[1]
 
     def _check(self) -> None:
         if not len(self.rows):
@@ -108,7 +111,7 @@ class SplitTable:
                 "Check its source, per_supervision, and min_duration and max_duration (in seconds)."
             )
         for at in np.flatnonzero(np.diff(self._sorted_ids) == 0):
-            rows = self.rows[self._by_id[at : at + 2]]
+            rows = self.rows[self.rows["id"] == self._sorted_ids[at]][:2]
             one, other = self.utterances(rows)
             if one.id == other.id:
                 raise CorpusError(
@@ -124,32 +127,9 @@ class SplitTable:
                 raise CorpusError(f"The VTLN factor {warp} of {place}: {error}") from None
 
 
-def _hash(text: str) -> int:
-    return xxh3_64_intdigest(text_bytes(text))
-
-
-def _tabulate(
-    source: Source, listed: list[Utterance]
-) -> tuple[NDArray[Any], bytearray, dict[str, list[float]], list[str]]:
-    rows, text, filtered, unused = [], bytearray(), defaultdict(list), set()
-    audio = None
-    for ordinal, whole in enumerate(listed):
-        if whole.audio != audio:
-            audio, files = whole.audio, whole.audio.files()
-            recording, signed = _hash(audio.text), signature(files)
-            paths = listing.encode_paths(map(file_name, files))
-        for u, seconds, dropped in cut_up(whole, source):
-            if dropped:
-                filtered[dropped].append(seconds)
-                unused.update(files)
-                continue
-            line = listing.encode(seconds, u)
-            transforms = [(kind, float(value)) for kind, value in u.transforms]
-            identity = u.audio.identity()
-            span = u.id, identity, u.channel, u.start, u.duration, transforms, u.speed, u.warp
-            speaker = 0 if u.speaker is None else _hash(u.speaker)
-            hashes = _hash(u.id), recording, speaker, _hash(ascii(span)), xxh3_64_intdigest(line)
-            place = ordinal, len(text), len(line), len(paths)
-            rows.append((*hashes, signed, u.start, seconds, u.warp or np.nan, *place))
-            text += line + paths
-    return np.array(rows, ROW), text, filtered, sorted(unused)
+def _total(parts: list[NDArray[Any]]) -> tuple[int, float]:
+    rows, total = np.concatenate(parts), 0.0
+    breaks = np.flatnonzero(np.diff(rows["ordinal"] // _SUMMED_TOGETHER)) + 1
+    for seconds in np.split(rows["seconds"], breaks):
+        total += sum(seconds.tolist())
+    return len(rows), total

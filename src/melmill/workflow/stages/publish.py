@@ -1,8 +1,9 @@
 """The Lhotse manifests of the raw or the normalized features."""
 
-from melmill.store.published import write_manifests
+from melmill.store.published import write_copy
 from melmill.workflow.stages.job import Job
 
 
 def run(job: Job) -> None:
-    write_manifests(job.plan, [job.rule.removeprefix("publish_")], job.threads)
+    counts = write_copy(job.plan, job.rule.removeprefix("publish_"), job.threads)
+    job.notes["lines"] = {str(path.relative_to(job.layout.root)): n for path, n in counts.items()}

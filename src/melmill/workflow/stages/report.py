@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from melmill.base import atomic, map_in_processes, write_bytes, write_json
+from melmill.base import Workers, atomic, write_bytes, write_json
 from melmill.report import facts, page
 from melmill.report.corpus_summary import CorpusSummary
 from melmill.report.excerpts import excerpt
@@ -11,15 +11,16 @@ from melmill.workflow.stages.job import Job
 
 def run(job: Job) -> None:
     path = job.layout.report
-    with (
-        job.clock("read"),
-        atomic(path("utterances.tsv.gz")) as table,
-        atomic(path("rejected.tsv")) as rejected,
-    ):
-        summary = CorpusSummary(job.plan, job.threads, table, rejected)
-    report, worst = facts.gather(summary)
-    with job.clock("listen"):
-        listen = partial(excerpt, feature_rate=job.settings.features.sample_rate)
-        excerpts = list(map_in_processes(listen, [case.utterance for case in worst], job.threads))
+    with Workers(job.threads) as workers:
+        with (
+            job.clock("read"),
+            atomic(path("utterances.tsv.gz")) as table,
+            atomic(path("rejected.tsv")) as rejected,
+        ):
+            summary = CorpusSummary(job.plan, workers, table, rejected)
+        report, worst = facts.gather(summary)
+        with job.clock("listen"):
+            listen = partial(excerpt, feature_rate=job.settings.features.sample_rate)
+            excerpts = list(workers.map(listen, [case.utterance for case in worst]))
     write_bytes(path("index.html"), page.render(report, excerpts).encode(errors="backslashreplace"))
     write_json(path("report.json"), report)
