@@ -13,7 +13,7 @@ from melmill.corpus.kaldi import read_kaldi
 from melmill.corpus.lhotse import read_cuts, read_recordings
 from melmill.corpus.nemo import read_nemo
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Block, Listing, Reading, Watch, read_ahead
+from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.table import find_header, read_table
 from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
@@ -30,7 +30,7 @@ def read_corpus(source: Mapping[str, str], watch: Watch, allow_commands: bool) -
     `source` holds an absolute `path`, or `recordings` and perhaps `supervisions`. `watch` hears of
     each file and folder that the listing depends on, before it is read.
     """
-    blocks = read_blocks(source, watch, allow_commands)
+    blocks = read_blocks(source, Reading(watch, allow_commands))
     listing = chain.from_iterable(block(watch) for block in blocks)
     if (first := next(listing, None)) is None:
         raise holds_nothing(source)
@@ -38,14 +38,13 @@ def read_corpus(source: Mapping[str, str], watch: Watch, allow_commands: bool) -
     yield from listing
 
 
-def read_blocks(source: Mapping[str, str], watch: Watch, allow_commands: bool) -> Iterator[Block]:
+def read_blocks(source: Mapping[str, str], reading: Reading) -> Iterator[Block]:
     """The same, for many processes. An error is the last block's, so that none comes too early."""
-    reading = Reading(watch, allow_commands)
     try:
         if path := source.get("recordings"):
             recordings, labels = _watched_entries(path, reading), source.get("supervisions")
             supervisions = _watched_entries(labels, reading) if labels else iter(())
-            yield from read_ahead(read_recordings(path, recordings, supervisions, reading))
+            yield from reading.ahead(read_recordings(path, recordings, supervisions, reading))
         else:
             yield from _detect(source["path"], reading)
     except CorpusError as error:
@@ -83,7 +82,7 @@ def _detect(path: str, reading: Reading) -> Iterator[Block]:
     if is_audio_folder(path):
         return read_folder(path, reading)
     if place.is_dir() or place.name == "wav.scp":
-        return read_ahead(read_kaldi(path if place.is_dir() else str(place.parent), reading))
+        return reading.ahead(read_kaldi(path if place.is_dir() else str(place.parent), reading))
     if is_audio_name(place.name) or not place.is_file():
         raise CorpusError(f"{path} is no listing of a corpus; {_FORMATS}")
     reading.watch(path)
@@ -107,11 +106,11 @@ def _read_manifest(path: str, reading: Reading) -> Iterator[Block]:
         return iter(())
     (entry, where), entries, paths = first, chain([first], rest), AudioPaths(path, reading)
     if str(entry.get("type")).endswith("Cut") or {"recording", "supervisions"} <= entry.keys():
-        return entry_blocks(path, entries, partial(read_cuts, paths, reading))
+        return entry_blocks(path, entries, partial(read_cuts, paths, reading), reading)
     if {"sources", "sampling_rate"} <= entry.keys():
-        return read_ahead(read_recordings(path, entries, iter(()), reading))
+        return reading.ahead(read_recordings(path, entries, iter(()), reading))
     if _names_audio(entry):
-        return entry_blocks(path, entries, partial(read_nemo, paths))
+        return entry_blocks(path, entries, partial(read_nemo, paths), reading)
     if "recording_id" in entry:
         raise CorpusError(
             f"{path} holds Lhotse supervisions or features, which name no audio; "

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from melmill.base import Json
-from melmill.corpus.reading import Block, Listing, Watch, read_ahead
+from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.text import numbered_lines, read_lines, read_stretches, trimmed
 from melmill.corpus.yaml_text import ManifestLoader
 from melmill.errors import CorpusError
@@ -30,10 +30,12 @@ def read_entries(path: str) -> Entries:
     return _one_a_line(path, numbered_lines(path))
 
 
-def entry_blocks(path: str, entries: Entries, convert: Convert) -> Iterator[Block]:
+def entry_blocks(
+    path: str, entries: Entries, convert: Convert, reading: Reading
+) -> Iterator[Block]:
     """`convert(entries)`, for all the entries of `path`. Lines are left for the blocks to parse."""
     if is_yaml(path) or _is_list(path):
-        return read_ahead(convert(entries))
+        return reading.ahead(convert(entries))
     return (partial(_read_stretch, path, convert, *stretch) for stretch in read_stretches(path))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from melmill.audio import File, Utterance
 from melmill.audio.formats import AUDIO_SUFFIXES
 from melmill.base import map_requests
-from melmill.corpus.reading import Block, Listing, Reading, Watch, in_blocks
+from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
 from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
@@ -20,7 +20,7 @@ _Found = tuple[str, str, str | None, str | None, str | None]
 
 
 def read_folder(folder: str, reading: Reading) -> Iterator[Block]:
-    return in_blocks(_read_files, _walk(folder, "", frozenset(), reading))
+    return reading.in_blocks(_read_files, _walk(folder, "", frozenset(), reading))
 
 
 def _read_files(files: list[_Found], watch: Watch) -> Listing:

@@ -16,8 +16,6 @@ Block = Callable[[Watch], Listing]
 
 Item = TypeVar("Item")
 
-_ITEMS_PER_BLOCK = 1500
-
 
 class OutOfTurn(Exception):
     """A block depends on those before it. Read it after them, in the process that made it."""
@@ -31,6 +29,8 @@ class Reading(NamedTuple):
     watch: Watch
     """To be called before reading any file or folder that the listing depends on."""
     allow_commands: bool
+    block_size: int = 1
+    """Files, rows or utterances. JSON lines go by their bytes."""
 
     def command(self, line: str) -> Command:
         if not self.allow_commands:
@@ -44,32 +44,30 @@ class Reading(NamedTuple):
         """A reader that watches, as in a search for relative paths, decides for later blocks."""
         return Reading, (_refuse, self.allow_commands)
 
+    def in_blocks(
+        self, read: Callable[[list[Item], Watch], Listing], items: Iterable[Item]
+    ) -> Iterator[Block]:
+        """An error comes after the items before it, which may hold an earlier one."""
+        some: list[Item] = []
+        try:
+            for item in items:
+                some.append(item)
+                if len(some) == self.block_size:
+                    yield partial(read, some)
+                    some = []
+        except CorpusError:
+            yield partial(read, some)
+            raise
+        if some:
+            yield partial(read, some)
+
+    def ahead(self, listing: Listing) -> Iterator[Block]:
+        """For a format that only one process can read, from its start to its end."""
+        return self.in_blocks(_as_read, listing)
+
 
 def _refuse(path: str) -> None:
     raise OutOfTurn(path)
-
-
-def in_blocks(
-    read: Callable[[list[Item], Watch], Listing], items: Iterable[Item]
-) -> Iterator[Block]:
-    """An error comes after the items before it, which may hold an earlier one."""
-    some: list[Item] = []
-    try:
-        for item in items:
-            if len(some) == _ITEMS_PER_BLOCK:
-                yield partial(read, some)
-                some = []
-            some.append(item)
-    except CorpusError:
-        yield partial(read, some)
-        raise
-    if some:
-        yield partial(read, some)
-
-
-def read_ahead(listing: Listing) -> Iterator[Block]:
-    """For a format that only one process can read, from its start to its end."""
-    return in_blocks(_as_read, listing)
 
 
 def _as_read(placed: list[tuple[Utterance, str]], _: Watch) -> Listing:

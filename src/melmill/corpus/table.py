@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from melmill.corpus.columns import Columns, role_of
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch, in_blocks
+from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch
 from melmill.corpus.text import BLANK, MAX_LINE, read_lines
 from melmill.errors import CorpusError
 
@@ -55,7 +55,7 @@ def read_table(path: str, header: Header, reading: Reading) -> Iterator[Block]:
         columns = Columns(header.names, paths, nemo=False, decimal_comma=decimal_comma)
     except Malformed as error:
         raise CorpusError(f"{path} line {header.line}: {error}") from None
-    return in_blocks(partial(_read_rows, path, header.names, columns), rows)
+    return reading.in_blocks(partial(_read_rows, path, header.names, columns), rows)
 
 
 def _read_rows(

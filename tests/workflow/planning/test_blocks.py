@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from melmill.audio import File
 from melmill.config import Source
 from melmill.config.load import load_settings
-from melmill.corpus import reading, text
+from melmill.corpus import text
 from melmill.errors import CorpusError
+from melmill.workflow.planning import split_table
 from melmill.workflow.planning.cutting import _pieces, cut_up
 from melmill.workflow.planning.planner import Planner
 from tests.corpus.listing import json_lines
@@ -34,7 +35,7 @@ def planned(output, workers, corpus):
 def in_small_blocks(monkeypatch):
     def begin():
         monkeypatch.setattr(text, "_STRETCH", 100)
-        monkeypatch.setattr(reading, "_ITEMS_PER_BLOCK", 2)
+        monkeypatch.setattr(split_table, "_BLOCK_SIZE", 2)
 
     return begin
 

@@ -14,13 +14,14 @@ from melmill.audio import Utterance
 from melmill.base import Workers
 from melmill.base.files import read_range
 from melmill.config import Settings
-from melmill.corpus import Block, holds_nothing, is_audio_folder, read_blocks, read_corpus
+from melmill.corpus import Block, Reading, holds_nothing, is_audio_folder, read_blocks, read_corpus
 from melmill.errors import ConfigError, CorpusError
 from melmill.store import listing
 from melmill.workflow.planning.tabulating import ROW, Tabulated, tabulate, tabulate_if_free, watch
 
 Filtered = dict[str, tuple[int, float]]
 
+_BLOCK_SIZE = 1500
 _SUMMED_TOGETHER = 2000
 """Of the corpus's utterances. It decides how the filtered seconds are rounded, and so a name."""
 
@@ -60,9 +61,8 @@ class SplitTable:
 
     def _tabulated(self, watched: dict[str, int], workers: Workers) -> Iterator[Tabulated]:
         source = self._settings.corpus[self._split]
-        blocks = read_blocks(
-            source.location, partial(watch, watched), self._settings.allow_commands
-        )
+        reading = Reading(partial(watch, watched), self._settings.allow_commands, _BLOCK_SIZE)
+        blocks = read_blocks(source.location, reading)
         # The first block of a listing usually settles where its relative paths start.
         for first in islice(blocks, 0 if self.is_tree else 1):
             yield tabulate(source, first)
