@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from melmill.audio import Utterance
 from melmill.audio.fingerprint import signature
 from melmill.base import map_requests, text_bytes
-from melmill.base.allocator import without_collections
+from melmill.base.allocator import keep_freed_memory, without_collections
 from melmill.base.files import file_name
 from melmill.config import Source
 from melmill.corpus import Block, OutOfTurn
@@ -65,6 +65,7 @@ def tabulate_if_free(source: Source, block: Block) -> Tabulated | None:
 
 @without_collections()
 def tabulate(source: Source, block: Block) -> Tabulated:
+    keep_freed_memory()
     watched: dict[str, int] = {}
     listed = [utterance for utterance, _ in block(partial(watch, watched))]
     # The segments of a recording follow one another, and share what is known of it.
