@@ -9,7 +9,7 @@ from melmill.workflow.planning.split_table import ROW
 utterances = st.lists(
     st.tuples(st.integers(0, 8), st.integers(0, 50), st.floats(0, 30)), min_size=1, max_size=60
 )
-shard_seconds = st.floats(1, 200)
+limits = st.floats(1, 200)
 
 
 def table_of(utterances):
@@ -19,7 +19,7 @@ def table_of(utterances):
     return table
 
 
-@given(utterances, shard_seconds)
+@given(utterances, limits)
 def test_each_utterance_is_dealt_once_and_recordings_stay_together(utterances, limit):
     table = table_of(utterances)
     shards = assign(table, [], limit)
@@ -31,7 +31,7 @@ def test_each_utterance_is_dealt_once_and_recordings_stay_together(utterances, l
         assert (np.diff(table["start"][np.concatenate(holders)]) >= 0).all()
 
 
-@given(st.lists(st.floats(0.1, 30), min_size=1, max_size=200), shard_seconds)
+@given(st.lists(st.floats(0.1, 30), min_size=1, max_size=200), limits)
 def test_a_shard_exceeds_its_size_by_less_than_an_utterance(seconds, limit):
     table = table_of([(number, 0, length) for number, length in enumerate(seconds)])
     shards = assign(table, [], limit)
@@ -39,7 +39,7 @@ def test_a_shard_exceeds_its_size_by_less_than_an_utterance(seconds, limit):
     assert all(table["seconds"][shard].sum() <= limit + max(seconds) + 1e-9 for shard in shards)
 
 
-@given(utterances, shard_seconds, st.randoms())
+@given(utterances, limits, st.randoms())
 def test_old_utterances_keep_their_places_whatever_comes_and_goes(utterances, limit, random):
     everything = table_of(utterances)
     old, new = (
