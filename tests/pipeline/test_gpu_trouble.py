@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from melmill.base.parallel import ThreadPool
 from melmill.errors import MelmillError
 from melmill.features.backends.cuda import flac, runtime
 from melmill.features.backends.cuda.bare_gpu import BareGpu
@@ -97,7 +98,7 @@ def test_what_no_retry_can_mend_fails_the_job(
 @pytest.mark.gpu
 def test_a_real_shortage_of_the_drivers_is_retried(no_waiting):
     gpu, sizes = BareGpu(0), iter([1 << 42, 1000])
-    own = transfers.Transfers(Frontend(launcher=gpu), threads=1, batch_values=None)
+    own = transfers.Transfers(Frontend(launcher=gpu), ThreadPool(1), batch_values=None)
     zeros = own.download(own.retry(lambda: gpu.new((next(sizes),), np.uint8, zeroed=True)))
     own.wait()
     assert zeros.tolist() == [0] * 1000
@@ -107,10 +108,11 @@ def test_a_real_shortage_of_the_drivers_is_retried(no_waiting):
 def test_a_real_accelerator_error_is_retried():
     program = """
 import torch
+from melmill.base.parallel import ThreadPool
 from melmill.features.frontend import Frontend
 from melmill.pipeline.transfers import Transfers
 sizes = iter([1 << 42, 1000])
-transfers = Transfers(Frontend("cuda"), threads=1, batch_values=None)
+transfers = Transfers(Frontend("cuda"), ThreadPool(1), batch_values=None)
 print(int(transfers.retry(lambda: torch.ones(next(sizes), device="cuda").sum())))
 """
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}  # so CUDA itself refuses

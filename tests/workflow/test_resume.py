@@ -63,7 +63,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, config, rule, victims)
     first = run.next_worker()
     run.let_through()
     worker = run.next_worker()
-    assert (worker == first) == (rule != "validate"), "who has loaded torch stays for the next job"
+    assert worker == first, "one job does both shards"
 
     if victims == "both":
         refused = snakemake(tmp_path, config, succeeds=False)
@@ -82,6 +82,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, config, rule, victims)
     run.let_through()
     resumed = snakemake(tmp_path, config)
     assert resumed.ran.count(rule) <= 1
+    assert before
     assert {receipt: receipt.read_text() for receipt in before} == before
     assert resumed.digests() == undisturbed.digests()
     assert not list(output.root.rglob("*.melmill-tmp"))

@@ -5,12 +5,13 @@ import multiprocessing
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
 
@@ -87,17 +88,18 @@ def map_requests(function: Callable[[Task], Result], tasks: Sequence[Task]) -> l
 
 def _processes(count: int) -> Executor:
     """A fork is ready at once, but only a process without threads is safe to fork."""
-    watch: dict[str, Any] = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
+    watch: dict[str, Any] = {"initializer": end_with_parent, "initargs": (os.getpid(),)}
     if psutil.Process().num_threads() == 1:
         return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **watch)
     from joblib.externals import loky  # unlike multiprocessing, it does not run `__main__` again
 
-    return loky.ProcessPoolExecutor(
-        count, env={"PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}, **watch
-    )
+    environment = {"PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}
+    if sys.pycache_prefix:
+        environment["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix
+    return loky.ProcessPoolExecutor(count, env=environment, **watch)
 
 
-def _end_with_parent(parent: int) -> None:
+def end_with_parent(parent: int) -> None:
     """By a signal: a thread that watched would keep this process from forking in its turn."""
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if os.getppid() != parent:
@@ -108,9 +110,10 @@ class ThreadPool:
     """Several consumers may each run a chain on it, and then share its threads evenly."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._executor = threads, ThreadPoolExecutor(threads)
+        self.count, self._executor = threads, ThreadPoolExecutor(threads)
         self.cores = threading.Semaphore(threads)
         """A producer holds one while it works, and so should any other thread that is as busy."""
+        self._own = threading.local()
         self._chains: set[threading.Event] = set()
 
     def chain(
@@ -127,6 +130,7 @@ class ThreadPool:
 
         def run(task: Task, outbox: queue.Queue[Result]) -> None:
             try:
+                self._own.is_producer = True
                 results, result = iter(produce(task)), None
                 while result is not _END and not stopped.is_set():
                     with self.cores:
@@ -150,7 +154,7 @@ class ThreadPool:
             for task in tasks:
                 outbox = queue.Queue[Result](depth + 1)
                 running.append((self._executor.submit(run, task, outbox), outbox))
-                while len(running) > 1 + self._threads // len(self._chains):
+                while len(running) > 1 + self.count // len(self._chains):
                     yield from drain_first()
             while running:
                 yield from drain_first()
@@ -158,6 +162,17 @@ class ThreadPool:
             stopped.set()
             self._chains.remove(stopped)
             wait([future for future, _ in running if not future.cancel()])
+
+    @contextmanager
+    def idle(self) -> Iterator[None]:
+        """A producer that only waits lends its core out."""
+        if is_producer := hasattr(self._own, "is_producer"):
+            self.cores.release()
+        try:
+            yield
+        finally:
+            if is_producer:
+                self.cores.acquire()
 
     def close(self) -> None:
         self._executor.shutdown()

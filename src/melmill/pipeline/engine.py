@@ -14,6 +14,6 @@ class Engine:
         minutes = settings.batch_minutes
         values = max(1, round(minutes * 60 * settings.features.sample_rate)) if minutes else None
         self.settings, self.frontend = settings, Frontend("cpu", launcher)
-        self.transfers = Transfers(self.frontend, threads, values)
-        self.decoder, self.meter = Decoder(self.transfers, launcher), Meter(self.frontend)
         self.threads = ThreadPool(threads)
+        self.transfers = Transfers(self.frontend, self.threads, values)
+        self.decoder, self.meter = Decoder(self.transfers, launcher), Meter(self.frontend)

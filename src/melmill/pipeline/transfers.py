@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from melmill.base.parallel import ThreadPool
 from melmill.errors import MelmillError
 from melmill.features.backends.cuda.bare_gpu import BareGpu
 from melmill.features.backends.cuda.checksums import checksums
@@ -32,10 +33,10 @@ log = logging.getLogger(__name__)
 class Transfers:
     """On the CPU nothing moves, and an array becomes a tensor where it is."""
 
-    def __init__(self, frontend: Frontend, threads: int, batch_values: int | None) -> None:
-        self._frontend, launcher = frontend, frontend.launcher
+    def __init__(self, frontend: Frontend, threads: ThreadPool, batch_values: int | None) -> None:
+        self._frontend, self._threads, launcher = frontend, threads, frontend.launcher
         self.gpu = self._hasher = launcher if isinstance(launcher, BareGpu) else None
-        share = _BATCH_VALUES_IN_ALL // threads
+        share = _BATCH_VALUES_IN_ALL // threads.count
         usual = min(_GPU_BATCH_VALUES if self.gpu else _CPU_BATCH_VALUES, share)
         self.batch_values = batch_values or usual
         """Samples or feature values in a batch. It shrinks when the GPU runs out of memory."""
@@ -65,7 +66,8 @@ class Transfers:
 
     def wait(self) -> None:
         if self.gpu:
-            self.gpu.wait()
+            with self._threads.idle():
+                self.gpu.wait()
 
     def cast(self, batch: Ragged, dtype: str) -> Ragged:
         if dtype_of(batch.data) == dtype:

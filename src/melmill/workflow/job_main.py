@@ -22,6 +22,7 @@ def main() -> int:
     if arguments.gpus:
         from melmill.pipeline import devices
 
+        succeed = answer_before_exit()
         devices.claim()  # the driver takes about as long as the imports below
 
     from melmill.base.allocator import keep_freed_memory
@@ -33,6 +34,8 @@ def main() -> int:
     layout, rule, name = Layout.of_receipt(arguments.receipt)
     try:
         run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
+        if arguments.gpus and devices.usable_gpus().are_shareable:  # or the next job must wait
+            succeed()
         return 0
     except MelmillError as error:
         log.error("%s", error)
@@ -60,9 +63,6 @@ if __name__ == "__main__":
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
-    if sys.dont_write_bytecode:  # as in containers, where each job would compile every library anew
-        cache = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")  # noqa: PTH111
-        sys.pycache_prefix, sys.dont_write_bytecode = f"{cache}/melmill/bytecode", False
     gc.set_threshold(100_000)  # by default, the collector walks all modules again and again
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # or every thread would first finish its shard
@@ -70,6 +70,9 @@ if __name__ == "__main__":
     # This copy of melmill. If it is installed, the packages beside it are only a last resort.
     folder = Path(__file__).resolve().parents[2]
     sys.path.insert(0 if folder.name == "src" else len(sys.path), str(folder))
+    from melmill.workflow.start_and_exit import answer_before_exit, keep_bytecode
+
+    keep_bytecode()
     status = main()
     sys.stderr.flush()
     os._exit(status)  # the job's files are closed, and taking torch apart costs a second

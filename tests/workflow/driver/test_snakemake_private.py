@@ -27,7 +27,7 @@ rule a:
 """
 HOOKED = """
 private.around_planning(
-    workflow, lambda: say("before"), lambda to_make: say("after", to_make), set(config["checks"])
+    workflow, lambda: say("before") or set(config["outdated"]), lambda found: say("after", found)
 )
 """
 
@@ -84,24 +84,22 @@ use rule * from moved
 def test_the_hooks_come_before_any_job_and_also_when_there_is_none(run):
     text = HOOKED + '\nonstart:\n    say("start")'
     to_make = {"a": False, "b": True, "c": True}
-    assert run(text, checks=[]) == (["a", "b", "c"], [["before"], ["after", to_make], ["start"]])
-    assert run(text, checks=[]) == ([], [["before"], ["after", {}]])
+    assert run(text, outdated=[]) == (["a", "b", "c"], [["before"], ["after", to_make], ["start"]])
+    assert run(text, outdated=[]) == ([], [["before"], ["after", {}]])
 
 
 @pytest.mark.usefixtures("made")
 def test_all_that_follows_a_forced_job_is_redone(run):
-    ran, said = run(HOOKED, "c", "--forcerun", "a", checks=[])
+    ran, said = run(HOOKED, "c", "--forcerun", "a", outdated=[])
     assert (ran, said[-1]) == (["a", "b", "c"], ["after", {"a": False, "b": True, "c": True}])
 
 
 @pytest.mark.usefixtures("made")
-@pytest.mark.parametrize(("checks", "expected"), [([], "ab"), (["a"], "abc")])
-def test_all_that_follows_a_missing_file_is_redone_only_if_it_is_a_check(
-    run, tmp_path, checks, expected
-):
-    (tmp_path / "a").unlink()
-    ran, said = run(HOOKED, "a", "c", checks=checks)
-    assert ran == sorted(said[-1][1]) == list(expected)
+@pytest.mark.parametrize("outdated", ["a", "b", "ac"])
+def test_an_outdated_file_is_made_again_though_it_exists(run, outdated):
+    ran, said = run(HOOKED, "a", "b", "c", outdated=list(outdated))
+    assert set(ran) == said[-1][1].keys() >= set(outdated)
+    assert "a" in outdated or "a" not in ran
 
 
 def test_the_schedulers_timers_are_found_and_no_others(run):

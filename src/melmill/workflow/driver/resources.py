@@ -2,7 +2,7 @@
 
 import math
 
-from melmill.store import Group
+from melmill.store import Group, Plan
 from melmill.store.layout import SHARD_RULES
 
 _THREADS_OF_A_PROCESS = 8  # more would wait for its GIL
@@ -19,15 +19,17 @@ def computing_jobs(cores: int, gpus: int) -> int:
     return devices * math.ceil(cores / _THREADS_OF_A_PROCESS / devices)
 
 
-def cores_of(rule: str, cores: int, to_do: set[str]) -> int:
-    """For all the jobs of a rule on this host. Manifests are written beside the work on shards."""
-    if rule == "normalize" and "publish_raw" in to_do:
-        return cores - cores // 8
-    if rule == "publish_raw" and "normalize" in to_do:
-        return max(cores // 8, 1)
-    if rule == "validate" and to_do & {"publish_raw", "publish_normalized"}:
-        return cores - cores // 6
-    return max(cores // 6, 1) if rule.startswith("publish") and "validate" in to_do else cores
+def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str]) -> int:
+    """For all the jobs of a rule on this host. The last manifests are written beside validation."""
+    last, groups = f"publish_{plan.settings.copies[-1]}", plan.inventory.groups
+    if rule == "publish_raw" != last and "stats" in to_do:
+        return max(1, cores - 1)  # both start when extraction ends
+    if not {last, "validate"}.issubset(to_do):
+        return cores
+    # Writing an utterance's line takes about as long as validating a second of it.
+    utterances, seconds = sum(g.utterances for g in groups), sum(g.seconds for g in groups)
+    share = max(1, round(cores * utterances / (utterances + seconds)))
+    return {last: share, "validate": max(1, cores - share)}.get(rule, cores)
 
 
 def cluster_threads(shard: Group) -> int:

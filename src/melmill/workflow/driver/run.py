@@ -18,6 +18,7 @@ from melmill import bundled
 from melmill.config import Settings
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError, MelmillError
+from melmill.pipeline import devices
 from melmill.store import SHARD_RULES, Group, Layout, Plan
 from melmill.store.exports import chosen_exports
 from melmill.workflow import bundles
@@ -71,6 +72,8 @@ class Run:
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
             return
+        if settings.device != "cpu" and executor.limit("gpu") != 0 and not executor.limit("_nodes"):
+            Thread(target=devices.usable_gpus, daemon=True).start()  # the driver is slow to start
         self._planner = Planner(settings, executor.cores)
         self.plan = self._planner.plan
         if not executor.in_job:
@@ -112,17 +115,16 @@ class Run:
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         def count(wildcards: Any) -> int:
-            executor, to_do = self._executor, self._schedule.to_do
+            executor, rules = self._executor, self._schedule.rules_to_do
             if not self.plan.is_of_a_shard(rule):
-                beside = {rule for rule, _ in to_do if executor.is_local}
-                return resources.cores_of(rule, executor.cores, beside)
+                return resources.cores_of(
+                    rule, executor.cores, self.plan, rules * executor.is_local
+                )
             shards = self._shards(rule, wildcards)
             if not executor.is_local:
                 return executor.allocated_cores or resources.cluster_threads(shards[0])
-            cores = resources.cores_of(rule, self._cores, {rule for rule, _ in to_do})
-            seconds = self._schedule.seconds_to_do.get(rule)
-            share = sum(shard.seconds for shard in shards) / seconds if seconds else 1
-            return max(1, min(int(cores * share + 0.05), cores))
+            cores = resources.cores_of(rule, self._cores, self.plan, rules)
+            return max(1, cores // self._schedule.jobs.get(rule, 1))
 
         return count
 

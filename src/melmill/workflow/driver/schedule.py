@@ -30,9 +30,12 @@ class Schedule:
         for rule, name in plan.jobs():
             if (rule, name) in self.to_do and plan.is_of_a_shard(rule):
                 seconds[rule][name] = plan.shard(name).group.seconds
-        self.seconds_to_do = {rule: sum(own.values()) for rule, own in seconds.items()}
+        self.rules_to_do = list({rule for rule, _ in self.to_do})
+        self.jobs = {
+            rule: min(bundles_of(rule) or len(own), len(own)) for rule, own in seconds.items()
+        }
         for rule, own in seconds.items():
-            for bundle, names in bundles.bundled(own, bundles_of(rule) or len(own)).items():
+            for bundle, names in bundles.bundled(own, self.jobs[rule]).items():
                 self._names |= {(rule, name): bundle for name in names}
                 if len(names) > 1:
                     self.bundles[rule, bundle] = names

@@ -5,6 +5,7 @@ import logging
 import math
 import re
 import resource
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,7 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
     if rule in SHARD_RULES.values():
         failures = _on_threads(plan, rule, names, threads, gpu)
     else:
-        at_once = _evenly(len(names), threads)
+        at_once = min(range(1, threads + 1), key=partial(_duration, len(names), threads))
         attempt = partial(_attempt, _stage(rule), rule, threads // at_once)
         tasks = ((plan.of_shard(name) if len(names) > 1 else plan, name) for name in names)
         failures = list(map_in_processes(attempt, tasks, at_once))
@@ -53,13 +54,31 @@ def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool
         closing(Compute(plan, threads, gpu, utterances, files)) as compute,
         ThreadPoolExecutor(at_once) as pool,
     ):
-        attempt = partial(_attempt, _stage(rule, compute), rule, threads / at_once)
-        return list(pool.map(attempt, ((plan, name) for name in names)))
+        broken = threading.Event()
+
+        def attempt(name: str) -> MelmillError | None:
+            try:
+                stage = _stage(rule, compute)
+                return (
+                    None
+                    if broken.is_set()
+                    else _attempt(stage, rule, threads / at_once, (plan, name))
+                )
+            except BaseException:
+                broken.set()
+                raise
+
+        return list(pool.map(attempt, names))
 
 
 def _evenly(count: int, most: int) -> int:
     """How many to do at once, so that the last round is about as full as the others."""
     return math.ceil(count / math.ceil(count / most))
+
+
+def _duration(shards: int, cores: int, at_once: int) -> float:
+    """In units of one shard on one core, of which a tenth does not spread over processes."""
+    return math.ceil(shards / at_once) * (0.1 + 0.9 / (cores // at_once))
 
 
 def _stage(rule: str, *shared: Any) -> Callable[[Job], None]:
