@@ -18,7 +18,7 @@ from melmill.base import files
 from melmill.config.load import load_settings
 from melmill.errors import MelmillError
 from melmill.options import FeatureOptions
-from melmill.pipeline import loader
+from melmill.pipeline import extractor, loader
 from melmill.workflow.planning.naming import raw_name
 from tests.harness import mill, snakemake
 
@@ -109,21 +109,23 @@ class TestARunEndsWhereAFreshOneWould:
 
         with monkeypatch.context() as patch:
             patch.setattr(loader, "fingerprint", fingerprint)
+            patch.setattr(extractor, "load_whole_files", lambda listed, *_: ([], len(listed)))
             assert len(mill(out, jobs=1, **config).ran) == 1
+        assert path.read_bytes() != whole
         path.write_bytes(whole)
         assert "clean/2" in assert_as_fresh(out, **config).cuts()
 
     def test_a_shard_is_not_made_again_from_other_audio(self, out, tree, monkeypatch):
         plan = mill(out, corpus=tree).plan
         plan.layout.shard("raw", plan.shards[0].raw).unlink()
-        real = loader.load
+        real = extractor.load_whole_files
 
         def load(*arguments):
             write_noise(tree / "noisy/1.flac", seed=9)
             return real(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(loader, "load", load)
+            patch.setattr(extractor, "load_whole_files", load)
             with pytest.raises(MelmillError, match=r"'noisy/1'.* is not what it was"):
                 mill(out, corpus=tree)
         assert "stats" in assert_as_fresh(out, corpus=tree).ran

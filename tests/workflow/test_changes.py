@@ -50,7 +50,7 @@ def test_no_change_runs_no_job_and_a_dry_run_writes_nothing(tmp_path, config):
     assert not planned.root.exists()
     done = snakemake(tmp_path, config, "--resources", "gpu=2")
     assert done.ran == planned.ran
-    assert done.ran.count("extract") == 2
+    assert (done.ran.count("extract"), len(done.plan.shards)) == (1, 2)
     assert done.report["verdict"] == "pass"
     assert done.digests() == mill(tmp_path / "in process", **config).digests()
     assert snakemake(tmp_path, config).ran == []
@@ -135,7 +135,7 @@ def test_a_new_algorithm_version_recomputes(tmp_path, config, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(version, "ALGORITHM_VERSION", version.ALGORITHM_VERSION - 1)
         mill(tmp_path / "results", **config)
-    assert snakemake(tmp_path, config, "--dry-run").ran.count("extract") == 2
+    assert mill(tmp_path / "results", **config).ran.count("extract") == 2
 
 
 def test_verify_names_damage_and_the_next_run_mends_it(tmp_path, config, finished):
@@ -155,8 +155,9 @@ def test_verify_names_damage_and_the_next_run_mends_it(tmp_path, config, finishe
             str(path.with_suffix("")) for path in (flipped, lost)
         ]
     scramble_times(finished.root)
-    mended = snakemake(tmp_path, config)
-    assert (mended.ran.count("extract"), mended.ran.count("stats")) == (1, 0)
+    sound = plan.layout.shard("raw", plan.shards[1].raw)
+    before, mended = sound.stat().st_ino, snakemake(tmp_path, config)
+    assert (mended.ran.count("extract"), sound.stat().st_ino) == (1, before)
     assert mended.digests() == original
     assert melmill("verify", finished.root).returncode == 0
 
@@ -216,9 +217,9 @@ def test_audio_that_only_the_job_could_not_see_is_tried_again(tmp_path, config, 
     corpus = config["corpus"] = config["corpus"].rename(mount / "corpus")
     run = extract.run
 
-    def unmounted(job):
+    def unmounted(*job):
         mount.rename(tmp_path / "away")
-        run(job)
+        run(*job)
         (tmp_path / "away").rename(mount)
 
     with monkeypatch.context() as patch:

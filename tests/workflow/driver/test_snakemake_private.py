@@ -95,7 +95,7 @@ def test_all_that_follows_a_forced_job_is_redone(run):
 
 
 @pytest.mark.usefixtures("made")
-@pytest.mark.parametrize("outdated", ["a", "b", "ac"])
+@pytest.mark.parametrize("outdated", ["a", "b", "c", "abc"])
 def test_an_outdated_file_is_made_again_though_it_exists(run, outdated):
     ran, said = run(HOOKED, "a", "b", "c", outdated=list(outdated))
     assert set(ran) == said[-1][1].keys() >= set(outdated)
