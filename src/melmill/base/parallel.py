@@ -94,8 +94,8 @@ def _processes(count: int) -> Executor:
     from joblib.externals import loky  # unlike multiprocessing, it does not run `__main__` again
 
     environment = {"PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}
-    if sys.pycache_prefix:
-        environment["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix
+    if sys.pycache_prefix and not sys.dont_write_bytecode:
+        environment |= {"PYTHONPYCACHEPREFIX": sys.pycache_prefix, "PYTHONDONTWRITEBYTECODE": ""}
     return loky.ProcessPoolExecutor(count, env=environment, **watch)
 
 

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 
@@ -23,7 +24,8 @@ class Allotter:
         block = min(2048 + 400 * rows, 1 << 19)
         self._file = h5py.File(path, "w", locking=False, track_order=False, meta_block_size=block)
         self._file.attrs.update(attributes)
-        self._dim, self._type = dim, h5py.h5t.py_create(np.dtype(dtype))
+        self._space = lru_cache(4096)(lambda frames: h5py.h5s.create_simple((frames, dim)))
+        self._type = h5py.h5t.py_create(np.dtype(dtype))
         self._creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         self._creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         self._creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
@@ -31,9 +33,9 @@ class Allotter:
 
     def allot(self, rows: list[int], frames: list[int]) -> list[int]:
         """Where in the file each dataset's values belong."""
-        from h5py import h5d, h5s
+        from h5py import h5d
 
-        file, spaces = self._file.id, (h5s.create_simple((count, self._dim)) for count in frames)
+        file, spaces = self._file.id, map(self._space, frames)
         return [
             h5d.create(file, b"%d" % row, self._type, space, self._creation).get_offset()
             for row, space in zip(rows, spaces, strict=True)

@@ -26,6 +26,7 @@ def superseded(plan: Plan) -> list[Path]:
         layout.listing(named, "*"),
         layout.speaker_stats(named),
         layout.stats(named),
+        layout.kept_samples(named),
         layout.earlier_plan("[0-9]" * 6),
         layout.receipt("*", named).with_suffix(".*"),
     ]
