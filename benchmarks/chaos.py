@@ -23,19 +23,18 @@ CONFIG = {
     "corpus": {split: ROOT / "demo" / "audio" / split for split in ("train", "dev")},
     "features": {"preset": "kaldi"},  # which dithers
 }
-VICTIMS = ("worker", "snakemake", "both")
-STAYING = "a worker that stayed"
+VICTIMS = ("job", "snakemake", "both")
 STAGES = ("start", "extract", "stats", "normalize", "publish", "validate", "report", "verdict")
 
 
-def workers(run: psutil.Process) -> dict[psutil.Process, str]:
-    """The jobs' commands with their rules, and the processes that stay from job to job."""
-    found, commands = {}, run.children(recursive=True)
+def jobs(run: psutil.Process) -> dict[psutil.Process, str]:
+    """The jobs' processes, with their rules."""
+    found = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, ProcessLookupError):
             words = process.cmdline()
-            if words[1:2] == ["-P"] and os.getpgid(process.pid) == run.pid:
-                found[process] = Path(words[3]).parent.name if process in commands else STAYING
+            if words[1:2] == ["-P"] and "--log" in words and os.getpgid(process.pid) == run.pid:
+                found[process] = Path(words[3]).parent.name
     return found
 
 
@@ -46,10 +45,10 @@ def disturb(folder: Path, config: dict, stage: str, victim: str, rng: random.Ran
     delay = rng.uniform(0, 3 if stage in ("start", "extract") else 0.3)
     later, due = STAGES[STAGES.index(stage) :], None
     while run.poll() is None:
-        running = workers(run)
+        running = jobs(run)
         reached = stage == "start" or any(rule.startswith(later) for rule in running.values())
         due = due or (time.monotonic() + delay if reached else None)
-        if due and time.monotonic() >= due and (running or victim != "worker"):
+        if due and time.monotonic() >= due and (running or victim != "job"):
             with suppress(psutil.Error, ProcessLookupError):
                 hit = rng.choice(list(running) or [None])
                 if victim == "both":
@@ -69,7 +68,7 @@ def finished_shards(output: Output) -> dict[Path, str]:
     found = {}
     for path in receipts:
         with suppress(FileNotFoundError):
-            if path.parent.name in ("extract", "normalize"):
+            if path.parent.name in ("extract", "normalize") and not path.stem.endswith("shards"):
                 found[path] = path.read_text()
     return found
 

@@ -8,16 +8,16 @@ import json
 from pathlib import Path
 
 LABELS = {
-    "melmill extract": "melmill, GPU",
-    "lhotse cuda": "Lhotse, GPU",
-    "kaldi cuda": "Kaldi, GPU, from WAV",
-    "melmill cpu wav": "melmill, no GPU, from WAV",
-    "melmill cpu flac": "melmill, no GPU",
-    "kaldi cpu": "Kaldi, no GPU, from WAV",
-    "lhotse cpu": "Lhotse, no GPU",
+    "melmill": "melmill, GPU",
+    "kaldi": "Kaldi, GPU, from WAV",
+    "lhotse": "Lhotse, GPU, without CMVN",
+    "melmill, no GPU, WAV": "melmill, no GPU, from WAV",
+    "melmill, no GPU": "melmill, no GPU",
+    "kaldi on the cores": "Kaldi, no GPU, from WAV",
+    "lhotse on the cores": "Lhotse, no GPU, without CMVN",
 }
-TITLE = "From FLAC files to stored fbank, in times real time"
-WIDTH, LEFT, LONGEST, ROW = 720, 200, 440, 28
+TITLE = "From FLAC files to stored fbank with CMVN, in times real time"
+WIDTH, LEFT, LONGEST, ROW = 720, 220, 420, 28
 
 
 def chart(speeds: dict[str, float]) -> str:

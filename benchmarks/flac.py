@@ -20,7 +20,7 @@ import torch
 from benchmarks import speech
 from melmill.audio.flac.stream import parse_header, whole
 from melmill.features.backends.cuda import flac
-from melmill.features.backends.cuda.runtime import Gpu
+from melmill.features.backends.cuda.torch_gpu import Gpu
 
 RATE = 16000
 

@@ -52,3 +52,12 @@ def test_scale():
     said = benchmark("scale --utterances 30 --cores 1")
     steps = re.findall(r"(?m)^  (\S.*?) +[\d.]+ s +[\d.]+ GB$", said)
     assert steps == ["plan", "publish_raw", "report", "rerun", "all but the rerun"]
+
+
+def test_workflow(tmp_path):
+    """Kaldi's section is left out: it runs programs from the PATH."""
+    sizes = f"--scale 0.0001 --rounds 1 --cores 2 --ram {tmp_path} --disk {tmp_path}"
+    said = benchmark(f"workflow demo/audio/dev --no-gpu {sizes} --only clips lhotse segments")
+    assert "against melmill, 100 h of 12 s" in said
+    assert re.search(r"lhotse on the cores +[\d,]+x", said)
+    assert said.count("of extraction") == 2

@@ -170,4 +170,4 @@ include: {str(ROOT / "Snakefile")!r}
     ran = snakemake(
         tmp_path, {"corpus": corpus, "export": ["numpy"]}, "all", "-n", snakefile=snakefile
     ).ran
-    assert (ran.count("export_npys"), ran.count("export_numpy")) == (2, 1)
+    assert (ran.count("export_npys"), ran.count("export_numpy")) == (1, 1)

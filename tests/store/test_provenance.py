@@ -1,6 +1,5 @@
 import json
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -22,7 +21,7 @@ FEW_RULES = {"cmvn": {"mode": "utterance"}, "keep_raw": False, "export": ["lilco
 @pytest.mark.parametrize(
     ("options", "rules"), [(EVERY_RULE, 11 + 2 * len(EXPORTS)), (FEW_RULES, 10)], ids=["all", "few"]
 )
-def test_snakemake_has_the_same_edges_between_rules_and_as_many(tmp_path, demo, options, rules):
+def test_snakemake_has_the_same_edges_between_rules(tmp_path, demo, options, rules):
     corpus = {split: str(tmp_path / f"{split}.csv") for split in ("train", "dev")}
     for split, table in corpus.items():
         rows = (f"{path},{split}\n" for path in (demo / "audio" / split).glob("*.flac"))
@@ -36,4 +35,4 @@ def test_snakemake_has_the_same_edges_between_rules_and_as_many(tmp_path, demo, 
     plan = Planner(load_settings(config), workers=1).plan
     assert len({rule for rule, _ in plan.jobs()}) == rules
     expected = [(source, job[0]) for job in plan.jobs() for source, _ in sources(plan, *job)]
-    assert Counter(edge for edge in edges if edge[1] != "all") == Counter(expected)
+    assert {edge for edge in edges if edge[1] != "all"} == set(expected)

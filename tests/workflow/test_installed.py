@@ -158,16 +158,19 @@ def test_a_module_feeds_its_parent_and_resumes_after_a_kill(installed, project, 
     command = [installed.python, "-m", "snakemake", "--cores", "1", "--configfile", "config.yaml"]
     with (tmp_path / "said").open("w+") as log:
         run = subprocess.Popen(command, cwd=project, stdout=log, stderr=log, start_new_session=True)
-        while (said := (tmp_path / "said").read_text()).count("rule melmill_extract:") < 2:
-            assert run.poll() is None, said
+        while not (finished := [*project.glob("my features/state/receipts/extract/*.json")]):
+            assert run.poll() is None, (tmp_path / "said").read_text()
             time.sleep(0.05)
         os.killpg(run.pid, signal.SIGKILL)
         run.wait()
+    finished = {path: path.stat().st_mtime_ns for path in finished if "-shards" not in path.name}
 
-    said = call(*command, "--nolock", "--rerun-incomplete", cwd=project)
+    call(*command, "--nolock", "--rerun-incomplete", cwd=project)
 
     output = Output(project / "my features")
-    assert said.count("rule melmill_extract:") == len(output.plan.shards) - 1
+    assert finished
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+    assert "Nothing to be done" in call(*command, "--nolock", cwd=project)
     assert int((project / "cuts.txt").read_text()) == 3
     expected = mill(tmp_path / "expected", corpus=project / "my audio", shard_hours=0.0015)
     assert output.digests() == expected.digests()

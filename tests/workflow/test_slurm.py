@@ -80,12 +80,13 @@ def test_a_run_with_a_cancelled_job_equals_a_local_one(cluster, demo, tmp_path):
         cancelled = ["CANCELLED"] * (jobs[0]["JobId"] == held)
         assert [job["JobState"] for job in jobs] == [*cancelled, "COMPLETED"]
         receipt = json.loads(output.plan.layout.receipt(rule, shard).read_text())
+        groups = [output.plan.shard(shard).group]
         for attempt, job in enumerate(jobs, 1):
             assert (job["Account"], job["Partition"]) == ("lab", "speech")
             assert bool(re.search(r"gpu\W1$", job.get("TresPerJob", ""))) == (rule != "validate")
             assert int(job["NumCPUs"]) == receipt["threads"] == (2 if rule == "normalize" else 1)
-            assert megabytes(job) == resources.memory_mb(output.plan, rule, shard, attempt)
-            assert minutes(job) == resources.minutes(output.plan, shard, attempt)
+            assert megabytes(job) == resources.memory_mb(rule, groups, attempt)
+            assert minutes(job) == resources.minutes(groups, attempt)
     [(first, second)] = [jobs for jobs in attempts.values() if len(jobs) > 1]
     assert (megabytes(second), minutes(second)) == (2 * megabytes(first), 2 * minutes(first))
 
@@ -154,9 +155,8 @@ def test_only_a_cluster_that_lists_no_gpu_has_none(tmp_path, monkeypatch, sinfo,
 )
 def test_requests_follow_the_shard(hours, utterances, expected):
     group = SimpleNamespace(seconds=hours * 3600, utterances=utterances)
-    plan = SimpleNamespace(shard=lambda name: SimpleNamespace(group=group))
     assert expected == (
-        resources.cluster_threads(plan, "shard"),
-        resources.memory_mb(plan, "extract", "shard", attempt=1),
-        resources.minutes(plan, "shard", attempt=1),
+        resources.cluster_threads(group),
+        resources.memory_mb("extract", [group], attempt=1),
+        resources.minutes([group], attempt=1),
     )

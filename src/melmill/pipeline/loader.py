@@ -184,6 +184,7 @@ class _Reader:
         return Clip(entry, timeline, audio, decoded, length, clamped)
 
     def finish(self) -> None:
+        self._last = None, None  # a cycle, which would keep the samples until it is collected
         if self._is_read_twice and signature(self._files) != self._signature:
             self.origin.signature = self.origin.fingerprint = UNSETTLED
         if isinstance(self._opened, Recording):

@@ -20,7 +20,7 @@ from melmill.store.index import declared_seconds, is_misdeclared
 from melmill.store.listing_columns import Columns
 
 _BYTES_PER_VALUE = 1.25  # FLAC takes about 1.1 for a sample of speech
-_LEAST_BUFFER = 1 << 22
+_LEAST_BUFFER, _LARGEST_BUFFER = 1 << 22, 1 << 27
 
 
 def load_whole_files(
@@ -39,7 +39,7 @@ def load_whole_files(
     )
     if not numbers:
         return [], len(listed)
-    size = max(int(transfers.batch_values * _BYTES_PER_VALUE), _LEAST_BUFFER)
+    size = int(np.clip(transfers.batch_values * _BYTES_PER_VALUE, _LEAST_BUFFER, _LARGEST_BUFFER))
     data = transfers.staging((size // 16 * 16,), np.uint8)
     read = read_files(list(map(file_name, numbers)), data, 4 * transfers.batch_values)
     count = int(np.argmax(which >= len(read))) if len(read) < len(numbers) else len(listed)

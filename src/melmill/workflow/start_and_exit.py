@@ -3,13 +3,17 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 
 def keep_bytecode() -> None:
     """Where none may be written, as in containers, each process would compile every library."""
     if sys.dont_write_bytecode and not sys.pycache_prefix:
         cache = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")  # noqa: PTH111
-        sys.pycache_prefix, sys.dont_write_bytecode = f"{cache}/melmill/bytecode", False
+        with suppress(OSError):
+            os.makedirs(folder := f"{cache}/melmill/bytecode", exist_ok=True)  # noqa: PTH103
+        if os.access(folder, os.W_OK):  # or it would only hide the bytecode that was installed
+            sys.pycache_prefix, sys.dont_write_bytecode = folder, False
 
 
 def answer_before_exit() -> Callable[[], object]:

@@ -27,7 +27,10 @@ rule a:
 """
 HOOKED = """
 private.around_planning(
-    workflow, lambda: say("before") or set(config["outdated"]), lambda found: say("after", found)
+    workflow,
+    "receipts",
+    lambda: say("before") or set(config["outdated"]),
+    lambda found: say("after", found),
 )
 """
 

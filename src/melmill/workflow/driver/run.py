@@ -77,7 +77,8 @@ class Run:
         self._planner = Planner(settings, executor.cores)
         self.plan = self._planner.plan
         if not executor.in_job:
-            around_planning(executor.workflow, self._prepare, self._take_over)
+            receipts = str(self.layout.receipt("extract", SHARD).parents[1])
+            around_planning(executor.workflow, receipts, self._prepare, self._take_over)
 
     def everything(self, wildcards: object) -> list[str]:
         return list(map(str, self._schedule.files(self.plan.jobs())))

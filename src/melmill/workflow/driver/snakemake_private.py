@@ -17,18 +17,23 @@ def moves(workflow: Any, path: str) -> bool:
 
 
 def around_planning(
-    workflow: Any, before: Callable[[], set[str]], after: Callable[[dict[str, bool]], None]
+    workflow: Any,
+    receipts: str,
+    before: Callable[[], set[str]],
+    after: Callable[[dict[str, bool]], None],
 ) -> None:
     """Have functions called when Snakemake works out which jobs to run.
 
     `onstart` comes too late, and neither for a module nor when there is nothing to do. `before`
     gives files that are outdated even if they exist, as is all that follows a forced job. `after`
-    gets each file that is to be made, and whether its job waits for another.
+    gets each file that is to be made, and whether its job waits for another. Our jobs are those
+    with a receipt in the folder `receipts`.
     """
     build_dag = workflow._build_dag
 
     def build() -> None:
         outdated = before()
+        _ignore_changed_inputs(workflow.persistence, receipts)
         build_dag()
         dag = workflow.dag
         _redo(workflow, outdated)
@@ -37,6 +42,17 @@ def around_planning(
         workflow.iocache.deactivate()  # `after` may delete files, and `clear` would hide them all
 
     workflow._build_dag = build
+
+
+def _ignore_changed_inputs(persistence: Any, receipts: str) -> None:
+    """A job's inputs are bundles while it is to do and shards afterwards, which is no change."""
+    changed = persistence.input_changed
+
+    def input_changed(job: Any, file: Any = None) -> Any:
+        is_ours = str(job.output.get("receipt", "")).startswith(receipts)
+        return () if is_ours else changed(job, file=file)
+
+    persistence.input_changed = input_changed
 
 
 def _redo(workflow: Any, outdated: set[str]) -> None:

@@ -71,11 +71,11 @@ class Compute:
     def writing(
         self, shard: Shard, copy: str, path: Path, clock: Stopwatch
     ) -> Iterator[ShardWriter]:
-        settings, allotter = self._plan.settings, self._allotters.get()
+        settings, cores = self._plan.settings, self.engine(clock).threads.cores
         sections = ["features", *["cmvn", "deltas"] * (copy == NORMALIZED)]
         options = {name: stored_options(getattr(settings, name)) for name in sections}
-        cores = self.engine(clock).threads.cores
         shape = shard.group.utterances, settings.dim(copy)
+        allotter = self._allotters.get()
         try:
             with ShardWriter.create(
                 path, *shape, settings.dtype, options, allotter, cores, clock

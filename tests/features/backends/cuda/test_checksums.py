@@ -3,12 +3,14 @@ import pytest
 import torch
 from xxhash import xxh3_64_intdigest
 
+from melmill.base.parallel import ThreadPool
 from melmill.features.backends.cuda.checksums import LONGEST_SHORT, checksums, kernel
 from melmill.features.backends.cuda.compiler import KernelUnavailable, compile_cubin
 from melmill.features.backends.cuda.torch_gpu import Gpu
+from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
 from melmill.pipeline.transfers import Transfers
-from tests.emulator import Emulator, SanitizedEmulator
+from tests.emulator import Emulator, SanitizedEmulator, driver
 
 EDGES = (0, 240, 256, 1024, 1088, 2048, 32768, 33792, 65536, 200000)  # in bytes
 
@@ -33,19 +35,23 @@ def test_the_kernel_equals_the_library(launcher, dtype, dim):
     assert checksums(launcher, batch).cpu().numpy().view(np.uint64).tolist() == expected
 
 
-class Broken(Emulator):
-    def launch(self, *_):
-        raise KernelUnavailable("There is no compiler.")
+def without_compiler(*_):
+    raise KernelUnavailable("There is no compiler.")
 
 
-@pytest.mark.parametrize("launcher", [None, Emulator(), Broken()], ids=["cpu", "kernel", "broken"])
-def test_the_host_does_what_the_kernel_leaves(launcher):
-    transfers = Transfers(torch.device("cpu"), launcher, threads=1, batch_values=None)
-    batch = batch_of("float32", 3)
-    items = list(transfers.download_items(batch, "float16"))
-    assert len(items) == len(batch.lengths) > 0
-    for item in items:
-        assert item.checksum == xxh3_64_intdigest(item.values.tobytes())
+@pytest.mark.parametrize("device", ["cpu", "kernel", "broken"])
+def test_the_host_does_what_the_kernel_leaves(device, monkeypatch):
+    driver.install(monkeypatch)
+    if device == "broken":
+        monkeypatch.setattr(driver.EmulatedGpu, "launch", without_compiler)
+    launcher = None if device == "cpu" else driver.EmulatedGpu(0)
+    transfers = Transfers(Frontend(launcher=launcher), ThreadPool(1), batch_values=None)
+    batch = batch_of("float16", 3)
+    sent = Ragged.packed(transfers.send(batch.data.numpy()), batch.lengths)
+    matrices = transfers.matrices(np.arange(len(batch)), sent)
+    transfers.wait()
+    assert matrices.known.any() == (device != "broken")
+    assert matrices.checksums().tolist() == [xxh3_64_intdigest(i.numpy().tobytes()) for i in batch]
 
 
 @pytest.mark.parametrize("value_bytes", [2, 4])

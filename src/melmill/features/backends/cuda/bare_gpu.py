@@ -31,12 +31,14 @@ class _Stream:
             partial(driver.get, "cuMemAlloc_v2"), partial(driver.call, "cuMemFree_v2")
         )
         self.in_flight: list[NDArray[Any]] = []
+        self.owner = threading.current_thread()
 
 
 class BareGpu(CudaLauncher):
     def __init__(self, ordinal: int) -> None:
         super().__init__(ordinal)
         self._local, self._streams = threading.local(), list[_Stream]()
+        self._handing_out = threading.Lock()
         self._pinned = Pool(
             lambda size: driver.get("cuMemHostAlloc", size, 0),
             partial(driver.call, "cuMemFreeHost"),
@@ -117,6 +119,14 @@ class BareGpu(CudaLauncher):
     def _own(self) -> _Stream:
         if not hasattr(self._local, "stream"):
             driver.call("cuCtxSetCurrent", self._context)
-            self._local.stream = _Stream()
-            self._streams.append(self._local.stream)
+            self._local.stream = self._idle_stream()
         return self._local.stream
+
+    def _idle_stream(self) -> _Stream:
+        """That of a thread that has ended, or memory would follow the number of shards."""
+        with self._handing_out:
+            stream = next((s for s in self._streams if not s.owner.is_alive()), None)
+            if stream is None:
+                self._streams.append(stream := _Stream())
+            stream.owner = threading.current_thread()
+            return stream
