@@ -1,12 +1,15 @@
 # melmill's configuration, with every default. Only `corpus` has to be set.
 # Relative paths start at the working directory.
 
-# An audio folder, a Kaldi data directory, Lhotse cuts, NeMo JSONL, or a CSV or TSV table.
+# An audio folder, a Kaldi data directory, Lhotse cuts, or any table or JSON that names files.
 # A bare path is the split `train`. Several splits look like this:
 #   corpus:
 #     train: {path: data/train, speeds: [0.9, 1.0, 1.1], min_duration: 1, max_duration: 20}
 #     dev: {recordings: recordings.jsonl.gz, supervisions: supervisions.jsonl.gz, per_supervision: true}
 #     noise: {path: data/noise, window: 10}
+# Where melmill cannot tell what a source means, say it:
+#     calls: {path: calls.csv, columns: {audio: clip, start: from, end: to}, time_unit: samples, root: /data}
+#     books: {path: LibriSpeech/dev-clean, short_ids: true, speaker_pattern: '^(.+?)/'}
 corpus: null
 channel: 0 # of audio with several, unless the corpus names one
 allow_commands: false # run the shell commands in wav.scp and in Lhotse sources

@@ -8,9 +8,9 @@ from melmill.corpus import read_corpus
 from melmill.errors import CorpusError
 
 
-def placed(source, allow_commands=False, watch=lambda path: None):
+def placed(source, allow_commands=False, watch=lambda path: None, **hints):
     source = source if isinstance(source, dict) else {"path": source}
-    return list(read_corpus({k: str(v) for k, v in source.items()}, watch, allow_commands))
+    return list(read_corpus({k: str(v) for k, v in source.items()}, watch, allow_commands, **hints))
 
 
 def read(source, **options):

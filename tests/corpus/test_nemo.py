@@ -37,7 +37,7 @@ def test_ids_do_not_depend_on_other_lines(tmp_path):
         ('{"audio_filepath": "a.wav"} {"audio_filepath": "b.wav"}', "nothing else"),
         ("[1]", "one {...} entry"),
         ('{"text": "x"}', "audio_filepath"),
-        ('{"audio_filepath": ["a.wav", "b.wav"]}', "no audio file"),
+        ('{"audio_filepath": []}', "no audio file"),
         ('{"audio_filepath": "a.wav", "offset": NaN}', "start is nan"),
         ('{"audio_filepath": "a.wav", "id": 1.50}', "in quotes"),
         ('{"audio_filepath": "a.wav", "channel": "left"}', "channel is 'left'"),

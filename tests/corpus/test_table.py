@@ -107,8 +107,8 @@ def test_bad_rows_are_named(tmp_path, row, words):
 
 
 def test_times_in_samples_are_noticed(tmp_path):
-    content = "ID,duration,wav,start,stop\na,1.0,a.wav,0,16000\n"
-    assert "in seconds" in refusal(save(tmp_path, {"m.csv": content}))
+    content = "ID,duration,wav,start,stop\na,1.0,a.wav,0.0,16000.5\n"
+    assert "`time_unit`" in refusal(save(tmp_path, {"m.csv": content}))
 
 
 @pytest.mark.parametrize("names", ["startMs,endMs", "STARTTIMEMS,stopmsec", "Offset (ms),DurMs"])
@@ -121,13 +121,13 @@ def test_a_unit_needs_no_separator(tmp_path, names):
 def test_bounds_in_samples_are_not_passed_over(tmp_path, name):
     message = refusal(save(tmp_path, {"m.csv": f"path,{name}\na.wav,8000\n"}))
     assert f"m.csv line 1: {name!r} is not in seconds" in message
-    [u] = read(save(tmp_path, {"m.csv": f"path,{name},start\na.wav,8000,0.5\n"}))
+    [u] = read(save(tmp_path, {"m.csv": f"path,{name},start,end\na.wav,8000,0.5,1\n"}))
     assert (u.start, u.custom) == (0.5, {name: "8000"})
 
 
 def test_a_rerun_finds_audio_that_was_unpacked_late(demo, tmp_path):
     table = save(tmp_path, {"cv/train.tsv": "path\tsentence\na.flac\tten\n"})
     with pytest.raises(MelmillError, match="Verdict: fail"):
-        mill(tmp_path / "out", corpus=table)
+        mill(tmp_path / "out", corpus=table, max_rejected=1)
     save(tmp_path, {"cv/clips/a.flac": (demo / "audio/train/cards-001.flac").read_bytes()})
     assert mill(tmp_path / "out", corpus=table).report["verdict"] == "pass"

@@ -108,6 +108,10 @@ $defs:
   channel: {type: integer, minimum: 0, maximum: 255}
   seed: {type: integer, minimum: 0, maximum: 1.0e+40}
   path: {type: string, minLength: 1}
+  column:
+    description: Give the column's name, its number from 1 in a table with no header, or null.
+    type: [string, "null"]
+    minLength: 1
   name:
     description: It becomes part of file names, so keep to letters, digits, spaces and . _ + -
     type: string
@@ -126,6 +130,25 @@ $defs:
       recordings: {$ref: "#/$defs/path"}
       supervisions: {$ref: "#/$defs/path"}
       channel: {$ref: "#/$defs/channel"}
+      columns:
+        type: object
+        additionalProperties: false
+        properties:
+          audio: {$ref: "#/$defs/column"}
+          id: {$ref: "#/$defs/column"}
+          text: {$ref: "#/$defs/column"}
+          text_file: {$ref: "#/$defs/column"}
+          speaker: {$ref: "#/$defs/column"}
+          language: {$ref: "#/$defs/column"}
+          gender: {$ref: "#/$defs/column"}
+          channel: {$ref: "#/$defs/column"}
+          start: {$ref: "#/$defs/column"}
+          end: {$ref: "#/$defs/column"}
+          duration: {$ref: "#/$defs/column"}
+      time_unit: {enum: [seconds, milliseconds, samples]}
+      root: {$ref: "#/$defs/path"}
+      short_ids: {type: boolean}
+      speaker_pattern: {type: string, minLength: 1}
       per_supervision: {type: boolean}
       window: {$ref: "#/$defs/seconds"}
       min_duration: {type: [number, "null"], minimum: 0, maximum: 1.0e+12}

@@ -19,6 +19,8 @@ _SKIP_SAMPLES = 1 << 16
 _WIDE = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAC_2", "ALAC_3", "DWVW_2", "DWVW_N")
 _LOSSY = {"MPEG_LAYER_III": "mp3", "VORBIS": "vorbis", "OPUS": "opus"}
 _PLAIN = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+_NO_SEEKING = ("GSM", "G72", "NMS_ADPCM", "VOX_ADPCM", "DPCM")
+"""soundfile reads these only if told how much, and Lhotse does not tell it."""
 _SHORT_DATA = re.compile(r"(?:SSND|data|Data Size|riff) *: (\d+) \(should be (\d+)\)")
 _LOSSY_SLACK_SECONDS = 0.1
 """Encoders differ in how they count a lossy stream's padding."""
@@ -36,7 +38,7 @@ class SndfileDecoder(Decoder):
         self.dtype = np.float32 if self._lossy or coding.startswith(_WIDE) else np.int16
         if file.frames < _UNKNOWN_LENGTH:
             self.samples = file.frames if counted is None else counted
-            self.lhotse_can_load = True
+            self.lhotse_can_load = not coding.startswith(_NO_SEEKING)
             self.seekable = coding.startswith(_PLAIN)
         self._seeks_work = True
         self._end_seen = container != "FLAC" or self.samples is None

@@ -1,6 +1,7 @@
 """From what a user wrote to `Settings`: defaults, shorthands and the cross-checks."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -93,7 +94,19 @@ def _source(split: str, source: Json, channel: int) -> Source:
         f"corpus.{split}: min_duration is above max_duration, which leaves nothing.",
     )
     rest: Json = {"channel": channel} | {k: v for k, v in source.items() if k not in _LOCATION_KEYS}
+    if "root" in rest:
+        rest["root"] = _absolute(rest["root"])
+    if "speaker_pattern" in rest:
+        _check_pattern(f"corpus.{split}.speaker_pattern", rest["speaker_pattern"])
     return Source(location, speeds=[float(s) for s in rest.pop("speeds", [1])], **rest)
+
+
+def _check_pattern(key: str, pattern: str) -> None:
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ConfigError(f"{key} is no regular expression: {error}. Correct it.") from None
+    require(groups > 0, f"{key} has no group. Put brackets round the speaker, as in '^(.+?)/'.")
 
 
 def _check_combinations(settings: Settings) -> None:

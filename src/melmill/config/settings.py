@@ -1,6 +1,6 @@
 """A run's configuration, checked and with every default filled in."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from melmill.base import Json
@@ -22,6 +22,12 @@ class Source:
     window: float | None = None
     min_duration: float | None = None
     max_duration: float | None = None
+    columns: dict[str, str | None] = field(default_factory=dict)
+    """The listing's name for each meaning. None says that it has no such column."""
+    time_unit: str | None = None
+    root: str | None = None
+    short_ids: bool = False
+    speaker_pattern: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 It may import `audio` and `base`.
 """
 
+from melmill.corpus.account import Account
 from melmill.corpus.detect import holds_nothing, is_audio_folder, read_blocks, read_corpus
 from melmill.corpus.option_file import read_option_file
-from melmill.corpus.reading import Block, OutOfTurn, Reading
+from melmill.corpus.reading import Block, Hints, OutOfTurn, Reading
 from melmill.corpus.supervisions import one_per_supervision
 from melmill.corpus.yaml_text import repeated_key

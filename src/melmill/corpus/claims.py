@@ -38,6 +38,6 @@ def check_span(utterance: Utterance, start: float, duration: float, name: str) -
                 raise Malformed(
                     f"{name} is {end:.10g} s, but {utterance.audio} lasts {real:g} s "
                     f"({info.samples} samples); give times in seconds, not in samples or "
-                    "milliseconds"
+                    "milliseconds, or set `time_unit` for a table or JSON objects"
                 )
     seconds(end, name)

@@ -1,136 +1,113 @@
-"""Flat entries, one utterance each: the rows of a table and the lines of a NeMo manifest."""
+"""Flat entries, one utterance each: the rows of a table, and JSON objects."""
 
-import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from melmill.audio import File, Utterance
+from melmill.audio import File, Utterance, probe
+from melmill.audio.estimate import estimate_seconds
+from melmill.audio.timeline import MAX_OVERSHOOT
+from melmill.corpus.account import some
 from melmill.corpus.claims import check_claim
+from melmill.corpus.layouts import Layout
+from melmill.corpus.names import ALIASES, TIMES, meanings, role_of
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Malformed
+from melmill.corpus.reading import Malformed, Reading
 from melmill.corpus.supervisions import supervision
+from melmill.corpus.text import read_transcript
 from melmill.corpus.values import channel_index, label, number, seconds, span_length
+from melmill.errors import Rejected
 
-ALIASES = {
-    "audio": "audio_filepath audio_path audio_file audio_filename wav_filename wav_path wav audio "
-    "path file_path filepath file_name filename file",
-    "id": "id utt_id utterance_id uttid utt key segment_id cut_id",
-    "text": "text sentence transcript transcription txt wrd words normalized_text",
-    "speaker": "speaker speaker_id spk_id spk client_id",
-    "language": "language lang locale",
-    "gender": "gender sex",
-    "channel": "channel",
-    "start": "offset start start_time begin begin_time",
-    "end": "end end_time stop",
-    "duration": "duration dur",
-}
-"""Names for each role. Where several are present the first wins, and the rest are custom fields."""
-
-_TIMES = ("start", "end", "duration")
-_RANKS = {
-    alias.replace("_", ""): (role, rank)
-    for role, aliases in ALIASES.items()
-    for rank, alias in enumerate(aliases.split())
-}
-_UNITS = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1000, "msec": 1000, "milliseconds": 1000}
-_WORD = re.compile(r"[^\W_]+")
-_COUNTED = re.compile(r"(.+)(?:sample|frame)s?")
+_PER_SECOND = {"seconds": 1, "milliseconds": 1000, "samples": 0}
+"""0 stands for the file's own rate."""
+_IN_SAMPLES = dict.fromkeys(TIMES, 0)
+_UNREADABLE = 16_000, 0.0
+"""Any rate will do for audio that is going to be rejected."""
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _DISAGREEMENT_SECONDS = 0.05
 
 
-def role_of(name: str) -> tuple[str, int, int] | None:
-    """A column's role, its rank among that role's names, and its units to a second."""
-    words = _WORD.findall(name.lower())
-    if found := _RANKS.get(joined := "".join(words)):
-        return *found, 1
-    for unit, units in _UNITS.items():
-        found = _RANKS.get(joined.removesuffix(unit))
-        if found and found[0] in _TIMES and (unit != "s" or words[-1] == "s"):  # not `offsets`
-            return *found, units
-    return None
-
-
-def _refuse_counts(names: Sequence[str], roles: Container[str]) -> None:
-    """As custom fields, bounds in samples would leave every row with its whole recording."""
-    for name in names:
-        counted = _COUNTED.fullmatch("".join(_WORD.findall(name.lower())))
-        role, _ = _RANKS.get(counted[1] if counted else "", ("", 0))
-        if role in ("start", "end") and "start" not in roles:
-            raise Malformed(
-                f"{name!r} is not in seconds; add the columns `start` and `end` in seconds, "
-                "or rename it if each file is one utterance already"
-            )
-
-
-def _loadable(name: str, value: Any) -> Any:
-    if type(value) is dict and "width" in value:
-        raise Malformed(
-            f"Lhotse would take {name!r} for an image, by its `width`, and fail to load the "
-            "manifest; rename that key, or remove the field"
-        )
-    return value
-
-
 class Columns:
-    """What the values under one list of names mean."""
+    """What the values under one list of names mean. They are JSON's if `typed`, or else text."""
 
     def __init__(
-        self, names: Sequence[str], paths: AudioPaths, *, nemo: bool, decimal_comma: bool = False
+        self,
+        names: Sequence[str],
+        layout: Layout,
+        paths: AudioPaths,
+        reading: Reading,
+        *,
+        typed: bool,
+        decimal_comma: bool = False,
     ) -> None:
-        self._paths, self._nemo, self._decimal_comma = paths, nemo, decimal_comma
-        best: dict[str, tuple[int, int, int]] = {}
-        for index, name in enumerate(names):
-            if found := role_of(name):
-                role, rank, units = found
-                if role in best and best[role][0] == rank:
-                    raise Malformed(f"{name!r} and {names[best[role][1]]!r} clash; rename one")
-                best[role] = min(best.get(role, (rank, index, units)), (rank, index, units))
-        if "audio" not in best:
-            raise Malformed("nothing names the audio; add a field `audio_filepath`")
-        if not nemo:  # whose own loaders ignore such fields
-            _refuse_counts(names, best)
-        self.indices = {role: index for role, (_, index, _) in best.items()}
-        self._units = {role: units for role, (_, _, units) in best.items()}
+        self.names, self.layout, self.typed = names, layout, typed
+        self._paths, self._reading, self._decimal_comma = paths, reading, decimal_comma
+        self.meanings = meanings(names, layout, reading.hints.columns)
+        if "audio" not in self.meanings:
+            raise Malformed(
+                f"nothing names the audio among {some(list(names)) or 'its fields'}; add a field "
+                "`audio_filepath`, or say which it is with `columns: {audio: NAME}`"
+            )
+        self.indices = {role: names.index(name) for role, name in self.meanings.items()}
         # An absent role picks the None that `utterance` appends.
         self._pick = itemgetter(*(self.indices.get(role, -1) for role in ALIASES))
-        taken = set(self.indices.values())
-        self._custom = [(name, i) for i, name in enumerate(names) if name and i not in taken]
+        self.time_unit = reading.hints.time_unit or layout.time_unit
+        self._units = {role: self._units_of(role) for role in TIMES}
+        self._crops = typed and layout.crops
+        self._span_in = layout.span and (names.index(layout.span[0]), layout.span[1])
+        taken, holder = set(self.indices.values()), self.meanings["audio"].partition(".")[0]
+        self.unused = [
+            (name, at)
+            for at, name in enumerate(names)
+            if name not in ("", holder) and at not in taken
+        ]
+        self._measured, self._estimated = ("", _UNREADABLE), ("", 0.0)
 
     def utterance(self, values: list[Any]) -> Utterance:
         values.append(None)
-        path, name, text, speaker, language, gender, channel, start, end, length = self._pick(
-            values
+        path, name, text, text_file, speaker, language, gender, channel, start, end, length = (
+            self._pick(values)
         )
-        if type(path) is not str or not (path := path.strip()):
-            raise Malformed("it names no audio file; fill that in, or remove the entry")
-        start, duration, declared = self._span(start, end, length)
-        recording = None
-        if start is not None:
-            recording = self._paths.id_of(path)
-        if name is not None and name != "":
-            name = label(name, "the id")
-        elif start is None:
-            name = self._paths.id_of(path)
-        else:
-            until = "end" if duration is None else f"{round(1000 * (start + duration)):08d}"
-            name = f"{recording}-{round(1000 * start):08d}-{until}"
+        layout, units = self.layout, self._units
+        if self._span_in and (found := self._span_in[1].fullmatch(values[self._span_in[0]])):
+            inside, units = found.groupdict(), _IN_SAMPLES
+            path, (start, end, length) = inside.get("audio", path), map(inside.get, TIMES)
         if channel is not None:
             channel = None if channel == "" else channel_index(channel)
-            if channel and values[self.indices.get("id", -1)] in (None, ""):
-                name = f"{name}-{channel}"
+        side = channel
+        if type(path) is list and path:
+            path, channel = self._reading.file_of_channel(path, channel)
+        if type(path) is not str or not (path := path.strip()):
+            raise Malformed("it names no audio file; fill that in, or remove the entry")
+        if layout.audio:
+            path = layout.audio.format(path)
+        file = self._paths.absolute(path)
+        start, duration, declared = self._span(start, end, length, units, file)
+        recording = None if start is None else self._paths.id_of(path)
+        if name is not None and name != "":
+            name = label(name, "the id")
+        else:
+            if start is None:
+                name = self._paths.id_of(path)
+            else:
+                until = "end" if duration is None else f"{round(1000 * (start + duration)):08d}"
+                name = f"{recording}-{round(1000 * start):08d}-{until}"
+            if side:
+                name = f"{name}-{side}"
         if speaker is not None:
             speaker = label(speaker, "the speaker") or None
         if text is not None:
             text = label(text, "the text")
-        if self._nemo:
-            custom = {key: _loadable(key, values[index]) for key, index in self._custom}
+        elif text_file:
+            text_file = self._paths.absolute(label(text_file, "the text's file"))
+            text = read_transcript(text_file, self._reading.watch)
+        if self.typed:
+            custom = {key: _loadable(key, values[index]) for key, index in self.unused}
         else:
-            custom = {key: value for key, index in self._custom if (value := values[index])}
+            custom = {key: value for key, index in self.unused if (value := values[index])}
         utterance = Utterance(
             name,
-            File(self._paths.absolute(path)),
+            File(file),
             channel,
             start or 0.0,
             duration,
@@ -139,18 +116,27 @@ class Columns:
             recording_id=recording,
             supervisions=[supervision(text, speaker, language, gender)],
             custom=custom or None,
-            crop=self._nemo and declared is not None,
+            crop=self._crops and declared is not None,
         )
-        return check_claim(utterance)
+        check_claim(utterance)
+        if duration is not None and layout.reads_to_end:
+            return self._to_the_end(utterance, duration, in_samples=not units["end"])
+        return utterance
+
+    def _units_of(self, role: str) -> int:
+        if self.time_unit:
+            return _PER_SECOND[self.time_unit]
+        found = role_of(self.meanings.get(role, ""))
+        return found[2] if found else 1
 
     def _span(
-        self, start: Any, end: Any, length: Any
+        self, start: Any, end: Any, length: Any, units: dict[str, int], file: str
     ) -> tuple[float | None, float | None, float | None]:
         """Start (None for a whole recording), duration, and the recording's declared duration."""
-        start = None if start is None else self._seconds(start, "start")
-        end = None if end is None or end in (-1, "-1") else self._seconds(end, "end")
-        length = None if length is None else self._seconds(length, "duration")
-        if self._nemo and not length:  # NeMo's way to say "to the end"
+        start = None if start is None else self._seconds(start, "start", units, file)
+        end = None if end is None or end in (-1, "-1") else self._seconds(end, "end", units, file)
+        length = None if length is None else self._seconds(length, "duration", units, file)
+        if self.typed and not length:  # NeMo's way to say "to the end"
             length = None
         if end is None:
             return (None, None, length) if start is None else (start, length, None)
@@ -160,12 +146,47 @@ class Columns:
         if length is not None and abs(length - duration) > _DISAGREEMENT_SECONDS:
             raise Malformed(
                 f"its start and end are {duration:g} s apart, but its duration is {length:g} s; "
-                "give all three in seconds, or drop one"
+                "give all three in seconds, or set `time_unit` and `columns: {duration: null}`"
             )
         return start or 0.0, duration, None
 
-    def _seconds(self, value: Any, role: str) -> float | None:
+    def _seconds(self, value: Any, role: str, units: dict[str, int], file: str) -> float | None:
         if type(value) is str and value.lower() in _NO_VALUE:
             return None
-        name = f"the {role}"
-        return seconds(number(value, name, self._decimal_comma) / self._units[role], name)
+        name, per_second = f"the {role}", units[role] or self._measure(file)[0]
+        return seconds(number(value, name, self._decimal_comma) / per_second, name)
+
+    def _to_the_end(self, utterance: Utterance, duration: float, in_samples: bool) -> Utterance:
+        """A duration that someone has measured stays, so that audio cut short is rejected."""
+        if not duration:
+            return utterance._replace(duration=None) if in_samples else utterance
+        file, end = utterance.audio.text, utterance.start + duration
+        is_suspect = in_samples or (duration.is_integer() and self._may_be_shorter(file, duration))
+        needed = (end if in_samples else duration) - MAX_OVERSHOOT
+        if is_suspect and 0 < self._measure(file)[1] < needed:
+            return utterance._replace(duration=None, declared=end)
+        return utterance
+
+    def _measure(self, file: str) -> tuple[int, float]:
+        """Its rate and seconds. The rows of a file usually follow one another."""
+        if file != self._measured[0]:
+            try:
+                info = probe(File(file))
+                self._measured = file, (info.rate, info.samples / info.rate)
+            except Rejected:
+                self._measured = file, _UNREADABLE
+        return self._measured[1]
+
+    def _may_be_shorter(self, file: str, duration: float) -> bool:
+        if file != self._estimated[0]:
+            self._estimated = file, estimate_seconds(file)
+        return self._estimated[1] < duration
+
+
+def _loadable(name: str, value: Any) -> Any:
+    if type(value) is dict and "width" in value:
+        raise Malformed(
+            f"Lhotse would take {name!r} for an image, by its `width`, and fail to load the "
+            "manifest; rename that key, or remove the field"
+        )
+    return value

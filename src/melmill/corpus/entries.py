@@ -1,13 +1,17 @@
-"""The entries of a manifest: JSON lines, which stream, or one JSON or YAML list."""
+"""The entries of a manifest: JSON lines, which stream, or one JSON or YAML document."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import yaml
 
 from melmill.base import Json
+from melmill.corpus.names import names_audio
 from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.text import numbered_lines, read_lines, read_stretches, trimmed
 from melmill.corpus.yaml_text import ManifestLoader
@@ -17,9 +21,21 @@ Entries = Iterator[tuple[Json, str]]
 """Each entry, with its place."""
 Convert = Callable[[Entries], Listing]
 
+_FIRST_KEY = re.compile(r'\{\s*"([^"]*)"\s*:\s*\{')
+
 
 def is_yaml(path: str) -> bool:
     return path.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+
+
+def is_keyed(path: str) -> bool:
+    """Whether it is one object of entries under their ids, indented or on a single line."""
+    lines = [line for _, line in islice(numbered_lines(path), 3)]
+    if not lines or not (key := _FIRST_KEY.match("".join(lines))) or names_audio(key[1]):
+        return False
+    if len(lines) > 1:
+        return lines[0].endswith(("{", ","))
+    return all(type(entry) is dict for entry in _load_json(path).values())
 
 
 def read_entries(path: str) -> Entries:
@@ -27,6 +43,9 @@ def read_entries(path: str) -> Entries:
         return _listed(path, _load_yaml(path))
     if _is_list(path):
         return _listed(path, _load_json(path))
+    if is_keyed(path):
+        entries = _load_json(path, object_pairs_hook=partial(_each_key_once, path))
+        return _listed(path, [e | {"id": k} if type(e) is dict else e for k, e in entries.items()])
     return _one_a_line(path, numbered_lines(path))
 
 
@@ -34,7 +53,7 @@ def entry_blocks(
     path: str, entries: Entries, convert: Convert, reading: Reading
 ) -> Iterator[Block]:
     """`convert(entries)`, for all the entries of `path`. Lines are left for the blocks to parse."""
-    if is_yaml(path) or _is_list(path):
+    if is_yaml(path) or _is_list(path) or is_keyed(path):
         return reading.ahead(convert(entries))
     return (partial(_read_stretch, path, convert, *stretch) for stretch in read_stretches(path))
 
@@ -75,9 +94,16 @@ def _listed(path: str, entries: Any) -> Entries:
         yield entry, where
 
 
-def _load_json(path: str) -> Any:
+def _each_key_once(path: str, pairs: list[tuple[str, Any]]) -> Json:
+    if len(fields := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise CorpusError(f"{path} repeats the key {key!r}; rename or remove one")
+    return fields
+
+
+def _load_json(path: str, **options: Any) -> Any:
     try:
-        return json.loads("".join(read_lines(path)), strict=False)
+        return json.loads("".join(read_lines(path)), strict=False, **options)
     except json.JSONDecodeError as error:
         raise CorpusError(f"{path} line {error.lineno}: not valid JSON ({error.msg})") from None
     except (RecursionError, ValueError):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from melmill.audio import File, Location, Utterance
+from melmill.audio.formats import is_audio_name
 from melmill.corpus.claims import check_claim
 from melmill.corpus.kaldi_table import KaldiTable, read_pairs
 from melmill.corpus.paths import AudioPaths
@@ -54,7 +55,9 @@ class _DataDirectory:
                 if recordings:
                     utterance = self._segment(name, value, recordings)
                 else:
-                    utterance = self._utterance(name, name, self._audio(value))
+                    utterance = self._utterance(
+                        name, name, *self._audio(value, self._sides.get(name))
+                    )
             except Malformed as error:
                 raise CorpusError(f"{where}: {error}") from None
             yield utterance, where
@@ -70,18 +73,18 @@ class _DataDirectory:
         duration = None
         if not _TO_THE_END.fullmatch(fields[2]):
             duration = span_length(start, seconds(fields[2], "the end"))
-        channel = channel_index(fields[3]) if len(fields) == 4 else None
+        channel = channel_index(fields[3]) if len(fields) == 4 else self._sides.get(recording)
         if (entry := recordings.get(recording)) is None:
             raise Malformed(f"the recording {recording} is not in {recordings.path}; add it there")
         try:
-            audio = self._audio(entry)
+            audio, channel = self._audio(entry, channel)
         except Malformed as error:
             raise CorpusError(f"{recordings.place(recording)}: {error}") from None
         return self._utterance(name, recording, audio, channel, start, duration)
 
-    def _audio(self, entry: str) -> Location:
+    def _audio(self, entry: str, channel: int | None) -> tuple[Location, int | None]:
         if entry.endswith("|"):
-            return self._reading.command(entry[:-1].rstrip())
+            return self._reading.command(entry[:-1].rstrip()), channel
         if not entry:
             raise Malformed("no audio follows the id; add a path, or a command that ends with |")
         if ":" in entry and _ARCHIVE_OFFSET.search(entry):
@@ -90,7 +93,9 @@ class _DataDirectory:
             )
         if entry[0] == entry[-1] and entry[0] in "\"'":
             entry = entry[1:-1]
-        return File(self._paths.absolute(entry))
+        elif (" " in entry or "\t" in entry) and all(map(is_audio_name, files := entry.split())):
+            entry, channel = self._reading.file_of_channel(files, channel)  # as in ESPnet
+        return File(self._paths.absolute(entry)), channel
 
     def _utterance(
         self,
@@ -111,7 +116,7 @@ class _DataDirectory:
         utterance = Utterance(
             name,
             audio,
-            self._sides.get(recording) if channel is None else channel,
+            channel,
             start,
             duration,
             declared,

@@ -9,24 +9,27 @@ from melmill.corpus.reading import Malformed, Reading
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+_PLACEHOLDER = re.compile(r"^(?:\$|\$?\{)(?:data_root|data_folder|root)\}?/+", re.IGNORECASE)
 _MAX_SEARCHES = 1000
 
 
 class AudioPaths:
-    """One folder is the base of all relative paths: the first in which one of them is found."""
+    """One folder is the base of all relative paths: `root`, or the first that holds one of them."""
 
     def __init__(
-        self, manifest: str, reading: Reading, working_directory_first: bool = False
+        self, manifest: str, reading: Reading, working_directory_first: bool = False, also: str = ""
     ) -> None:
         self._reading = reading
         folder, here = Path(manifest).parent, Path.cwd()
         near = [folder, folder / "clips"]
         first = [here, *near] if working_directory_first else [*near, here]
-        bases = [*first, folder.parent, folder.parent.parent]
+        bases = [*first, folder.parent, folder.parent.parent, Path(os.path.normpath(folder / also))]
+        if root := reading.hints.root:
+            bases = [Path(root)]
         self._bases = list(dict.fromkeys(_with_slash(base) for base in bases))
         self._folder = _with_slash(folder)
         self._base = self._bases[0]
-        self._searches = _MAX_SEARCHES
+        self._searches = 0 if root else _MAX_SEARCHES
 
     def absolute(self, path: str) -> str:
         if path.startswith("/"):
@@ -58,7 +61,8 @@ def without_suffix(path: str) -> str:
 
 
 def _tidy(path: str) -> str:
-    return path.replace("\\", "/").removeprefix("./")
+    path = path.replace("\\", "/").removeprefix("./")
+    return _PLACEHOLDER.sub("", path) if "$" in path or "{" in path else path
 
 
 def _with_slash(folder: Path) -> str:

@@ -3,19 +3,21 @@
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from pathlib import Path
 
-from melmill.corpus.columns import Columns, role_of
+from melmill.audio.formats import is_audio_name
+from melmill.corpus.columns import Columns
+from melmill.corpus.doubts import survey
+from melmill.corpus.headers import Header
+from melmill.corpus.layouts import TABLES, WAV2VEC, recognise
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch
-from melmill.corpus.text import BLANK, MAX_LINE, read_lines
+from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch, sampled
+from melmill.corpus.text import BLANK, MAX_LINE, line_for_line, read_lines
 from melmill.errors import CorpusError
 
-_DELIMITERS = "\t,;|"
-_TITLE_LINES = 50
-_MAX_HEADER = 1 << 16
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _OPEN_QUOTE = re.compile(r'"(?:[^"]|"")*+')
 _ESSENTIAL = ("audio", "id", "text", "start", "end", "channel")
@@ -23,39 +25,54 @@ _ESSENTIAL = ("audio", "id", "text", "start", "end", "channel")
 Rows = Iterator[tuple[int, list[str]]]
 
 
-class Header(NamedTuple):
-    line: int
-    names: list[str]
-    delimiter: str
-    quoted: bool
-
-
-def find_header(path: str) -> Header | None:
-    """The early line that names the audio column and the most others. Titles may precede it."""
-    best, most = None, 0
-    for number, line in enumerate(islice(read_lines(path), _TITLE_LINES), 1):
-        for delimiter in sorted(_DELIMITERS, key=lambda mark: (-line.count(mark), mark != ",")):
-            cells = next(csv.reader([line[:_MAX_HEADER]], delimiter=delimiter), [])
-            names = [cell.strip(BLANK).strip('"') for cell in cells]
-            roles = {found[0] for name in names if (found := role_of(name))}
-            if "audio" in roles and len(roles) > most:
-                best, most = Header(number, names, delimiter, '"' in line), len(roles)
-    return best
-
-
 def read_table(path: str, header: Header, reading: Reading) -> Iterator[Block]:
     """Only a reader of all that precedes a line can tell whether it begins a row."""
-    lines = islice(read_lines(path), header.line, None)
-    if header.delimiter in "\t|" and not header.quoted:
-        rows = _split_rows(path, lines, header)
-    else:
-        rows = _csv_rows(path, lines, header.delimiter, header.line + 1)
-    paths, decimal_comma = AudioPaths(path, reading), header.delimiter == ";"
+    names, rows = header.names, _rows(path, header)
+    if header.layout is WAV2VEC:
+        reading = _with_first_line_as_root(path, reading)
+        names, rows = _with_words(path, names, rows, reading)
+    sample, rows = sampled(rows)
+    stripped = ([cell.strip() for cell in cells] for _, cells in sample)
+    filled = [row + [""] * len(names) for row in stripped if any(row) and row != names]
+    layout = header.layout or recognise(TABLES, names, filled[0] if filled else ())
+    paths, comma = AudioPaths(path, reading), header.delimiter == ";"
     try:
-        columns = Columns(header.names, paths, nemo=False, decimal_comma=decimal_comma)
+        columns = Columns(names, layout, paths, reading, typed=False, decimal_comma=comma)
+        survey({columns: filled}, reading)
     except Malformed as error:
-        raise CorpusError(f"{path} line {header.line}: {error}") from None
-    return reading.in_blocks(partial(_read_rows, path, header.names, columns), rows)
+        raise CorpusError(f"{path} line {header.line or 1}: {error}") from None
+    return reading.in_blocks(partial(_read_rows, path, names, columns), rows)
+
+
+def _rows(path: str, header: Header) -> Rows:
+    lines, first = islice(read_lines(path), header.line, None), header.line + 1
+    if header.layout:  # their loaders know no quotes
+        return ((n, line.split(header.delimiter)) for n, line in enumerate(lines, first))
+    if header.delimiter in "\t|" and not header.quoted:
+        return _split_rows(path, lines, header)
+    return _csv_rows(path, lines, header.delimiter, first)
+
+
+def _with_first_line_as_root(path: str, reading: Reading) -> Reading:
+    try:
+        first = next(read_lines(path)).strip(BLANK)
+        root = reading.hints.root or AudioPaths(path, reading).absolute(first)
+    except Malformed as error:
+        raise CorpusError(f"{path} line 1: {error}, with `root`") from None
+    return replace(reading, hints=reading.hints._replace(root=root))
+
+
+def _with_words(
+    path: str, names: list[str], rows: Rows, reading: Reading
+) -> tuple[list[str], Rows]:
+    """fairseq keeps the texts in a `.wrd` file, or letter by letter in a `.ltr` file."""
+    for suffix, spelling in (".wrd", {}), (".ltr", str.maketrans("|", " ", " ")):
+        reading.watch(texts := str(Path(path).with_suffix(suffix)))
+        if Path(texts).is_file():
+            both = line_for_line((row for row in rows if row[1][0].strip(BLANK)), texts)
+            told = ((n, [text.translate(spelling), *cells]) for (n, cells), text in both)
+            return ["text", *names], told
+    return names, rows
 
 
 def _read_rows(
@@ -93,13 +110,21 @@ def _csv_rows(path: str, lines: Iterator[str], delimiter: str, first: int) -> Ro
     number = first
     try:
         for cells in reader:
+            following = first + reader.line_num
+            if following > number + 1 and any(_holds_a_row(cell, delimiter) for cell in cells):
+                raise csv.Error(f"one of them joins the rows up to line {following - 1}")
             yield number, cells
-            number = first + reader.line_num
+            number = following
     except csv.Error as error:
         raise CorpusError(
             f"{path} line {number}: its quotes do not pair up ({error}); "
             'put the whole field in quotes, and write each quote inside it as ""'
         ) from None
+
+
+def _holds_a_row(cell: str, delimiter: str) -> bool:
+    pieces = cell.replace("\n", delimiter).split(delimiter)
+    return "\n" in cell and any(is_audio_name(piece.strip()) for piece in pieces)
 
 
 def _split_rows(path: str, lines: Iterator[str], header: Header) -> Rows:

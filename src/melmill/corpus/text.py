@@ -4,12 +4,12 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from melmill.base.lines import count_lines
 from melmill.errors import CorpusError
@@ -19,6 +19,8 @@ MAX_LINE = 1 << 26
 
 BLANK = " \t\n\ufeff\x1a\xa0\u200b"
 """Besides spaces: the BOM of a file that was appended, and the end mark of DOS."""
+
+Item = TypeVar("Item")
 
 _STRETCH = 1 << 20  # characters
 _MARKS = (
@@ -70,6 +72,23 @@ def read_stretches(path: str) -> Iterator[tuple[int, str]]:
 
 def numbered_lines(path: str) -> Iterator[tuple[int, str]]:
     return trimmed(read_lines(path), 1)
+
+
+def read_transcript(path: str, watch: Callable[[str], None]) -> str:
+    watch(path)
+    return " ".join(line for _, line in numbered_lines(path))
+
+
+def line_for_line(items: Iterable[Item], path: str) -> Iterator[tuple[Item, str]]:
+    """Each with its line of `path`, where a blank line is an empty text."""
+    for number, (item, line) in enumerate(zip_longest(items, read_lines(path)), 1):
+        if line is None or (item is None and line.strip(BLANK)):
+            raise CorpusError(
+                f"{path} line {number}: the texts and the utterances beside them differ in "
+                "number; give each utterance one line"
+            )
+        if item is not None:
+            yield item, line.strip(BLANK)
 
 
 def trimmed(lines: Iterable[str], first: int) -> Iterator[tuple[int, str]]:

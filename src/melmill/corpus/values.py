@@ -27,7 +27,8 @@ def seconds(value: Any, name: str) -> float:
     if (parsed := number(value, name)) > MAX_SECONDS:
         raise Malformed(
             f"{name} is {parsed:.10g} s, beyond the limit of {MAX_HOURS} hours; correct it, "
-            "and give times in seconds, not in samples or milliseconds"
+            "and give times in seconds, not in samples or milliseconds, or set `time_unit` for "
+            "a table or JSON objects"
         )
     return parsed
 

@@ -33,6 +33,19 @@ def judge(
     return [*_read_back([*validations, own]), *_accounts(settings, splits)]
 
 
+def judge_listings(accounts: dict[str, Json]) -> Json:
+    doubts = [(split, doubt) for split, own in accounts.items() for doubt in own["doubts"]]
+    cures = dict.fromkeys(doubt["cure"] for _, doubt in doubts)
+    return check(
+        "listing",
+        "warn" if doubts else "pass",
+        "no unused column, table or file seems to hold bounds, labels, splits or audio",
+        "; ".join(f"{split}: {doubt['cause']}" for split, doubt in doubts) or "no doubt",
+        " ".join(cures) or "Say what the listing means with `columns`, `time_unit` and `root`.",
+        [],
+    ) | {"topic": "corpus"}
+
+
 def verdict(checks: list[Json]) -> str:
     return max((check["status"] for check in checks), key=_SEVERITY.index)
 

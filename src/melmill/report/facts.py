@@ -10,7 +10,7 @@ import numpy as np
 from melmill.base import Json, read_json
 from melmill.config import NORMALIZED, RAW
 from melmill.report import cases, timing
-from melmill.report.checks import judge, verdict
+from melmill.report.checks import judge, judge_listings, verdict
 from melmill.report.corpus_summary import CorpusSummary
 from melmill.report.quality.measures import LEAST_DEVIATION, mean_and_deviation
 from melmill.report.quality_checks import judge_quality
@@ -34,7 +34,7 @@ def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:
     ]
     findings = cases.name_twins(summary)
     checks = judge(plan.settings, splits, receipts["validate"], damaged)
-    checks += judge_quality(summary, findings)
+    checks += [judge_listings(plan.inventory.accounts), *judge_quality(summary, findings)]
     worst = list(cases.worst(summary, findings, checks))
     facts = {
         "format_version": FORMAT_VERSION,
@@ -101,6 +101,7 @@ def _split(summary: CorpusSummary, split: str) -> Json:
         "transcribed": summary.kinds[split].transcribed,
         "findings": {fault: count for fault, count in totals.by("found").items() if count},
         "bins": bins,
+        "listing": plan.inventory.accounts.get(split),
     }
 
 

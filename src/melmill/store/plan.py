@@ -60,6 +60,8 @@ class Inventory:
     watched: str
     """The file that lists the manifests and folders that were read."""
     signature: int
+    accounts: dict[str, Json] = field(default_factory=dict)
+    """By split, how its listing was understood and what is in doubt."""
 
 
 @dataclass(frozen=True)

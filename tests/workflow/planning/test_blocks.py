@@ -28,7 +28,7 @@ def planned(output, workers, corpus):
     listings = {path.name: path.read_bytes() for path in (output / "state/listings").iterdir()}
     inventory = planner.plan.inventory
     watched = sorted(listings.pop(f"{inventory.watched}.paths").removesuffix(b"\0\n").split(b"\0"))
-    return inventory.groups, inventory.filtered, listings, watched
+    return inventory.groups, inventory.filtered, inventory.accounts, listings, watched
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def in_small_blocks(monkeypatch):
     return begin
 
 
-@pytest.mark.parametrize("kind", ["folder", "nemo", "table"])
+@pytest.mark.parametrize("kind", ["folder", "nemo", "table", "named"])
 def test_blocks_and_processes_change_nothing(demo, tmp_path, in_small_blocks, kind):
     clips = shutil.copytree(demo / "audio" / "train", tmp_path / "clips")
     files = sorted(path.name for path in clips.iterdir() if path.suffix != ".txt")
@@ -50,8 +50,13 @@ def test_blocks_and_processes_change_nothing(demo, tmp_path, in_small_blocks, ki
     (tmp_path / "nemo").write_text(json_lines(*entries))
     rows = ('{id},{path},"{text}"\n'.format(**entry) for entry in entries)
     (tmp_path / "table").write_text("id,path,text\n" + "".join(rows))
+    named = ({"clip": {"at": entry.pop("path")}, "from": 800, **entry} for entry in entries)
+    (tmp_path / "named").write_text(json_lines(*named))
     path = clips if kind == "folder" else tmp_path / kind
     corpus = {"path": str(path), "speeds": [0.9, 1.0], "window": 2, "min_duration": 1}
+    if kind == "named":
+        columns = {"audio": "clip.at", "start": "from"}
+        corpus |= {"columns": columns, "time_unit": "samples", "root": str(clips)}
     whole = planned(tmp_path / "whole", 1, corpus)
     assert len(whole[0]) > 1
     assert whole[1]["train"]

@@ -93,6 +93,8 @@ def _is_section(node: yaml.Node | None, config: Mapping[str, Any]) -> bool:
 
 def _is_text(keys: Keys) -> bool:
     if keys[:1] == ("corpus",):  # whose shorthands leave out the split, or `path`
+        if keys[-2:-1] == ("columns",):
+            return True
         keys = ("corpus", "train", keys[-1] if schema_of("corpus", "train", keys[-1]) else "path")
     schema = schema_of(*keys)
     return "string" in schema.get("items", schema).get("type", ())

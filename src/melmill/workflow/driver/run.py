@@ -193,6 +193,10 @@ class Run:
             utterances, seconds = sum(g.utterances for g in groups), sum(g.seconds for g in groups)
             sizes = f"{utterances:,} utterances, {seconds / 3600:,.2f} hours, {len(groups)} shards"
             log.warning("%s: %s", split, sizes)
+            account = self.plan.inventory.accounts[split]
+            log.warning("%s: read as %s", split, account["summary"])
+            for doubt in account["doubts"]:
+                log.warning("%s: in doubt: %s. %s", split, doubt["cause"], doubt["cure"])
         previous = self._planner.previous
         if previous and self.settings.shard_hours not in (None, previous.settings.shard_hours):
             log.warning("The new shard_hours holds for new shards. Existing ones stay as they are.")

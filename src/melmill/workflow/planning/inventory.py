@@ -21,6 +21,7 @@ from melmill.store.plan import Inventory, earlier_plans
 from melmill.store.seen import load_seen, save_seen
 from melmill.version import __version__
 from melmill.workflow.planning.changes import is_same_audio
+from melmill.workflow.planning.hopeless import refuse_hopeless
 from melmill.workflow.planning.naming import column_digest, raw_options
 from melmill.workflow.planning.outage import refuse_outage, refuse_vanished_source
 from melmill.workflow.planning.reuse import Reuse
@@ -50,13 +51,14 @@ class InventoryBuilder:
             if previous and previous.inventory.request == request and self._is_unchanged(previous):
                 self.inventory = previous.inventory
                 return
-            filtered = {split: self._read_split(split).filtered for split in settings.corpus}
+            tables = {split: self._read_split(split) for split in settings.corpus}
         self.inventory = Inventory(
             groups=[group for group, _, _ in self._members],
-            filtered=filtered,
+            filtered={split: table.filtered for split, table in tables.items()},
             request=request,
             watched=digest(list(self._watched)),
             signature=combined(self._watched.values()),
+            accounts={split: table.account.to_json() for split, table in tables.items()},
         )
 
     def save(self) -> None:
@@ -93,6 +95,10 @@ class InventoryBuilder:
         table = SplitTable(self._settings, split, self._watched, self._workers)
         if previous and not self._settings.accept_vanished:
             refuse_outage(previous, split, source, table)
+        if self._settings.max_rejected < 1 and not (
+            table.is_tree or self._settings.accept_vanished
+        ):
+            refuse_hopeless(split, table)
         plans = chain([previous] if previous else [], earlier_plans(self._layout))
         shards = self._reuse.divide(split, table, plans)
 

@@ -43,7 +43,9 @@ def make_plan(
         receipts[rule] = digest(release, str(layout.root.resolve()), content)
         deliverables[rule] = files
     validations = [shard.validation for shard in shards]
-    report = digest(receipts, validations, inventory.filtered, settings.max_rejected)
+    report = digest(
+        receipts, validations, inventory.filtered, settings.max_rejected, inventory.accounts
+    )
     receipts |= {"report": report, "verdict": report}
     deliverables["report"] = [layout.report(file) for file in REPORT_FILES]
 

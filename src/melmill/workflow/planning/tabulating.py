@@ -48,6 +48,8 @@ class Tabulated(NamedTuple):
     dropped: dict[str, NDArray[Any]]
     """By the filter."""
     watched: dict[str, int]
+    unbounded: NDArray[np.uint64]
+    """For each utterance that was listed without bounds, a hash of its recording and channel."""
 
 
 def watch(watched: dict[str, int], path: str) -> None:
@@ -91,7 +93,8 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     lines = listing.encode(seconds, kept)
     paths = [listing.encode_paths(map(file_name, own)) for own in files]
     rows["id"] = _hashes([u.id for u in kept])
-    rows["recording"] = _hashes([audio.text for audio in audios])[of]
+    recordings = _hashes([audio.text for audio in audios])
+    rows["recording"] = recordings[of]
     rows["speaker"] = _hashes([u.speaker for u in kept])
     rows["span"] = _hashes(list(map(_span, kept)))
     rows["line"] = np.fromiter(map(xxh3_64_intdigest, lines), np.uint64)
@@ -102,7 +105,9 @@ def tabulate(source: Source, block: Block) -> Tabulated:
         rows[f"{kind}_bytes"] = sizes = np.fromiter(map(len, pieces_of_text), np.int64)
         rows[f"{kind}_offset"], texts[kind] = np.cumsum(sizes) - sizes, b"".join(pieces_of_text)
     filtered = {reason: np.array(found, _DROPPED) for reason, found in dropped.items()}
-    return Tabulated(len(listed), rows, texts, filtered, dict(sorted(watched.items())))
+    sides = np.array([-1 if u.start or u.duration else u.channel or 0 for u in listed], np.int64)
+    unbounded = (recordings[audio_of] + sides.view(np.uint64))[sides >= 0]
+    return Tabulated(len(listed), rows, texts, filtered, dict(sorted(watched.items())), unbounded)
 
 
 def _span(u: Utterance) -> str:

@@ -1,0 +1,60 @@
+"""Tells the format of a listing in one file, and hands it to that format's reader."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from melmill.corpus.entries import entry_blocks, is_yaml, read_entries
+from melmill.corpus.headers import find_header
+from melmill.corpus.lhotse import read_cuts, read_recordings
+from melmill.corpus.names import names_audio
+from melmill.corpus.objects import read_objects
+from melmill.corpus.paths import AudioPaths
+from melmill.corpus.reading import Block, Reading
+from melmill.corpus.table import read_table
+from melmill.corpus.text import numbered_lines
+from melmill.errors import CorpusError
+
+FORMATS = (
+    "name a folder of audio, a Kaldi data directory, a manifest, or a table whose header has a "
+    "column `path`. For another table set `columns: {audio: NAME}` or, with no header, its number"
+)
+
+
+def read_listing(path: str, reading: Reading) -> Iterator[Block]:
+    reading.watch(path)
+    if (first := next(numbered_lines(path), None)) is None:
+        return iter(())
+    named_json = ".json" in Path(path).name.lower()
+    if is_yaml(path) or first[1].startswith("{") or (named_json and first[1].startswith("[")):
+        return _read_manifest(path, reading)
+    if header := find_header(path, reading):
+        return read_table(path, header, reading)
+    if named_json:
+        return _read_manifest(path, reading)  # to say what is wrong with it
+    raise CorpusError(
+        f"{path} is in no known format (line {first[0]} starts {first[1][:60]!r}); {FORMATS}"
+    )
+
+
+def _read_manifest(path: str, reading: Reading) -> Iterator[Block]:
+    rest = read_entries(path)
+    if (first := next(rest, None)) is None:
+        return iter(())
+    entry, entries = first[0], chain([first], rest)
+    if reading.hints.columns.get("audio"):
+        return read_objects(path, entries, reading)
+    if str(entry.get("type")).endswith("Cut") or {"recording", "supervisions"} <= entry.keys():
+        reading.begin("Lhotse cuts")
+        convert = partial(read_cuts, AudioPaths(path, reading), reading)
+        return entry_blocks(path, entries, convert, reading)
+    if {"sources", "sampling_rate"} <= entry.keys():
+        reading.begin("Lhotse recordings")
+        return reading.ahead(read_recordings(path, entries, iter(()), reading))
+    if "recording_id" in entry and not any(map(names_audio, entry)):
+        raise CorpusError(
+            f"{path} holds Lhotse supervisions or features, which name no audio; "
+            "give the corpus as {recordings: ..., supervisions: ...}"
+        )
+    return read_objects(path, entries, reading)

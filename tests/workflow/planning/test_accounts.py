@@ -1,0 +1,190 @@
+"""What planning says of a listing, what it doubts, and where it stops."""
+
+import json
+import re
+
+import lhotse
+import numpy as np
+import pytest
+import soundfile
+import yaml
+
+from melmill.config.load import load_settings
+from melmill.errors import ConfigError, CorpusError
+from melmill.workflow.planning.planner import Planner
+from tests.corpus.listing import save
+from tests.harness import mill, snakemake
+
+NOISE = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 16000))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "corpus").mkdir()
+    for name, samples in zip("ab", NOISE, strict=True):
+        soundfile.write(folder / f"{name}.wav", samples, 16000)
+    return folder
+
+
+def accounts(corpus, **config):
+    settings = load_settings({"corpus": corpus, "output": "/none/out", **config})
+    return Planner(settings, 1).plan.inventory.accounts
+
+
+def account(path, **source):
+    return accounts({"path": str(path), **source})["train"]
+
+
+def doubts(path, **source):
+    return " ".join(f"{d['cause']}. {d['cure']}" for d in account(path, **source)["doubts"])
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "columns"),
+    [
+        (
+            "path,start,x\na.wav,0.1,0.5",
+            "start has no end.* x .*`columns: {end: null}`",
+            {"end": None},
+        ),
+        ("path,from,to\na.wav,0.1,0.5", "from, to are unused", {"start": "from", "end": "to"}),
+        ("path,tmin,tmax\na.wav,0.1,0.5", "tmin, tmax .*`columns: {start: null}`", {"start": None}),
+        ("id,path\nu,a.wav\nv,b.wav\nw,a.wav", r"1 row\(s\) have no bounds", {"start": None}),
+        ("path,said\na.wav,good morning", "`columns: {text: said}`", {"text": "said"}),
+        ("path,said\na.wav,早上好", "`columns: {text: said}`", {"text": None}),
+        ('{"path": "a.wav", "raw_text": "yes"}', "`columns: {text: raw_text}`", {"text": None}),
+        ("path,talker\na.wav,7", "`columns: {speaker: talker}`", {"speaker": "talker"}),
+    ],
+)
+def test_a_doubt_and_the_setting_that_settles_it(folder, content, words, columns):
+    path = save(folder, {"m": content})
+    assert re.search(words, doubts(path))
+    assert doubts(path, columns=columns) == ""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "path,label,up_votes,recorded\na.wav,dog,2,2020-01-01 10:00",
+        "id,path,channel,gender\nu,a.wav,0,f\nv,a.wav,1,m",
+        "path,start,end,score,text,note\na.wav,0,0.5,3,hi,said twice\na.wav,0.5,1,3,ho,so so",
+    ],
+)
+def test_no_doubt(folder, content):
+    assert doubts(save(folder, {"m": content})) == ""
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "end"),
+    [
+        ("start,length", "start", None),
+        ("onset,offset", "onset", "offset"),
+        ("segment_start,segment_end", "segment_start", "segment_end"),
+        ("from,to", "from", "to"),
+        ("tmin,tmax", "tmin", "tmax"),
+        ("Begin Time - ss.msec,End Time - ss.msec", "Begin Time - ss.msec", "End Time - ss.msec"),
+    ],
+)
+def test_bounds_under_other_names_stop_the_run_until_they_are_named(folder, header, start, end):
+    path = save(folder, {"m.csv": f"path,{header}\na.wav,0,0.25\na.wav,0.25,0.5\n"})
+    with pytest.raises(CorpusError, match=r"m\.csv line 1: .*`columns: {start"):
+        account(path)
+    columns = {"start": start} | ({"end": end} if end else {"duration": "length"})
+    assert account(path, columns=columns)["columns"] == {"audio": "path"} | columns
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("x/a.wav,0,1\nx/b.wav,0,1", r"line 2, .*x/a\.wav does not exist\. Set `root`"),
+        ("x.zip:0:99,0,1", "in an archive"),
+        ("a.wav,100,500\nb.wav,0,90", r"reaches 500 s, but .* lasts 1 s\. .*`time_unit`"),
+    ],
+)
+def test_rows_that_would_all_be_rejected_stop_planning(folder, rows, words):
+    path = save(folder, {"m.csv": f"path,start,end\n{rows}\n"})
+    with pytest.raises(CorpusError, match=words):
+        account(path)
+    assert accounts(str(path), max_rejected=1)
+    assert account(save(folder, {"m.csv": f"path,start,end\n{rows}\nb.wav,0.5,1.2\n"}))
+
+
+def test_a_folder_tells_what_it_skipped(folder):
+    save(folder, dict.fromkeys(["a.txt", "a.pcm", "c.pcm", "d.PCM", "README", ".hidden"], "hi"))
+    assert account(folder)["skipped"] == {".pcm": 3, "without extension": 1}
+    assert "may hold audio were skipped: 2 .pcm" in doubts(folder)
+
+
+def test_a_folder_with_no_text_but_a_table(folder):
+    save(folder, {"lists/said.csv": "a,hi", "README.txt": ""})
+    assert "no text, though the folder holds lists/said.csv." in doubts(folder)
+    assert doubts(folder, columns={"text": None}) == ""
+    with pytest.raises(CorpusError, match="no table of labels"):
+        account(folder, columns={"text": "said"})
+
+
+@pytest.mark.parametrize("in_folders", [False, True])
+def test_the_config_that_is_printed_keeps_the_splits_apart(folder, in_folders):
+    for split, name in ("train", "a.wav"), ("test", "b.wav"):
+        table = f"{split}/metadata.csv" if in_folders else f"{split}.csv"
+        path = save(folder, {table: f"file_name,text\n{name},hi\n"})
+        (folder / name).rename(path.with_name(name))
+    config = yaml.safe_load(re.search("`(corpus: .*)`", doubts(folder))[1])
+    apart = accounts(config["corpus"])
+    assert {split: own["doubts"] for split, own in apart.items()} == {"train": [], "test": []}
+
+
+@pytest.mark.parametrize("pattern", ["(", "no group"])
+def test_a_bad_speaker_pattern(folder, pattern):
+    with pytest.raises(ConfigError, match=r"corpus\.train\.speaker_pattern"):
+        account(folder, speaker_pattern=pattern)
+
+
+def test_the_terminal_is_told(folder):
+    path = save(folder, {"m.txt": "a.wav|good morning|7\n"})
+    config = {"corpus": {"path": path, "columns": {"audio": 1, "speaker": 3, "end": None}}}
+    said = snakemake(folder, config, "--dry-run").said
+    assert "train: read as a table; audio = 1, speaker = 3; unused: 2\n" in said
+    assert "train: in doubt: there is no text, while 2 is unused. Set `columns: {text: 2}`" in said
+
+
+def test_the_verdict_warns_of_a_doubt_until_it_is_gone(folder):
+    save(folder, {"c.pcm": ""})
+    output = mill(folder / "out", corpus=folder)
+    assert [c["name"] for c in output.report["checks"] if c["status"] != "pass"] == ["listing"]
+    page = (output.root / "report/index.html").read_text()
+    assert "Read as a folder of audio; 1 file(s) skipped: 1 .pcm" in page
+    (folder / "c.pcm").unlink()
+    output = mill(folder / "out", corpus=folder)
+    assert (output.ran, output.report["verdict"]) == (["report", "verdict"], "pass")
+
+
+def test_a_cut_has_a_recording_only_if_lhotse_can_load_it(folder):
+    codings = ["GSM610", "G721_32", "NMS_ADPCM_16", "IMA_ADPCM", "MS_ADPCM"]
+    for coding in codings:
+        soundfile.write(folder / f"{coding}.wav", NOISE[0], 16000, coding)
+    cuts = lhotse.load_manifest(mill(folder / ".out", corpus=folder).manifest())
+    loaded = {cut.id for cut in cuts if cut.has_recording and cut.load_audio().size}
+    assert (len(cuts), loaded) == (7, {"a", "b", "IMA_ADPCM", "MS_ADPCM"})
+
+
+def test_listings_from_other_toolkits(test_audio, tmp_path, monkeypatch):
+    if not (cases := sorted(test_audio.glob("listings/*/expected.json"))):
+        pytest.skip("the folder of more recordings has no listings/")
+    for case in cases:
+        monkeypatch.chdir(case.parent)
+        expected, out = json.loads(case.read_text()), tmp_path / case.parent.name
+        corpus = yaml.safe_load(case.with_name("config.yaml").read_text())["corpus"]
+        if "refusal" in expected:
+            with pytest.raises(CorpusError, match=expected["refusal"]):
+                mill(out, corpus=corpus)
+            corpus = {"path": corpus, "time_unit": "samples"}
+        output = mill(out, corpus=corpus, cmvn={"mode": "none"})
+        cuts = output.cuts()
+        found = {"utterances": {name: round(16000 * c["duration"]) for name, c in cuts.items()}}
+        for key in "text", "speaker":
+            found[key] = {name: cut["supervisions"][0].get(key) for name, cut in cuts.items()}
+        for key in found.keys() & expected.keys():
+            assert found[key] == expected[key], case
+        [check] = (check for check in output.report["checks"] if check["name"] == "listing")
+        assert expected.get("warning", "no doubt") in check["found"], case
