@@ -21,11 +21,11 @@ def folder(tmp_path):
 
 def told(folder, files, **hints):
     """Each utterance's id, file, start, duration, text and speaker."""
-    return [
-        (u.id, u.audio.text.removeprefix(f"{folder}/"), u.start, u.duration)
-        + (u.supervisions[0]["text"], u.speaker)
-        for u in read(save(folder, files), **hints)
-    ]
+    found = []
+    for u in read(save(folder, files), **hints):
+        file, text = u.audio.text.removeprefix(f"{folder}/"), u.supervisions[0]["text"]
+        found.append((u.id, file, u.start, u.duration, text, u.speaker))
+    return found
 
 
 WHOLE, PART = ("u", "a.wav", 0, None, "hi there", "s"), ("u", "a.wav", 0.5, 1, "hi there", "s")
@@ -103,7 +103,7 @@ LAYOUTS = {
     ),
     "must-c": (
         {
-            "en-de/data/dev/txt/dev.yaml": "- {duration: 1, offset: 0.5, speaker_id: s, wav: t.wav}",
+            "en-de/data/dev/txt/dev.yaml": "- {duration: 1, offset: .5, speaker_id: s, wav: t.wav}",
             "en-de/data/dev/txt/dev.en": "hi there\n",
             "en-de/data/dev/txt/dev.de": "hallo\n",
         },

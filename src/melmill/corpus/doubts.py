@@ -71,7 +71,7 @@ def _bounds(columns: Columns, unused: Unused, given: Mapping[str, Any], repeats:
     if start and "start" not in given and "offset" in start.lower() and onsets:
         cause, is_wrong = f"{start} would be the start, though there is {onsets[0]}", True
         cure = f"If it is the end, set `columns: {{start: {onsets[0]}, end: {start}}}`."
-    elif start and said == {"start"} and numeric:
+    elif start and said == {"start"} and numeric and ("start", start) not in columns.layout.columns:
         cause = f"{start} has no end, while the numbers under {some(numeric)} are unused"
         cure = f"{_NAME_BOUNDS} To read each file to its end, set `columns: {{end: null}}`."
         is_wrong = bool(ends) or any(_LENGTH.search(_words(name)) for name in numeric)
