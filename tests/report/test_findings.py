@@ -65,7 +65,9 @@ def test_the_demo_passes_at_three_speeds(demo, tmp_path):
     ids=str,
 )
 def test_real_recordings_raise_no_alarm(test_audio, tmp_path, features, speed):
-    corpus = {"train": {"path": test_audio / "speech", "speeds": [speed]}}
+    corpus = {
+        "train": {"path": test_audio / "speech", "speeds": [speed], "columns": {"text": None}}
+    }
     output = mill(tmp_path, corpus=corpus, features=features, **QUICK)
     assert output.report["verdict"] == "pass"
     assert output.report["splits"]["train"]["findings"].keys() == {"low_rate", "dc_offset"}
@@ -83,7 +85,8 @@ def test_real_transcripts_are_not_too_long(transcribed):
 
 def test_features_at_24_khz_find_the_files_that_end_at_8(test_audio, tmp_path):
     """One was resampled from 16 kHz on purpose, and the other came so from Common Voice."""
-    output = mill(tmp_path, corpus=test_audio / "speech", features={"sample_rate": 24000}, **QUICK)
+    corpus = {"path": test_audio / "speech", "columns": {"text": None}}  # its index has texts
+    output = mill(tmp_path, corpus=corpus, features={"sample_rate": 24000}, **QUICK)
     assert warnings(output) == ["upsampled"]
     assert having(output, "upsampled") == [
         "commonvoice/common_voice_en_651325",

@@ -105,19 +105,11 @@ class Columns:
             custom = {key: _loadable(key, values[index]) for key, index in self.unused}
         else:
             custom = {key: value for key, index in self.unused if (value := values[index])}
-        utterance = Utterance(
-            name,
-            File(file),
-            channel,
-            start or 0.0,
-            duration,
-            declared,
-            speaker=speaker,
-            recording_id=recording,
-            supervisions=[supervision(text, speaker, language, gender)],
-            custom=custom or None,
-            crop=self._crops and declared is not None,
-        )
+        span = channel, start or 0.0, duration, declared, (), 1.0, None
+        said = [supervision(text, speaker, language, gender)], custom or None
+        crop = self._crops and declared is not None
+        # By position, which is much quicker than by keyword.
+        utterance = Utterance(name, File(file), *span, speaker, recording, None, *said, crop)
         check_claim(utterance)
         if duration is not None and layout.reads_to_end:
             return self._to_the_end(utterance, duration, in_samples=not units["end"])

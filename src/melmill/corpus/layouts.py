@@ -33,9 +33,10 @@ class Layout(NamedTuple):
 def _bounds_are_samples(row: Json) -> bool:
     """Some recipes count seconds, and then the duration is what lies between the bounds."""
     try:
-        return abs(int(row["stop"]) - int(row["start"]) - float(row["duration"])) > 1
+        start, stop, duration = (float(row[name]) for name in ("start", "stop", "duration"))
     except (KeyError, ValueError):
         return False
+    return start.is_integer() and stop.is_integer() and abs(stop - start - duration) > 1
 
 
 _SLICE = re.compile(r"(?P<audio>.+(?<!\.zip)):(?P<start>\d+):(?P<duration>\d+)")
