@@ -4,12 +4,14 @@ import itertools
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
+from melmill.base import Stopwatch
 from melmill.base.parallel import ThreadPool
 from melmill.errors import MelmillError
 from melmill.features.backends.cuda import flac, runtime
@@ -19,6 +21,7 @@ from melmill.features.backends.cuda.driver import OutOfMemoryError
 from melmill.features.frontend import Frontend
 from melmill.pipeline import loader, normalizer, transfers
 from melmill.store import rows, shard
+from melmill.workflow.stages.compute import Compute
 from tests.emulator import driver
 from tests.harness import mill
 
@@ -165,3 +168,13 @@ def test_without_cuda_bindings_torch_does_the_work(tmp_path, demo, monkeypatch):
     assert report["verdict"] != "fail"
     assert report["computed"]["backends"]["features"] == ["torch"]
     assert report["computed"]["devices"] == [torch.cuda.get_device_name()]
+
+
+def test_a_shard_that_finds_no_gpu_does_not_hold_up_the_next(demo, tmp_path):
+    plan = mill(tmp_path, corpus=demo / "audio/dev").plan
+    plan = replace(plan, settings=replace(plan.settings, device="cuda"))
+    compute = Compute(plan, threads=1, gpu=False, utterances=1, files=1)
+    writing = compute.writing(plan.shards[0], "raw", tmp_path / "a.h5", Stopwatch())
+    with pytest.raises(MelmillError, match="this job has no GPU"), writing:
+        pass
+    assert compute._allotters.qsize() == 1

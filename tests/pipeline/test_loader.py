@@ -1,5 +1,6 @@
 """melmill's own FLAC decoders take only what the libraries would, and at no greater cost."""
 
+import gc
 import random
 import subprocess
 from contextlib import ExitStack
@@ -100,3 +101,15 @@ def test_validation_does_not_decode_up_to_a_deep_segment(tmp_path, noise, monkey
     (found,) = (c["found"] for c in output.report["checks"] if c["name"] == "reference")
     assert found == "0 of 6 matrices failed"
     assert not list((tmp_path / "output/state/samples").iterdir())
+
+
+def test_a_reader_is_freed_without_the_collector(tmp_path, noise):
+    """Jobs seldom collect, so a cycle would keep every recording's samples."""
+    soundfile.write(tmp_path / "a.wav", noise, 16000, "PCM_24")
+    gc.collect()
+    gc.disable()
+    try:
+        assert mill(tmp_path / "out", corpus=tmp_path).report["splits"]["train"]["utterances"] == 1
+        assert not [found for found in gc.get_objects() if type(found) is loader._Reader]
+    finally:
+        gc.enable()
