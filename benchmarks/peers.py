@@ -24,6 +24,7 @@ def lhotse(corpus: Path, output: Path, device: str, processes: int) -> tuple[flo
 
     output.mkdir()
     context, files = multiprocessing.get_context("fork"), audio_in(corpus)
+    processes = min(processes, len(files))
     barrier = context.Barrier(processes + 1, timeout=600)
     workers = [
         context.Process(
