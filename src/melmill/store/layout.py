@@ -76,6 +76,9 @@ class Layout:
     def earlier_plan(self, number: str) -> Path:
         return self.state / "plans" / f"{number}.json"
 
+    def earlier_plans(self) -> Iterator[Path]:
+        return self.matching(self.earlier_plan("[0-9]" * 6))
+
     def listing(self, name: str, suffix: str = "jsonl") -> Path:
         return self.state / "listings" / f"{name}.{suffix}"
 
@@ -96,9 +99,13 @@ class Layout:
         """Orders normalization after the speakers' statistics, under a name that never changes."""
         return self.state / "speakers" / "ready"
 
+    @property
+    def receipts(self) -> Path:
+        return self.state / "receipts"
+
     def receipt(self, rule: str, name: str) -> Path:
         """A job's last output: it is done exactly when this exists."""
-        return self.state / "receipts" / rule / f"{name}.json"
+        return self.receipts / rule / f"{name}.json"
 
     @staticmethod
     def of_receipt(receipt: Path) -> tuple["Layout", str, str]:

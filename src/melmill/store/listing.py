@@ -21,7 +21,7 @@ _decode_at = json.JSONDecoder().raw_decode
 SUFFIXES = "jsonl", "paths", "ids.npy"
 """A listing, and beside it each row's files and the hash of its id."""
 _END_OF_ROW = b"\0\n"
-_COLUMNS = "seconds", "id", "audio", "mark", *Utterance._fields[2:]
+COLUMNS = "seconds", "id", "audio", "mark", *Utterance._fields[2:]
 
 Columns = dict[str, Sequence[Any]]
 """Rows of a listing, by the fields of `Utterance`. `audio` is text, and `mark` has its kind."""
@@ -46,7 +46,7 @@ class Part(NamedTuple):
         with self.path.open("rb") as file:
             text = os.pread(file.fileno(), len(self.span), self.span.start)
         rows = json.loads(b"[" + text.replace(b"\n", b",")[:-1] + b"]")
-        return dict(zip(_COLUMNS, zip(*rows, strict=True), strict=False))
+        return dict(zip(COLUMNS, zip(*rows, strict=True), strict=False))
 
 
 def utterances(columns: Columns) -> Iterator[Utterance]:

@@ -9,10 +9,9 @@ from typing import Any, Self
 
 from melmill.audio import LOCATIONS, Utterance
 from melmill.base import chunked
-from melmill.store.listing import Entry
+from melmill.store.listing import COLUMNS, Entry
 
-_FIELDS = "seconds", "id", "audio", "mark", *Utterance._fields[2:], "row"
-_GETTERS = {name: itemgetter(at) for at, name in enumerate(_FIELDS)}
+_GETTERS = {name: itemgetter(at) for at, name in enumerate((*COLUMNS, "row"))}
 _LINES_AT_ONCE = 256  # few, since parsing holds the GIL
 
 

@@ -177,7 +177,7 @@ class Plan:
 
     def archive(self) -> None:
         """Keep it for `earlier_plans`."""
-        last = max((int(path.stem) for path in _archived(self.layout)), default=0)
+        last = max((int(path.stem) for path in self.layout.earlier_plans()), default=0)
         self.save(self.layout.earlier_plan(f"{last + 1:06}"))
 
     def save(self, path: Path | None = None) -> None:
@@ -215,13 +215,9 @@ class Plan:
 
 def earlier_plans(layout: Layout) -> Iterator[Plan]:
     """The latest first. They only help to find shards again, so a damaged one is passed over."""
-    for path in sorted(_archived(layout), reverse=True):
+    for path in sorted(layout.earlier_plans(), reverse=True):
         with suppress(MelmillError):
             yield Plan.load(layout, path)
-
-
-def _archived(layout: Layout) -> Iterator[Path]:
-    return layout.matching(layout.earlier_plan("[0-9]" * 6))
 
 
 def check_format(version: int, path: Path) -> None:

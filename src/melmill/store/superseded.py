@@ -27,7 +27,6 @@ def superseded(plan: Plan) -> list[Path]:
         layout.speaker_stats(named),
         layout.stats(named),
         layout.kept_samples(named),
-        layout.earlier_plan("[0-9]" * 6),
         layout.receipt("*", named).with_suffix(".*"),
     ]
     for copy in RAW, NORMALIZED:
@@ -36,6 +35,7 @@ def superseded(plan: Plan) -> list[Path]:
         patterns += (layout.archive(export.name, SHARD_PATTERN, s) for s in (export.suffix, "keys"))
     # Frozen statistics can be named after shards that are gone, whose names have to stay taken.
     patterns += [] if plan.frozen_stats else [layout.fingerprints(named)]
-    found = (path for pattern in patterns for path in layout.matching(pattern))
+    found = {path for pattern in patterns for path in layout.matching(pattern)}
+    found.update(layout.earlier_plans())
     # Receipts first: should this be cut short, none may vouch for a file that is gone.
-    return sorted(set(found) - needed, key=lambda path: (path.suffix != ".json", path))
+    return sorted(found - needed, key=lambda path: (path.suffix != ".json", path))

@@ -77,7 +77,7 @@ class Run:
         self._planner = Planner(settings, executor.cores)
         self.plan = self._planner.plan
         if not executor.in_job:
-            receipts = str(self.layout.receipt("extract", SHARD).parents[1])
+            receipts = str(self.layout.receipts)
             around_planning(executor.workflow, receipts, self._prepare, self._take_over)
 
     def everything(self, wildcards: object) -> list[str]:
