@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 from functools import cache, partial
 from pathlib import Path
 
@@ -30,14 +31,11 @@ def encode(
 
 def link(files: list[tuple], folder: Path, hours: float) -> Path:
     """A corpus of `hours`, in which the files recur as hard links."""
-    seconds = 0.0
-    for number, (source, duration) in enumerate(itertools.cycle(files)):
-        if number and seconds + duration > hours * 3600:
-            break
-        path = folder / f"{number // FILES_PER_FOLDER:04d}" / f"{number:07d}{source.suffix}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.hardlink_to(source)
-        seconds += duration
+    ends = itertools.accumulate(seconds for _, seconds in itertools.cycle(files))
+    count = max(1, next(number for number, end in enumerate(ends) if end > hours * 3600))
+    sources = [str(path) for path, _ in files]
+    with multiprocessing.get_context("fork").Pool() as pool:
+        pool.map(partial(_link, sources, folder, count), range(0, count, FILES_PER_FOLDER))
     return folder
 
 
@@ -55,6 +53,13 @@ def segmented(recordings: Path, folder: Path, kind: str, hours: float, copies: i
             (linked := path.with_stem(str(copy))).hardlink_to(path)
             scp.write(f"{copy} {linked}\n")
             segments.writelines(f"{copy}-{at} {copy} {at} {at + 3}\n" for at in starts)
+
+
+def _link(sources: list[str], folder: Path, count: int, first: int) -> None:
+    (own := folder / f"{first // FILES_PER_FOLDER:04d}").mkdir(parents=True)
+    suffix = Path(sources[0]).suffix
+    for number in range(first, min(first + FILES_PER_FOLDER, count)):
+        os.link(sources[number % len(sources)], f"{own}/{number:07d}{suffix}")
 
 
 def _write(folder: Path, kind: str, rate: int, number: int) -> tuple[Path, float]:

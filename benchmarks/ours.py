@@ -1,6 +1,7 @@
 """Runs the real workflow, and reads its timings from the jobs' receipts."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -23,14 +24,20 @@ class Timing(NamedTuple):
     timeline: str
 
 
-def run(corpus: Path, output: Path, cores: int, *flags: str, **config) -> Timing:
+def run(
+    corpus: Path, output: Path, cores: int, *flags: str, checkout: Path | None = None, **config
+) -> Timing:
+    """`checkout` is another version of melmill, to run instead."""
     output.mkdir(parents=True)
     config |= {"corpus": str(corpus), "output": str(output)}
     (output / "config.json").write_text(json.dumps(config))
     command = [sys.executable, "-m", "melmill", "run", "--cores", str(cores), *flags]
     command += ["--configfile", "config.json"]
+    environment = checkout and os.environ | {
+        "PYTHONPATH": f"{checkout}/src:{os.getenv('PYTHONPATH', '')}"
+    }
     began = time.time()
-    done = subprocess.run(command, cwd=output, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=output, env=environment, capture_output=True, text=True)
     wall = time.time() - began
     if done.returncode:
         raise RuntimeError(done.stderr[-4000:])

@@ -18,7 +18,9 @@ def audio_in(corpus: Path) -> list[Path]:
     return sorted(path for path in corpus.rglob("*") if path.is_file())
 
 
-def lhotse(corpus: Path, output: Path, device: str, processes: int) -> tuple[float, float]:
+def lhotse(
+    corpus: Path, output: Path, device: str, processes: int, storage: str = "numpy_hdf5"
+) -> tuple[float, float]:
     """Extraction, and then the global statistics."""
     import lhotse  # noqa: F401 - once, for all the processes
 
@@ -28,7 +30,8 @@ def lhotse(corpus: Path, output: Path, device: str, processes: int) -> tuple[flo
     barrier = context.Barrier(processes + 1, timeout=600)
     workers = [
         context.Process(
-            target=_lhotse_part, args=(files[part::processes], output / str(part), device, barrier)
+            target=_lhotse_part,
+            args=(files[part::processes], output / str(part), device, storage, barrier),
         )
         for part in range(processes)
     ]
@@ -43,9 +46,10 @@ def lhotse(corpus: Path, output: Path, device: str, processes: int) -> tuple[flo
     return marks[1] - marks[0], marks[2] - marks[1]
 
 
-def _lhotse_part(files: list[Path], output: Path, device: str, barrier) -> None:
+def _lhotse_part(files: list[Path], output: Path, device: str, storage: str, barrier) -> None:
     import torch
-    from lhotse import CutSet, Fbank, FbankConfig, NumpyHdf5Writer, Recording
+    from lhotse import CutSet, Fbank, FbankConfig, Recording
+    from lhotse.features.io import get_writer
 
     try:
         torch.set_num_threads(1)
@@ -56,7 +60,7 @@ def _lhotse_part(files: list[Path], output: Path, device: str, barrier) -> None:
         barrier.wait()
         if device == "cpu":
             cuts = cuts.compute_and_store_features(
-                fbank, output, storage_type=NumpyHdf5Writer, progress_bar=False
+                fbank, output, storage_type=get_writer(storage), progress_bar=False
             )
         else:
             cuts = cuts.compute_and_store_features_batch(
@@ -64,7 +68,7 @@ def _lhotse_part(files: list[Path], output: Path, device: str, barrier) -> None:
                 output,
                 batch_duration=LHOTSE_BATCH_SECONDS,
                 num_workers=0,
-                storage_type=NumpyHdf5Writer,
+                storage_type=get_writer(storage),
             )
         barrier.wait()
         cuts.compute_global_feature_stats()

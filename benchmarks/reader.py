@@ -10,8 +10,6 @@ import argparse
 import dataclasses
 import multiprocessing
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -20,28 +18,33 @@ from pathlib import Path
 import numpy as np
 
 import melmill
+from benchmarks import ours
 from melmill.store.layout import Layout
 from melmill.store.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 ROUNDS = 7
+MANIFEST = "raw/corpus_cuts_train.jsonl.gz"
 
 
-def make_output(folder: Path, hours: float) -> Path:
+def make_corpus(folder: Path, hours: float) -> Path:
     from benchmarks import corpora
 
-    corpus, output = folder / "corpus", folder / "output"
     text = (ROOT / "demo/audio/train/austen-0870.txt").read_text()
-    for path, _ in corpora.encode(ROOT / "demo/audio", corpus, "wav", 16000, hours):
+    for path, _ in corpora.encode(ROOT / "demo/audio", folder, "wav", 16000, hours):
         path.with_suffix(".txt").write_text(text)
-    config = [
-        f"corpus={corpus}",
-        f"output={output}",
-        f"shard_hours={hours / 4}",
-        "cmvn={mode: none}",
-    ]
-    command = [sys.executable, "-m", "melmill", "run", "--cores", "2", "--config", *config]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+def make_output(corpus: Path, hours: float, compression: str) -> Path:
+    config = {"shard_hours": hours / 4, "cmvn": {"mode": "none"}}
+    ours.run(
+        corpus,
+        output := corpus.with_name(compression),
+        2,
+        storage={"compression": compression},
+        **config,
+    )
     return output
 
 
@@ -55,7 +58,7 @@ def usage() -> str:
 def speed(output: Path, reads: int) -> None:
     import lhotse
 
-    cuts = list(lhotse.load_manifest(output / "raw/corpus_cuts_train.jsonl.gz"))
+    cuts = list(lhotse.load_manifest(output / MANIFEST))
     dataset, ids = melmill.FeatureDataset(output), [cut.id for cut in cuts]
     reader = dataset.reader
     for cut in cuts:
@@ -66,19 +69,41 @@ def speed(output: Path, reads: int) -> None:
         "Reader.features(id)": lambda at: reader.features(ids[at]),
         "FeatureDataset[position]": dataset.__getitem__,
     }
+    print(f"{len(cuts)} utterances of {reader.lengths.mean():.0f} x {reader.dim} float32")
+    compare(ways, len(cuts), reads)
+
+
+def compact_speed(output: Path, reads: int) -> None:
+    """Lhotse reads files that it has written itself."""
+    import lhotse
+
+    reader, path = melmill.Reader(output), output / "theirs"
+    with lhotse.LilcomChunkyWriter(path) as writer:
+        cuts = [
+            cut.drop_features().compute_and_store_features(lhotse.Fbank(), writer)
+            for cut in lhotse.load_manifest(output / MANIFEST)
+        ]
+    ways = {
+        "cut.load_features()": lambda at: cuts[at].load_features(),
+        "Reader.features(position)": reader.features,
+    }
+    print("With lilcom:")
+    compare(ways, len(cuts), reads)
+
+
+def compare(ways: dict, count: int, reads: int) -> None:
     times = {name: [] for name in ways}
     for seed in range(ROUNDS):
-        positions = np.random.default_rng(seed).integers(len(cuts), size=reads).tolist()
+        positions = np.random.default_rng(seed).integers(count, size=reads).tolist()
         for name, read in ways.items():
             start = time.perf_counter()
             for at in positions:
                 read(at)
             times[name].append((time.perf_counter() - start) / reads * 1e6)
-    print(f"{len(cuts)} utterances of {reader.lengths.mean():.0f} x {reader.dim} float32")
     theirs = statistics.median(times["cut.load_features()"])
     for name, taken in times.items():
         median, spread = statistics.median(taken), f"{min(taken):.0f} to {max(taken):.0f}"
-        print(f"  {name:28}{median:5.0f} us ({spread}), {theirs / median:.1f}x", flush=True)
+        print(f"  {name:28}{median:5.0f} us ({spread}), {theirs / median:.2f}x", flush=True)
 
 
 def memory(output: Path, reads: int, utterances: int) -> None:
@@ -110,9 +135,13 @@ def main() -> None:
     parser.add_argument("--utterances", type=int, default=5_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        output = make_output(Path(folder), arguments.hours)
-        timed = speed, output, arguments.timed_reads
-        for job in timed, (memory, output, arguments.reads, arguments.utterances):
+        corpus = make_corpus(Path(folder, "corpus"), arguments.hours)
+        plain, compact = (make_output(corpus, arguments.hours, c) for c in ("none", "lilcom"))
+        for job in (
+            (speed, plain, arguments.timed_reads),
+            (compact_speed, compact, max(1, arguments.timed_reads // 10)),
+            (memory, plain, arguments.reads, arguments.utterances),
+        ):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 fresh.submit(*job).result()
 

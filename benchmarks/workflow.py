@@ -28,7 +28,7 @@ import soundfile
 from benchmarks import corpora, ours, peers, speech
 
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
-SECTIONS += ("resample", "disk", "lossy", "long")
+SECTIONS += ("resample", "disk", "lossy", "long", "compact", "compact_disk", "largest")
 REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
@@ -38,7 +38,10 @@ TARGETS = [  # our figure, the rivals' figures (the best counts), the least rati
     ("melmill, 100 h of 3 s", "melmill, 100 h of 12 s", 0.5),
     ("melmill, no GPU, WAV", "kaldi on the cores", 1),
     ("melmill, no GPU", "lhotse on the cores", 2),
+    ("melmill, lilcom", "lhotse, lilcom", 10),
+    ("melmill, lilcom to disk", "the other version's export", 5),
 ]
+COMPACT = {"storage": {"compression": "lilcom"}, "cmvn": {"mode": "none"}}
 BYTES_PER_HOUR = 3600 * 100 * 80 * 4
 
 
@@ -46,6 +49,7 @@ class Benchmark:
     def __init__(self, arguments, ram: Path, disk: Path) -> None:
         self.recordings, self.scale = arguments.recordings, arguments.scale
         self.cores, self.has_gpu = arguments.cores, not arguments.no_gpu
+        self.beside, self.largest_hours = arguments.beside, arguments.largest_hours
         self.ram, self.disk_folder, self.output = ram, disk, ram / "output"
         self.rounds: dict[str, list[float]] = defaultdict(list)
         self._encoded = cache(self._encode)
@@ -81,12 +85,36 @@ class Benchmark:
             fbank.append(peers.kaldi_fbank(wav, self.fresh(), "cuda", 4))
         self.record("kaldi", hours, min(fbank) + cmvn)
 
-    def lhotse(self, name: str = "lhotse", hours: float = 25, rate: int = 16000) -> None:
+    def lhotse(self, name: str = "lhotse", hours: float = 25, rate: int = 16000, **how) -> None:
         """Its extraction and statistics. It has no online CMVN."""
         corpus, devices = self.corpus("flac", hours, rate), ["cpu", *["cuda"] * self.has_gpu]
-        routes = [peers.lhotse(corpus, self.fresh(), device, self.cores) for device in devices]
+        routes = [
+            peers.lhotse(corpus, self.fresh(), device, self.cores, **how) for device in devices
+        ]
         self.record(f"{name} on the cores", hours * self.scale, sum(routes[0]))
         self.record(name, hours * self.scale, sum(map(min, zip(*routes, strict=True))))
+        self.record(f"{name}, no statistics", hours * self.scale, min(routes)[0])
+
+    def compact(self) -> None:
+        timing = self.melmill("melmill, lilcom", self.corpus("flac", 1000), **COMPACT)
+        size = sum(path.stat().st_size for path in self.output.rglob("*.h5"))
+        print(f"    {size / 1e6 / timing.hours:.1f} MB an hour")
+        self.lhotse("lhotse, lilcom", storage="lilcom_chunky")
+
+    def compact_disk(self) -> None:
+        """Beside `export: [lilcom]`, of the version that --beside names."""
+        export = {"export": ["lilcom"], "cmvn": COMPACT["cmvn"], "checkout": self.beside}
+        for name, config in (
+            ("melmill, lilcom to disk", COMPACT),
+            ("the other version's export", export),
+        ):
+            os.sync()
+            output = self.disk_folder / "output"
+            self.melmill(name, self.corpus("flac", 300), output=output, **config)
+            shutil.rmtree(output)
+
+    def largest(self) -> None:
+        self.melmill("melmill, lilcom, largest", self.corpus("flac", self.largest_hours), **COMPACT)
 
     def segments(self) -> None:
         for kind in ("opus", "mp3"):
@@ -200,6 +228,8 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of every corpus")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}")
+    parser.add_argument("--beside", type=Path, help="another checkout, for compact_disk")
+    parser.add_argument("--largest-hours", type=float, default=3000, help="27 MB of --ram each")
     parser.add_argument("--json", type=Path, help="where to save the speeds")
     arguments = parser.parse_args()
     with (
@@ -211,8 +241,9 @@ def main() -> None:
         write_synced(Path(ram), 700 * arguments.scale, arguments.cores)
         # A first run compiles the kernels, which every later one finds on disk.
         for gpus in [1] * benchmark.has_gpu + [0] * ("cpu" in arguments.only):
-            flags = "--resources", f"gpu={gpus}"
-            ours.run(benchmark.corpus("flac", 0.1), benchmark.fresh(), arguments.cores, *flags)
+            tiny, flags = benchmark.corpus("flac", 0.1), ("--resources", f"gpu={gpus}")
+            for config in [{}] + [COMPACT] * any("compact" in name for name in arguments.only):
+                ours.run(tiny, benchmark.fresh(), arguments.cores, *flags, **config)
         failed, repeated = [], [section for section in arguments.only if section in REPEATED]
         for section in [*arguments.only, *repeated * (arguments.rounds - 1)]:
             print(f"{section}, at {time.strftime('%X')}", flush=True)

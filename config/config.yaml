@@ -47,6 +47,8 @@ deltas: # appended to the normalized features
 
 storage:
   dtype: float32 # or float16
+  compression: none # or lilcom, which takes under a quarter of the room
+  tick_power: -5 # lilcom rounds to multiples of 2 ** tick_power
 keep_raw: true # false stores only the normalized features
 
 validation:

@@ -48,8 +48,14 @@ class Output:
         """By id, read the way Lhotse reads them."""
         found = {}
         for name, cut in self.cuts(copy, split).items():
-            with h5py.File(cut["features"]["storage_path"]) as shard:
-                found[name] = shard[cut["features"]["storage_key"]][:]
+            path, key = cut["features"]["storage_path"], cut["features"]["storage_key"]
+            if cut["features"]["storage_type"] == "lilcom_chunky":
+                from lhotse import LilcomChunkyReader
+
+                found[name] = LilcomChunkyReader(path).read(key)
+                continue
+            with h5py.File(path) as shard:
+                found[name] = shard[key][:]
         assert found, "a comparison of no features would prove nothing"
         return found
 

@@ -19,6 +19,7 @@ from melmill.features.types import TYPES
 from melmill.features.types.fbank import FbankType
 from melmill.store.exports import EXPORTS
 from melmill.store.exports.export import Export
+from melmill.store.keys import stored_at
 from melmill.store.listing import read_listing
 from tests.harness import ROOT, mill, snakemake
 
@@ -67,7 +68,7 @@ def table_path(layout):
 def table(plan, home):
     lines = []
     for shard in plan.shards:
-        path, keys = plan.stored_at(home, shard.raw, "numpy")
+        path, keys = stored_at(plan, home, shard.raw, "numpy")
         entries = read_listing(plan.layout.listing(shard.group.listing))
         lines += [f"{entry.utterance.id}\t{path}\t{keys[entry.row]}\n" for entry in entries]
     return "".join(lines).encode()

@@ -35,4 +35,4 @@ shuffled:
 cmvn:
   mode: none # icefall trains on raw features
   stats_from: [train-clean-100, train-clean-360, train-other-500]
-export: [lilcom] # optional: icefall's usual store
+storage: {compression: lilcom} # icefall's usual store

@@ -23,4 +23,4 @@ shuffled:
 cmvn:
   mode: none # icefall trains on raw features
   stats_from: [music, speech, noise]
-export: [lilcom] # optional: icefall's usual store
+storage: {compression: lilcom} # icefall's usual store

@@ -21,4 +21,4 @@ corpus:
 cmvn:
   mode: none # icefall trains on raw features
   stats_from: [train]
-export: [lilcom] # optional: icefall's usual store
+storage: {compression: lilcom} # icefall's usual store

@@ -2,8 +2,8 @@
 
 __version__ = "0.1.0"
 
-FORMAT_VERSION = 1
-"""The layout of an output folder and its files. Raising it takes a migration."""
+FORMAT_VERSION = 2
+"""The latest layout of an output. Each output takes the earliest that can hold it."""
 
 ALGORITHM_VERSION = 1
 """Part of every shard's name: raise it when a change alters the values that are stored."""

@@ -104,6 +104,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
 
 inline float __int_as_float(int bits) { return bit_cast<float>(bits); }
 inline int __float_as_int(float value) { return bit_cast<int>(value); }
+inline int __float2int_rn(float value) { return __builtin_lrintf(value); }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
@@ -115,6 +116,8 @@ inline void sincospif(float x, float* sine, float* cosine) {
   *cosine = __builtin_cos(3.141592653589793 * x);
 }
 #define __logf __builtin_logf
+#define fabsf __builtin_fabsf
+#define rintf __builtin_rintf
 #define logf __builtin_logf
 #define sqrtf __builtin_sqrtf
 #define fmaf __builtin_fmaf

@@ -23,9 +23,9 @@ def damage(job):
 def test_sound_values_are_read_back_once(tmp_path, demo, gpu, monkeypatch, mode, copies):
     read, check = set(), integrity._value_faults
 
-    def noting(shard, batches):
-        read.update(shard.path.parents[1].name for _ in batches)
-        return check(shard, batches)
+    def noting(path, dtype, task):
+        read.update(path.parents[1].name for _ in task[0])
+        return check(path, dtype, task)
 
     monkeypatch.setattr(integrity, "_value_faults", noting)
     mill(tmp_path, corpus=demo / "audio" / "train", gpu=gpu, cmvn={"mode": mode})

@@ -65,9 +65,9 @@ def test_shards_change_no_feature(tmp_path, config):
     assert_same_features(one, many, "raw")
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_one_pass_two_passes_and_no_raw_copy_agree(tmp_path, config, dtype):
-    config |= {"storage": {"dtype": dtype}, "validation": {"samples": 2}, "deltas": {"order": 1}}
+@pytest.mark.parametrize("storage", [{}, {"dtype": "float16"}, {"compression": "lilcom"}], ids=str)
+def test_one_pass_two_passes_and_no_raw_copy_agree(tmp_path, config, storage):
+    config |= {"storage": storage, "validation": {"samples": 2}, "deltas": {"order": 1}}
     usual = mill(tmp_path / "usual", **config)
     frozen = {"stats": usual.root / "cmvn" / "global_cmvn.stats"}
     for name, options in {

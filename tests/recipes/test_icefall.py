@@ -1,4 +1,4 @@
-"""The example configs, unchanged, against the steps of icefall's recipes carried out by Lhotse."""
+"""The example configs against the steps of icefall's recipes carried out by Lhotse."""
 
 import shutil
 from contextlib import chdir
@@ -37,8 +37,10 @@ class Recipe:
         self.theirs[split] = cuts.to_eager()
 
     def run(self):
+        """In float32, so that no rounding hides a difference. lilcom is then an export."""
+        config = self.config | {"storage": {}, "export": ["lilcom"]}
         with chdir(self.folder):
-            self.output = mill(**self.config | {"output": self.folder / self.config["output"]})
+            self.output = mill(**config | {"output": self.folder / self.config["output"]})
         return self
 
     def ours(self, split):
@@ -161,13 +163,15 @@ def test_musan(musan):
     assert [(s["filtered"], s["rejected"]) for s in splits] == [(1, 0), (0, 0), (1, 0)]
 
 
-def test_the_manuals_commands_put_manifests_where_icefall_looks(libri, musan, folder):
-    shutil.copytree(ROOT / "config/examples", folder, dirs_exist_ok=True)
+def test_the_manuals_commands_put_manifests_where_icefall_looks(libri, musan, tmp_path):
+    folder = shutil.copytree(ROOT / "config/examples", tmp_path / "recipe")
+    shutil.copytree(libri.folder / "data/manifests", folder / "data/manifests")
     for command in manual.commands(ROOT / "docs/icefall.md"):
         manual.run(command, folder)
     for name in ("librispeech_cuts_train-all-shuf", "musan_cuts"):
         cut = load(folder / f"data/fbank/{name}.jsonl.gz")[0]
         assert cut.load_features().shape == (cut.num_frames, 80)
+        assert cut.features.storage_type == "lilcom_chunky"
 
 
 def test_cutmix_gives_what_it_gives_on_lhotses_features(libri, musan, tmp_path):

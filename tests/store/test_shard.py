@@ -11,10 +11,10 @@ from melmill.base.parallel import chunked
 from melmill.base.stopwatch import Stopwatch
 from melmill.store import integrity
 from melmill.store.allotment import Allotter
-from melmill.store.index import AUDIO, DamagedError, Index
+from melmill.store.index import DamagedError, Index
 from melmill.store.rows import Matrices
 from melmill.store.shard import ShardReader
-from melmill.store.shard_writer import ShardWriter
+from melmill.store.shard_writer import PlainWriter
 
 
 class Lazy(UserList):
@@ -26,10 +26,9 @@ class Lazy(UserList):
 
 
 def write(path, matrices, batch=3):
-    shape = len(matrices), 5
-    with ShardWriter.create(
-        path, *shape, "float32", {}, Allotter(), nullcontext(), Stopwatch()
-    ) as writer:
+    about = {"format_version": 1, "dim": 5, "dtype": "float32"}
+    writer = PlainWriter(Allotter(), len(matrices), about, nullcontext(), Stopwatch())
+    with writer.creating(path, {}):
         for rows in chunked((row for row, m in enumerate(matrices) if len(m)), batch):
             held = np.array([row for row in rows if row % 4], int)
             frames = np.array([len(matrices[row]) for row in held], int)
@@ -37,7 +36,7 @@ def write(path, matrices, batch=3):
             unknown = np.zeros(len(held), np.uint64)
             parts = [Matrices.long(row, Lazy(matrices[row])) for row in rows if row % 4 == 0]
             writer.add([Matrices(held, frames.cumsum() - frames, frames, values, unknown), *parts])
-    return Index(writer.about, writer.placement, np.zeros((2, 6)), np.zeros(0, AUDIO))
+    return writer.index()
 
 
 def matrices_of(frames):

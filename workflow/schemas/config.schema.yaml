@@ -82,6 +82,8 @@ properties:
     additionalProperties: false
     properties:
       dtype: {enum: [float32, float16]}
+      compression: {enum: [none, lilcom]}
+      tick_power: {type: integer, minimum: -20, maximum: 20}
   keep_raw: {type: boolean}
   validation:
     type: [object, "null"]

@@ -12,7 +12,7 @@ from melmill.base import Json
 from melmill.base.files import expanded
 from melmill.config.kaldi_options import in_our_terms, with_option_file
 from melmill.config.schema import checked
-from melmill.config.settings import Settings, Source
+from melmill.config.settings import TICK_POWER, Settings, Source
 from melmill.errors import ConfigError, require
 from melmill.features.types import feature_type
 from melmill.options import CmvnOptions, DeltaOptions
@@ -56,8 +56,8 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         stats=stats and _absolute(stats),
         use_speakers=use_speakers,
         deltas=DeltaOptions(**merged.pop("deltas")),
-        dtype=merged.pop("storage")["dtype"],
         validation_samples=merged.pop("validation")["samples"],
+        **merged.pop("storage"),
         **merged,
     )
     if settings.features.IS_FIXED:  # even a default's value would be ignored
@@ -143,6 +143,19 @@ def _check_combinations(settings: Settings) -> None:
     require(
         settings.dtype == "float32" or settings.features.use_log_fbank,
         "Filter energies without the logarithm do not fit float16. Use storage.dtype: float32.",
+    )
+    require(
+        not settings.is_compact or settings.features.use_log_fbank,
+        "lilcom rounds all values to the same steps, which ruins filter energies without the "
+        "logarithm. Use storage.compression: none.",
+    )
+    require(
+        not settings.is_compact or settings.dtype == "float32",
+        "lilcom has its own rounding, and gives float32 back. Remove storage.dtype.",
+    )
+    require(
+        settings.is_compact or settings.tick_power == TICK_POWER,
+        "storage.tick_power has no meaning without compression. Add storage.compression: lilcom.",
     )
 
 

@@ -8,6 +8,8 @@ from melmill.features.types import FeatureType, feature_type
 from melmill.options import CmvnOptions, DeltaOptions
 
 RAW, NORMALIZED = "raw", "normalized"
+TICK_POWER = -5
+"""Lhotse's default for lilcom, which moves a value by up to 1/64."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,29 @@ class Settings:
     shuffle_seed: int
     export: list[str]
     accept_vanished: bool = False
+    compression: str = "none"
+    tick_power: int = TICK_POWER
+
+    @property
+    def is_compact(self) -> bool:
+        return self.compression == "lilcom"
+
+    @property
+    def format_version(self) -> int:
+        """The earliest that can hold the output."""
+        return 2 if self.is_compact else 1
+
+    @property
+    def storage(self) -> str:
+        """How a value is stored, in words. It is part of every shard's name."""
+        return f"lilcom with tick_power {self.tick_power}" if self.is_compact else self.dtype
+
+    @property
+    def bytes_per_value(self) -> float:
+        """With lilcom, that of speech: each halving of the tick adds a bit."""
+        if self.is_compact:
+            return max(0.92 + (TICK_POWER - self.tick_power) / 8, 0.2)
+        return 2 if self.dtype == "float16" else 4
 
     @property
     def normalizes(self) -> bool:

@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, SupportsIndex, TypeVar
 
 import numpy as np
@@ -15,7 +16,8 @@ from melmill.errors import NotFoundError, require
 from melmill.library.arguments import PathLike, converted
 from melmill.library.catalog import Catalog, File
 from melmill.library.output import finished_plan
-from melmill.store import FileRows, damaged, listing
+from melmill.store import damaged, listing, read_arrays
+from melmill.store.shard import rows_at
 
 Key = SupportsIndex | str
 Copy = Literal["raw", "normalized"]
@@ -48,6 +50,8 @@ class Reader:
     80
     """
 
+    _chunk_bounds: list[NDArray[np.int64]] | None = None
+
     def __init__(self, output: PathLike, split: str = "train", copy: Copy | None = None) -> None:
         plan = finished_plan(output)
         splits, copies = list(plan.settings.corpus), plan.settings.copies
@@ -58,6 +62,9 @@ class Reader:
         self._dim, self._dtype = plan.settings.dim(chosen), np.dtype(plan.settings.dtype)
         self._catalog = Catalog(plan, split, chosen)
         self._files = _OpenFiles()
+        if plan.settings.is_compact:
+            indexes = (Path(shard.path).with_suffix(".npz") for shard in self._catalog.shards)
+            self._chunk_bounds = [read_arrays(index, "chunk_bounds")[0] for index in indexes]
 
     @property
     def dim(self) -> int:
@@ -75,12 +82,11 @@ class Reader:
         """Of shape (frames, dim). This spares reading the id, text and speaker."""
         shard, frames, offset, _, _ = self._catalog.places.item(self._position(key))
         file = self._files.open(self._catalog.shards[shard])
-        values = np.empty((frames, self._dim), self._dtype)
+        bounds = self._chunk_bounds[shard] if self._chunk_bounds else None
         try:
-            FileRows(file, offset, frames, self._dim, self._dtype).read_into(values)
+            return rows_at(file, offset, frames, self._dim, self._dtype, bounds)[:]
         except EOFError:
             raise damaged(file.name, "has been cut short") from None
-        return values
 
     def __getitem__(self, key: Key) -> Example[NDArray[Any]]:
         """By position or by id. Raises IndexError or KeyError if there is none."""

@@ -1,12 +1,16 @@
 """What all the shards of a job share: a device, and the threads that feed it."""
 
+from pathlib import Path
+
 from melmill.base.parallel import ThreadPool
 from melmill.config import Settings
 from melmill.features.backends.cuda.runtime import Launcher
 from melmill.features.frontend import Frontend
 from melmill.pipeline.clips import Decoder
+from melmill.pipeline.codecs import Compact, Plain
 from melmill.pipeline.meter import Meter
 from melmill.pipeline.transfers import Transfers
+from melmill.store import Layout
 
 
 class Engine:
@@ -17,3 +21,7 @@ class Engine:
         self.threads = ThreadPool(threads)
         self.transfers = Transfers(self.frontend, self.threads, values)
         self.decoder, self.meter = Decoder(self.transfers, launcher), Meter(self.frontend)
+        self.codec = Plain(self.transfers, settings.dtype)
+        if settings.is_compact:
+            scratch = Layout(Path(settings.output)).state
+            self.codec = Compact(self.transfers, launcher, settings.tick_power, scratch)

@@ -144,21 +144,17 @@ class Extractor:
 
     def _features(self, clips: Clips, audio: Ragged) -> Extracted:
         """For clips that take the same resampling steps. The values arrive after `wait`."""
-        frontend, transfers, dtype = (
-            self._engine.frontend,
-            self._transfers,
-            self._engine.settings.dtype,
-        )
+        frontend, codec = self._engine.frontend, self._engine.codec
         table, timeline = clips.table, clips.timelines[clips.table["timeline"][0]]
         lengths = timeline.step_lengths(table["decoded"], table["length"])
         for (source, target), own in zip(timeline.steps, lengths, strict=True):
             audio = frontend.resample(audio, source, target, own)
         features = frontend.features(audio, self._options, table["key"], table["warp"])
-        stored = transfers.cast(features, dtype)
-        features = transfers.cast(stored, "float32")  # all that follows goes by what is stored
+        features = codec.rounded(features)  # all that follows goes by what is stored
+        moments = self._transfers.download(frontend.moments(features))
+        raw = codec.encode(table["row"], features)
         normalized = self._normalizer.batch(features, table["row"]) if self._normalizer else None
-        moments = transfers.download(frontend.moments(features))
-        return Extracted(moments, transfers.matrices(table["row"], stored), normalized)
+        return Extracted(moments, raw, normalized)
 
     def _stream(self, clip: LongClip) -> Batch:
         from melmill.pipeline.long_audio import stream_to_disk  # and with it torch
@@ -172,11 +168,13 @@ class Extractor:
             except Rejected as why:
                 self._ledger.reject(clip.entry, why)
                 return []
+            raw = self._engine.codec.rounded_long(raw)
+            stored = self._engine.codec.encode_long(row, raw)
             moments = moments_of_long(raw, self._engine)
         self._ledger.measured([row], length, clamped, levels)
         self._count("cpu", 1)
         normalized = self._normalizer.long(raw, row) if self._normalizer else None
-        return [Extracted(moments[None], Matrices.long(row, raw), normalized)]
+        return [Extracted(moments[None], stored, normalized)]
 
     def _count(self, decoder: str, utterances: int) -> None:
         with self._counting:

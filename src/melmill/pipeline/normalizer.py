@@ -39,14 +39,14 @@ class Normalizer:
 
     def batch(self, features: Ragged, rows: NDArray[np.int64]) -> Matrices:
         """The values arrive after `wait`."""
-        return self._transfers.matrices(rows, self._apply(features, self._priors(rows)))
+        return self._engine.codec.encode(rows, self._apply(features, self._priors(rows)))
 
     def long(self, raw: Rows, row: int) -> Matrices:
         """Normalizes each slice when it is asked for."""
         priors = self._priors(np.array([row]))
         if self._settings.cmvn.mode == "utterance":
             priors = moments_of_long(raw, self._engine)[None]
-        return Matrices.long(row, _Normalized(self, raw, priors))
+        return self._engine.codec.encode_long(row, _Normalized(self, raw, priors))
 
     def stored(self, shard: ShardReader, clock: Stopwatch) -> Generator[list[Matrices], None, None]:
         """The batches of a raw shard, which is checked as it is read."""
@@ -60,27 +60,23 @@ class Normalizer:
     ) -> Iterator[list[Matrices]]:
         transfers, placement = self._transfers, shard.index.placement
 
-        def check(raw: Matrices) -> None:
-            if (raw.checksums() != placement["checksum"][raw.rows]).any():
-                raise damaged(shard.path, "differs from what was written")
-
         def compute(some: Sequence[int]) -> list[Matrices]:
-            rows, frames = np.array(some), placement["frames"][some]
+            rows = np.array(some)
             with clock("read"):
-                staged = transfers.staging((int(frames.sum()), shard.dim), shard.dtype)
-                shard.read_into(staged, list(some))
+                features, raw = self._engine.codec.decode(shard, rows)
             with clock("compute"):
-                sent = Ragged.packed(transfers.send(staged), frames)
-                raw = transfers.matrices(rows, sent, staged)
-                result = self.batch(transfers.cast(sent, "float32"), rows)
-                transfers.wait()
-            check(raw)
+                try:
+                    result = self.batch(features, rows)
+                finally:  # damage is the likelier cause of any error
+                    transfers.wait()
+                    if (raw.checksums() != placement["checksum"][rows]).any():
+                        raise damaged(shard.path, "differs from what was written")
             return [result]
 
-        if len(first := shard[rows[0]]) > CHUNK_FRAMES:  # which then comes alone
+        if len(shard[rows[0]]) > CHUNK_FRAMES:  # which then comes alone
             with clock("read"):
-                check(Matrices.long(rows[0], first))
-            yield [self.long(first, rows[0])]
+                long = shard.checked(rows[0])
+            yield [self.long(long, rows[0])]
         else:
             yield transfers.retry_in_halves(compute, rows)
 
@@ -92,7 +88,8 @@ class Normalizer:
         return self._transfers.retry(self._round_trip, wider, priors)[lead : lead + stop - first]
 
     def _round_trip(self, frames: NDArray[Any], priors: Stats | None) -> NDArray[Any]:
-        values = self._transfers.download(self._apply(self._transfers.upload(frames), priors).data)
+        result = self._apply(self._transfers.upload(frames), priors)
+        values = self._transfers.download(self._transfers.cast(result, self._settings.dtype).data)
         self._transfers.wait()
         return values
 
@@ -102,8 +99,7 @@ class Normalizer:
     def _apply(self, features: Ragged, priors: Stats | None) -> Ragged:
         settings, frontend = self._settings, self._engine.frontend
         result = frontend.normalize(features, settings.cmvn, self._global_stats, priors)
-        result = frontend.deltas(result, settings.deltas) if settings.deltas.order else result
-        return self._transfers.cast(result, settings.dtype)
+        return frontend.deltas(result, settings.deltas) if settings.deltas.order else result
 
 
 class _Normalized:

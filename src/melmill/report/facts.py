@@ -17,7 +17,7 @@ from melmill.report.quality_checks import judge_quality
 from melmill.report.totals import DURATION_EDGES, Case, Totals, by_speaker
 from melmill.store import Plan
 from melmill.store.provenance import rule_graph
-from melmill.version import FORMAT_VERSION, __version__
+from melmill.version import __version__
 
 _NAMED_SPEAKERS = 12
 _SPEAKER_QUANTILES = 100
@@ -37,7 +37,7 @@ def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:
     checks += [judge_listings(plan.inventory.accounts), *judge_quality(summary, findings)]
     worst = list(cases.worst(summary, findings, checks))
     facts = {
-        "format_version": FORMAT_VERSION,
+        "format_version": plan.settings.format_version,
         "melmill": __version__,
         "verdict": verdict(checks),
         "checks": checks,

@@ -13,6 +13,17 @@ from functools import lru_cache
 from typing import Any
 
 
+def space_only() -> Any:
+    """For a dataset that gets its place at once, and whose values HDF5 leaves alone."""
+    import h5py
+
+    creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    creation.set_obj_track_times(False)
+    return creation
+
+
 class Allotter:
     """Works on one file at a time."""
 
@@ -26,10 +37,7 @@ class Allotter:
         self._file.attrs.update(attributes)
         self._space = lru_cache(4096)(lambda frames: h5py.h5s.create_simple((frames, dim)))
         self._type = h5py.h5t.py_create(np.dtype(dtype))
-        self._creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        self._creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        self._creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-        self._creation.set_obj_track_times(False)
+        self._creation = space_only()
 
     def allot(self, rows: list[int], frames: list[int]) -> list[int]:
         """Where in the file each dataset's values belong."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from melmill.base import map_in_processes
 from melmill.config import RAW
 from melmill.store.index import read_arrays
+from melmill.store.keys import stored_at
 from melmill.store.layout import Layout
 from melmill.store.listing import decode_id
 from melmill.store.manifests import read_lines
@@ -65,7 +66,7 @@ def stored_cuts(
 ) -> Iterator[_Cut]:
     layout = plan.layout
     for shard in plan.shards_of(*splits):
-        path, keys = plan.stored_at(home, shard.name(copy), export)
+        path, keys = stored_at(plan, home, shard.name(copy), export)
         frames = read_arrays(layout.index(RAW, shard.raw), "placement")[0]["frames"].tolist()
         with layout.listing(shard.group.listing).open("rb") as lines:
             for line, key, count in zip(lines, keys, frames, strict=True):

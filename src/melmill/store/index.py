@@ -15,8 +15,8 @@ from melmill.audio.levels import LEVELS
 from melmill.audio.timeline import transformed_seconds
 from melmill.base import Json, atomic
 from melmill.errors import MelmillError
+from melmill.features.lilcom import ends_of
 from melmill.store.plan import check_format
-from melmill.version import FORMAT_VERSION
 
 PLACEMENT = np.dtype([("frames", "<i8"), ("offset", "<i8"), ("checksum", "<u8")])
 """Where an utterance lies in the HDF5 file. Without frames it was rejected; without an offset it
@@ -64,15 +64,26 @@ def damaged(path: Path | str, fault: str) -> DamagedError:
 @dataclass(frozen=True)
 class Index:
     about: Json
-    """`dim`, `dtype`, `size`, `structure_checksum`, `provenance` and, if raw, `rejected`."""
+    """`format_version`, `dim`, `dtype`, `size`, `structure_checksum` and `provenance`. If raw,
+    `rejected`; if compact, `tick_power`."""
     placement: NDArray[Any]
     moments: NDArray[np.float64]
     """The CMVN statistics of the whole shard."""
     audio: NDArray[Any]
     """Only a raw shard's index fills this in."""
+    chunk_bounds: NDArray[np.int64] | None = None
+    """In a compact shard: where each chunk begins, and the last ends."""
+
+    def sizes(self) -> NDArray[np.int64]:
+        """The bytes that each row takes in the file."""
+        offsets = self.placement["offset"]
+        frames = self.placement["frames"] * (offsets > 0)
+        if self.chunk_bounds is None:
+            return frames * self.about["dim"] * np.dtype(self.about["dtype"]).itemsize
+        return (ends_of(self.chunk_bounds, offsets, frames) - offsets) * (offsets > 0)
 
     def save(self, path: Path, utterance_moments: NDArray[np.float64] | None = None) -> None:
-        about = json.dumps({"format_version": FORMAT_VERSION} | self.about, sort_keys=True)
+        about = json.dumps(self.about, sort_keys=True)
         arrays: dict[str, Any] = {
             "about": np.frombuffer(about.encode(), np.uint8),
             "placement": self.placement,
@@ -81,15 +92,19 @@ class Index:
         }
         if utterance_moments is not None:
             arrays["utterance_moments"] = utterance_moments
+        if self.chunk_bounds is not None:
+            arrays["chunk_bounds"] = self.chunk_bounds
         with atomic(path) as file:
             np.savez(file, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         about, *arrays = read_arrays(path, "about", "placement", "moments", "audio")
-        index = cls(json.loads(about.tobytes()), *arrays)
-        check_format(index.about["format_version"], path)
-        return index
+        facts = json.loads(about.tobytes())
+        check_format(facts["format_version"], path)
+        if "tick_power" in facts:
+            arrays += read_arrays(path, "chunk_bounds")
+        return cls(facts, *arrays)
 
 
 def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:

@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
-import xxhash
+from numpy.typing import NDArray
+from xxhash import xxh3_64
 
-from melmill.base import chunked, map_in_processes
-from melmill.store.index import Index
-from melmill.store.rows import Rows, chunks
+from melmill.base import map_in_processes
+from melmill.store.compact import DATA_OFFSET, DATASET
+from melmill.store.rows import FileRows
 from melmill.store.shard import ShardReader, structure_checksum
 
-_FRAMES_PER_READ = 4096  # so that the checks find the values in the cache
-_READS_PER_TASK = 512
+_READ_BYTES = 1 << 19  # so that the checks find them in the cache
+_TASK_BYTES = 1 << 29
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
@@ -32,49 +32,51 @@ def faults(
     if size != about["size"]:
         yield "checksums", None, f"has {size} bytes, but was written with {about['size']}"
         return
-    frame_bytes = shard.dim * shard.dtype.itemsize
-    found = structure_checksum(shard.file, shard.index.placement, frame_bytes)
-    if found != about["structure_checksum"]:
+    if structure_checksum(shard.file, shard.index) != about["structure_checksum"]:
         yield "checksums", None, "has a damaged HDF5 structure"
         return
     yield from _shape_faults(shard, shard.stored_rows() if opened is None else opened)
     # In processes: threads would spend their time handing over the GIL, once an utterance.
-    check = partial(_faults_of_part, shard.path, replace(shard.index, audio=np.empty(0)))
-    parts = chunked(shard.batches(_FRAMES_PER_READ) if values else [], _READS_PER_TASK)
-    for found_faults in map_in_processes(check, parts, workers):
-        yield from found_faults
-
-
-def _faults_of_part(path: Path, index: Index, batches: list[list[int]]) -> list[Fault]:
-    with ShardReader(path, index) as shard:
-        return list(_value_faults(shard, batches))
+    table = np.stack([np.arange(len(shard.sizes)), shard.index.placement["offset"], shard.sizes], 1)
+    rows = np.flatnonzero(shard.sizes * values)
+    parts = np.split(rows, np.flatnonzero(np.diff(shard.sizes[rows].cumsum() // _TASK_BYTES)) + 1)
+    tasks = ((table[part], shard.index.placement["checksum"][part]) for part in parts)
+    # lilcom's integers are always finite.
+    dtype = shard.dtype if shard.index.chunk_bounds is None else None
+    for found in map_in_processes(partial(_value_faults, shard.path, dtype), tasks, workers):
+        yield from found
 
 
 def _shape_faults(shard: ShardReader, rows: list[int]) -> Iterator[Fault]:
-    """Lhotse goes by HDF5's own records, which have to agree with the index."""
-    with h5py.File(shard.path, "r", locking=False) as hdf5:
+    """Lhotse and h5py go by HDF5's own records, which have to agree with the index."""
+    expected: dict[int | None, object] = {}
+    if (bounds := shard.index.chunk_bounds) is None:
         for row in rows:
             frames, offset, _ = shard.index.placement[row].item()
-            dataset = h5py.h5d.open(hdf5.id, b"%d" % row)
-            found, expected = (dataset.shape, dataset.get_offset()), ((frames, shard.dim), offset)
-            if found != expected:
-                yield "shapes", row, f"has shape and offset {found}, not {expected}"
+            expected[row] = (frames, shard.dim), offset
+    elif len(bounds) > 1:
+        expected[None] = (int(bounds[-1]) - DATA_OFFSET,), DATA_OFFSET
+    with h5py.File(shard.path, "r", locking=False) as hdf5:
+        for which, right in expected.items():
+            dataset = h5py.h5d.open(hdf5.id, (DATASET if which is None else str(which)).encode())
+            if (found := (dataset.shape, dataset.get_offset())) != right:
+                yield "shapes", which, f"has shape and offset {found}, not {right}"
 
 
-def _value_faults(shard: ShardReader, batches: list[list[int]]) -> Iterator[Fault]:
-    placement, buffer = shard.index.placement, np.empty((_FRAMES_PER_READ, shard.dim), shard.dtype)
-    for rows in batches:
-        ends = np.cumsum(placement["frames"][rows]).tolist()
-        matrices: list[Rows] = [shard[rows[0]]]
-        if ends[-1] <= len(buffer):
-            shard.read_into(buffer, rows)
-            matrices = [buffer[begin:end] for begin, end in pairwise([0, *ends])]
-        for row, matrix in zip(rows, matrices, strict=True):
-            state, finite = xxhash.xxh3_64(), True
-            for chunk in chunks(matrix):
-                state.update(chunk.data)
-                finite &= bool(np.isfinite(chunk).all())
-            if state.intdigest() != placement["checksum"][row]:
-                yield "checksums", row, "differs from what was written"
+def _value_faults(
+    path: Path, dtype: np.dtype[Any] | None, task: tuple[NDArray[Any], NDArray[Any]]
+) -> list[Fault]:
+    found: list[Fault] = []
+    buffer = np.empty(_READ_BYTES, np.uint8)
+    with path.open("rb", buffering=0) as file:
+        for (row, offset, size), checksum in zip(*(own.tolist() for own in task), strict=True):
+            content, state, finite = FileRows(file, offset, size, 1, np.uint8), xxh3_64(), True
+            for first in range(0, size, _READ_BYTES):
+                content.read_into(piece := buffer[: size - first], first)
+                state.update(piece.data)
+                finite &= dtype is None or bool(np.isfinite(piece.view(dtype)).all())
+            if state.intdigest() != checksum:
+                found.append(("checksums", row, "differs from what was written"))
             elif not finite:
-                yield "finite", row, "holds values that are not finite"
+                found.append(("finite", row, "holds values that are not finite"))
+    return found

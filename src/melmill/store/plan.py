@@ -154,14 +154,6 @@ class Plan:
         names = (shard.name(copy) for copy in self.settings.copies for shard in self.shards)
         return [(f"export_{self.archive_suffixes[export]}", name) for name in names]
 
-    def stored_at(self, home: Layout, name: str, export: str | None) -> tuple[Path, list[str]]:
-        """The file that holds a shard's features in an output at `home`, and each row's key."""
-        if export:
-            keys = self.layout.archive_keys(export, name).read_text().splitlines()
-            return home.archive(export, name, self.archive_suffixes[export]), keys
-        rows = range(self.shard(name).group.utterances)
-        return home.shard(self.shard(name).copy_named(name), name), list(map(str, rows))
-
     def is_of_a_shard(self, rule: str) -> bool:
         return rule != "stats" and rule not in self.receipts
 
@@ -185,7 +177,9 @@ class Plan:
         del stored["layout"]
         for shard in stored["shards"]:
             del shard["group"]  # the inventory has them, in the same order
-        write_json(path or self.layout.plan, {"format_version": FORMAT_VERSION} | stored)
+        write_json(
+            path or self.layout.plan, {"format_version": self.settings.format_version} | stored
+        )
 
     @classmethod
     def load(cls, layout: Layout, path: Path | None = None) -> Self:

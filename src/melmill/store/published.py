@@ -18,32 +18,25 @@ from melmill.features.types import FeatureType
 from melmill.store import listing, manifests
 from melmill.store.cut_lines import cut_lines
 from melmill.store.index import Index
+from melmill.store.keys import stored_at
 from melmill.store.plan import Plan, Shard
 
 _ROWS_PER_PART = 2048
 
 
-def write_manifests(
-    plan: Plan,
-    copies: list[str],
-    threads: int,
-    export: str | None = None,
-    reader: str = "numpy_hdf5",
-) -> None:
-    """They point into the shards or, with `export`, into its archives."""
+def write_manifests(plan: Plan, copies: list[str], threads: int, export: str | None = None) -> None:
+    """They point into the shards or, with `export`, into its lilcom archives."""
     for copy in copies:
-        write_copy(plan, copy, threads, export, reader)
+        write_copy(plan, copy, threads, export)
 
 
-def write_copy(
-    plan: Plan, copy: str, threads: int, export: str | None = None, reader: str = "numpy_hdf5"
-) -> dict[Path, int]:
+def write_copy(plan: Plan, copy: str, threads: int, export: str | None = None) -> dict[Path, int]:
     """Returns the number of lines in each split's manifest."""
     settings, counts = plan.settings, Counter[Path]()
     path = partial(plan.layout.manifest, copy, settings.name, export=export)
     with Workers(threads) as workers:
         for split in settings.corpus:
-            tasks = (_tasks(plan, copy, export, reader, shard) for shard in plan.shards_of(split))
+            tasks = (_tasks(plan, copy, export, shard) for shard in plan.shards_of(split))
             with atomic(path(split)) as file:
                 for part, count in workers.map(call, chain.from_iterable(tasks)):
                     file.write(part)
@@ -56,16 +49,16 @@ def write_copy(
 
 
 def _tasks(
-    plan: Plan, copy: str, export: str | None, reader: str, shard: Shard
+    plan: Plan, copy: str, export: str | None, shard: Shard
 ) -> Iterator[Callable[[], tuple[bytes, int]]]:
     layout, options = plan.layout, plan.settings.features
     raw = Index.load(layout.index(RAW, shard.raw))
-    path, keys = plan.stored_at(layout.resolved(), shard.name(copy), export)
+    path, keys = stored_at(plan, layout.resolved(), shard.name(copy), export)
     stored = {
         # Lhotse refuses to mix a type that it does not know, as it should normalized features.
         "type": options.lhotse_type if copy == RAW else f"melmill-normalized-{options.type}",
         "num_features": plan.settings.dim(copy),
-        "storage_type": reader,
+        "storage_type": "lilcom_chunky" if export or plan.settings.is_compact else "numpy_hdf5",
         "storage_path": str(path),
     }
     for part in listing.parts(layout.listing(shard.group.listing), _ROWS_PER_PART):

@@ -8,6 +8,8 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike, NDArray
 
+from melmill.features import lilcom
+
 CHUNK_FRAMES = 1 << 17
 """Fixed, since sums over a long utterance are rounded chunk by chunk."""
 
@@ -42,21 +44,44 @@ class Matrices(NamedTuple):
     """An array, unless this is one utterance that is too long for memory."""
     known: NDArray[np.uint64]
     """Checksums that were computed where the values were, or 0."""
+    bounds: NDArray[np.int64] | None = None
+    """If `values` are the bytes of lilcom's chunks: where each begins, and the last ends."""
 
     @classmethod
     def long(cls, row: int, values: Rows) -> "Matrices":
         rows, starts, frames = np.array([[row], [0], [len(values)]])
         return cls(rows, starts, frames, values, np.zeros(1, np.uint64))
 
+    @classmethod
+    def compact(
+        cls, rows: lilcom.Integers, frames: lilcom.Integers, content: Rows, bounds: lilcom.Integers
+    ) -> "Matrices":
+        starts = bounds[lilcom.bounds_of(lilcom.chunk_count(frames))[:-1]]
+        return cls(rows, starts, frames, content, np.zeros(len(rows), np.uint64), bounds)
+
+    @property
+    def ends(self) -> NDArray[np.int64]:
+        if self.bounds is None:
+            return self.starts + self.frames
+        return lilcom.ends_of(self.bounds, self.starts, self.frames)
+
+    def chunk_sizes(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Of compact values: the row of each chunk, and its bytes."""
+        assert self.bounds is not None
+        places = lilcom.chunk_places(self.bounds, self.starts, self.frames)
+        return self.rows.repeat(lilcom.chunk_count(self.frames)), np.diff(self.bounds)[places]
+
     def select(self, which: NDArray[np.bool_]) -> "Matrices":
-        rows, starts, frames, values, known = self
-        return Matrices(rows[which], starts[which], frames[which], values, known[which])
+        rows, starts, frames, values, known, bounds = self
+        return Matrices(rows[which], starts[which], frames[which], values, known[which], bounds)
 
     def checksums(self) -> NDArray[np.uint64]:
         result, values = self.known.copy(), self.values
-        for at in np.flatnonzero(result == 0):
-            own = slice(self.starts[at], self.starts[at] + self.frames[at])
-            result[at] = checksum_of(values[own] if isinstance(values, np.ndarray) else values)
+        if not isinstance(values, np.ndarray):
+            return np.array([checksum_of(values) for _ in self.rows], np.uint64)
+        unknown = np.flatnonzero(result == 0)
+        spans = zip(self.starts[unknown].tolist(), self.ends[unknown].tolist(), strict=True)
+        result[unknown] = [xxhash.xxh3_64_intdigest(values[a:b].data) for a, b in spans]
         return result
 
 

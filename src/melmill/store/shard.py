@@ -1,27 +1,30 @@
-"""A shard's HDF5 file: one contiguous dataset an utterance, as Lhotse's `numpy_hdf5` reads it."""
+"""Reads a shard's HDF5 file: a dataset for each utterance, or lilcom's chunks in one."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from melmill.base.files import read_range
+from melmill.features.lilcom import Integers, bounds_of, chunk_places
+from melmill.store.compact import CompactRows, own_bounds
 from melmill.store.index import Index, damaged
 from melmill.store.plan import Plan, Shard
-from melmill.store.rows import CHUNK_FRAMES, FileRows
+from melmill.store.rows import CHUNK_FRAMES, FileRows, Rows, checksum_of
 
 
-def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int) -> int:
+def structure_checksum(file: BinaryIO, index: Index) -> int:
     """Covers every byte that the utterances' own checksums do not."""
-    stored = placement[placement["offset"] > 0]
-    stored = stored[stored["offset"].argsort()]
-    begins = [0, *(stored["offset"] + stored["frames"] * frame_bytes).tolist()]
-    ends = [*stored["offset"].tolist(), os.fstat(file.fileno()).st_size]
+    offsets = index.placement["offset"]
+    stored = offsets.argsort()[np.count_nonzero(offsets == 0) :]
+    begins = [0, *(offsets + index.sizes())[stored].tolist()]
+    ends = [*offsets[stored].tolist(), os.fstat(file.fileno()).st_size]
     state = xxhash.xxh3_64()
     for begin, end in ((b, e) for b, e in zip(begins, ends, strict=True) if b < e):
         for chunk in read_range(file.fileno(), begin, end):
@@ -29,11 +32,13 @@ def structure_checksum(file: BinaryIO, placement: NDArray[Any], frame_bytes: int
     return state.intdigest()
 
 
-def _runs(placement: NDArray[Any], rows: list[int], frame_bytes: int) -> list[list[int]]:
-    """`rows`, split wherever the next one does not follow at once in the file."""
-    offsets, frames = placement["offset"][rows], placement["frames"][rows]
-    breaks = np.flatnonzero(offsets[1:] != (offsets + frames * frame_bytes)[:-1]) + 1
-    return [run.tolist() for run in np.split(np.array(rows), breaks) if len(run)]
+def rows_at(
+    file: BinaryIO, offset: int, frames: int, dim: int, dtype: DTypeLike, bounds: Integers | None
+) -> Rows:
+    """The features of an utterance. `bounds` are those of a compact shard's chunks."""
+    if bounds is None:
+        return FileRows(file, offset, frames, dim, dtype)
+    return CompactRows(file, own_bounds(bounds, offset, frames), frames, dim)
 
 
 class ShardReader:
@@ -43,17 +48,23 @@ class ShardReader:
         self.path, self.index = path, index
         self.dim, self.dtype = index.about["dim"], np.dtype(index.about["dtype"])
         self.file = path.open("rb", buffering=0)
+        self.sizes = index.sizes()
 
     @classmethod
     def named(cls, plan: Plan, name: str) -> Self:
         copy = plan.shard(name).copy_named(name)
         return cls(plan.layout.shard(copy, name), Index.load(plan.layout.index(copy, name)))
 
-    def __getitem__(self, row: int) -> FileRows:
+    def __getitem__(self, row: int) -> Rows:
         frames, offset, _ = self.index.placement[row].item()
         if not offset:
             raise KeyError(f"{self.path} does not hold row {row}")
-        return FileRows(self.file, offset, frames, self.dim, self.dtype)
+        return rows_at(self.file, offset, frames, self.dim, self.dtype, self.index.chunk_bounds)
+
+    def content(self, row: int) -> FileRows:
+        """An utterance's bytes, as a column."""
+        offset = int(self.index.placement["offset"][row])
+        return FileRows(self.file, offset, int(self.sizes[row]), 1, np.uint8)
 
     def stored_rows(self) -> list[int]:
         return np.flatnonzero(self.index.placement["offset"]).tolist()
@@ -63,15 +74,12 @@ class ShardReader:
         order = shard.spot_checks()
         return order[self.index.placement["offset"][order] > 0][:count].tolist()
 
-    def checked_chunks(self, row: int, frames: int) -> Iterator[NDArray[Any]]:
-        """An utterance, `frames` at a time. Damage must not pass into a file that checks out."""
-        values, state = self[row], xxhash.xxh3_64()
-        with suppress(EOFError):  # what has been read cannot match
-            for first in range(0, len(values), frames):
-                state.update((chunk := values[first : first + frames]).data)
-                yield chunk
-        if state.intdigest() != self.index.placement["checksum"][row]:
-            raise damaged(f"Dataset {row} of {self.path}", "differs from what was written")
+    def checked(self, row: int) -> Rows:
+        """Damage must not pass into a file that checks out."""
+        with suppress(EOFError):
+            if checksum_of(self.content(row)) == self.index.placement["checksum"][row]:
+                return self[row]
+        raise damaged(f"Dataset {row} of {self.path}", "differs from what was written")
 
     def batches(self, most_frames: int) -> Iterator[list[int]]:
         """The stored rows in order. One that is longer than a batch or a chunk comes alone."""
@@ -87,13 +95,20 @@ class ShardReader:
         if batch:
             yield batch
 
-    def read_into(self, values: NDArray[Any], rows: list[int]) -> None:
-        """Fill `values` with the frames of `rows`, end to end."""
-        placement, done = self.index.placement, 0
-        for run in _runs(placement, rows, self.dim * self.dtype.itemsize):
-            frames = int(placement["frames"][run].sum())
-            self[run[0]].read_into(values[done : done + frames])
-            done += frames
+    def read_into(self, values: NDArray[Any], rows: Integers) -> None:
+        """Fill the start of `values` with what is stored of `rows`, end to end."""
+        offsets, sizes = self.index.placement["offset"][rows], self.sizes[rows]
+        places, content = bounds_of(sizes), values.reshape(-1).view(np.uint8)
+        gaps = np.flatnonzero(offsets[1:] != (offsets + sizes)[:-1]) + 1
+        for first, stop in pairwise([0, *gaps, len(rows)]):
+            self.content(rows[first]).read_into(content[places[first] : places[stop]])
+
+    def bounds_within(self, rows: Integers) -> Integers:
+        """Of a compact shard's chunks, in what `read_into` gives."""
+        bounds, own = self.index.chunk_bounds, self.index.placement[rows]
+        assert bounds is not None
+        places = chunk_places(bounds, own["offset"], own["frames"])
+        return bounds_of(bounds[places + 1] - bounds[places])
 
     def __enter__(self) -> Self:
         return self

@@ -82,8 +82,8 @@ def check_raw(
         if options.needs_maximum:
             maximum = max(chunk.max() for chunk in chunks(stored))
             expected = np.maximum(expected, options.floor(float(maximum)))
-            allowance = allowance + _rounding(maximum, found.dtype)
-    return _compare(found, expected, allowance)
+            allowance = allowance + _rounding(maximum, settings)
+    return _compare(found, expected, allowance, settings)
 
 
 def check_normalized(
@@ -99,18 +99,20 @@ def check_normalized(
     )
     if settings.deltas.order:
         expected, allowance = tolerance.deltas_with_allowance(expected, settings.deltas, allowance)
-    return _compare(stored[:MOST_FRAMES], expected[:MOST_FRAMES], allowance[:MOST_FRAMES])
+    return _compare(stored[:MOST_FRAMES], expected[:MOST_FRAMES], allowance[:MOST_FRAMES], settings)
 
 
-def _rounding(values: Floats, dtype: np.dtype[np.floating]) -> Floats:
-    """What storage in `dtype` may add to the error."""
-    limits = np.finfo(dtype)
+def _rounding(values: Floats, settings: Settings) -> Floats:
+    """What storage may add to the error."""
+    if settings.is_compact:
+        return np.full_like(values, 2.0**settings.tick_power / 2)
+    limits = np.finfo(settings.dtype)
     return np.abs(values) * float(limits.eps) / 2 + float(limits.smallest_subnormal)
 
 
-def _compare(found: Floats, expected: Floats, allowance: Floats) -> Agreement:
+def _compare(found: Floats, expected: Floats, allowance: Floats, settings: Settings) -> Agreement:
     if found.shape != expected.shape or not np.isfinite(found).all():
         return Agreement(math.inf, math.inf)
     error = np.abs(found - expected)
-    allowed = allowance + _rounding(np.abs(expected) + allowance, found.dtype)
+    allowed = allowance + _rounding(np.abs(expected) + allowance, settings)
     return Agreement(float(error.max()), float((error / allowed).max()))

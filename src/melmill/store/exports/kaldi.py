@@ -19,10 +19,11 @@ from melmill.store.exports import kaldi_directory
 from melmill.store.exports.export import Export
 from melmill.store.exports.kaldi_directory import Line, key
 from melmill.store.index import read_arrays
+from melmill.store.keys import stored_at
 from melmill.store.layout import Layout
 from melmill.store.listing import read_listing
 from melmill.store.plan import Plan
-from melmill.store.rows import CHUNK_FRAMES, FileRows, Rows, chunks
+from melmill.store.rows import FileRows, Rows, chunks
 from melmill.store.shard import ShardReader
 
 
@@ -32,7 +33,7 @@ def _write_archive(shard: ShardReader, listing: Path, file: BinaryIO, _: int) ->
         file.write(key(entry.utterance.id) + b" ")
         offsets[entry.row] = str(file.tell())
         file.write(kaldi_matrix.header(b"FM ", len(shard[entry.row]), shard.dim))
-        for chunk in shard.checked_chunks(entry.row, CHUNK_FRAMES):
+        for chunk in chunks(shard.checked(entry.row)):
             file.write(chunk.astype("<f4", copy=False).data)
     return offsets
 
@@ -110,7 +111,7 @@ def _lines(plan: Plan, copy: str, split: str, sums: _PartialSums) -> Iterator[Li
         if copy == RAW:
             numbers = sums.add(speakers, *read_arrays(index, "utterance_moments"))
         frames, seconds = placement["frames"].tolist(), (audio["samples"] / rate).tolist()
-        for row, offset in enumerate(plan.stored_at(layout, shard.name(copy), "kaldi")[1]):
+        for row, offset in enumerate(stored_at(plan, layout, shard.name(copy), "kaldi")[1]):
             if not offset:
                 continue
             supervisions = sorted(utterances[row].supervisions, key=lambda s: s.get("start", 0))

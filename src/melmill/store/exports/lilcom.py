@@ -1,52 +1,71 @@
 """Archives and manifests of Lhotse's `lilcom_chunky`."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import lilcom
 import numpy as np
-from numpy.typing import NDArray
 
-from melmill.base import chunked, map_in_processes
+from melmill.base import chain_in_threads
+from melmill.config.settings import TICK_POWER
 from melmill.errors import require
+from melmill.features.lilcom import CHUNK_FRAMES, OutOfRange
 from melmill.store import cross_check, published
+from melmill.store.compact import CompactRows
 from melmill.store.exports.export import Export
+from melmill.store.index import DamagedError
+from melmill.store.listing import read_listing
 from melmill.store.rows import Rows
 from melmill.store.shard import ShardReader
 
-_CHUNK_FRAMES = 500  # fixed by Lhotse's reader
-_TICK_POWER = -5  # Lhotse's default: values move by up to 2 ** -6
-_CHUNKS_PER_TASK = 128
+_FRAMES_AT_ONCE = 64 * CHUNK_FRAMES
 
 
-def _write_archive(shard: ShardReader, _: Path, file: BinaryIO, threads: int) -> dict[int, str]:
+def _write_archive(
+    shard: ShardReader, listing: Path, file: BinaryIO, threads: int
+) -> dict[int, str]:
     keys: dict[int, list[int]] = {}  # the first chunk's offset, then each chunk's size
-    rows = shard.stored_rows()
-    chunks = ((row, chunk) for row in rows for chunk in shard.checked_chunks(row, _CHUNK_FRAMES))
-    for done in map_in_processes(_compress, chunked(chunks, _CHUNKS_PER_TASK), threads):
-        for row, content in done:
-            keys.setdefault(row, [file.tell()]).append(len(content))
-            file.write(content)
+    encode = partial(_encode, shard, listing)
+    for row, content, sizes in chain_in_threads(
+        encode, shard.batches(_FRAMES_AT_ONCE), threads, depth=64
+    ):
+        keys.setdefault(row, [file.tell()]).extend(sizes)
+        file.write(content)
     return {row: ",".join(map(str, numbers)) for row, numbers in keys.items()}
 
 
-def _compress(chunks: list[tuple[int, NDArray[Any]]]) -> list[tuple[int, bytes]]:
-    # lilcom raises on values that are not finite. Validation reports them, and fails the run.
-    finite = ((row, np.nan_to_num(chunk, posinf=0, neginf=0)) for row, chunk in chunks)
-    return [(row, lilcom.compress(chunk, _TICK_POWER)) for row, chunk in finite]
+def _encode(
+    shard: ShardReader, listing: Path, rows: list[int]
+) -> Iterator[tuple[int, memoryview, list[int]]]:
+    """A compact shard's values come out as they are, since they keep their tick."""
+    from melmill.features.backends.numba.lilcom import encode
+
+    tick_power = shard.index.about.get("tick_power", TICK_POWER)
+    for row in rows:
+        values = shard.checked(row)
+        for first in range(0, len(values), _FRAMES_AT_ONCE):
+            # Validation reports values that are not finite, and fails the run.
+            frames = values[first : first + _FRAMES_AT_ONCE].astype(np.float32, copy=False)
+            frames[~np.isfinite(frames)] = 0
+            try:
+                content, bounds = encode(frames, np.array([0]), np.array([len(frames)]), tick_power)
+            except OutOfRange:
+                (entry,) = read_listing(listing, {row})
+                raise OutOfRange(tick_power, row, f"'{entry.utterance.id}'") from None
+            yield row, content.data, np.diff(bounds).tolist()
 
 
 def _holds(file: BinaryIO, key: str, values: Rows) -> bool:
-    offset, *sizes = map(int, key.split(","))
-    file.seek(offset)
-    done = 0
-    for size in sizes:
-        found = lilcom.decompress(file.read(size))
-        expected = values[done : done + len(found)]
-        if found.shape != expected.shape or not np.allclose(found, expected, atol=2**_TICK_POWER):
-            return False
-        done += len(found)
-    return done == len(values)
+    bounds = np.cumsum(list(map(int, key.split(","))))
+    if len(bounds) - 1 != -(-len(values) // CHUNK_FRAMES):
+        return False
+    found = CompactRows(file, bounds, len(values), values[:1].shape[1])
+    pieces = (slice(at, at + _FRAMES_AT_ONCE) for at in range(0, len(values), _FRAMES_AT_ONCE))
+    try:
+        return all(np.allclose(found[at], values[at], atol=2**TICK_POWER) for at in pieces)
+    except DamagedError:
+        return False
 
 
 LILCOM = Export(
@@ -58,7 +77,7 @@ LILCOM = Export(
     holds=_holds,
     files=lambda layout, settings: layout.manifests(settings, settings.copies, "lilcom"),
     write_files=lambda plan, threads: published.write_manifests(
-        plan, plan.settings.copies, threads, "lilcom", "lilcom_chunky"
+        plan, plan.settings.copies, threads, "lilcom"
     ),
     disagreements=lambda plan, home, threads: cross_check.of_manifests(
         plan, home, plan.settings.copies, threads, "lilcom"

@@ -11,6 +11,7 @@ import numpy as np
 
 from melmill.base import chain_in_threads
 from melmill.store.exports.export import Export
+from melmill.store.keys import stored_at
 from melmill.store.plan import Plan
 from melmill.store.shard import ShardReader
 from melmill.store.spot_check import check_normalized
@@ -39,7 +40,7 @@ def normalized(plan: Plan, name: str, every_row: bool, threads: int) -> Iterator
 
 
 def archive(plan: Plan, export: Export, name: str, every_row: bool) -> Iterator[str]:
-    path, keys = plan.stored_at(plan.layout, name, export.name)
+    path, keys = stored_at(plan, plan.layout, name, export.name)
     with ShardReader.named(plan, name) as shard, path.open("rb") as file:
         has_the_rows = [row for row, key in enumerate(keys) if key] == shard.stored_rows()
         rows = _rows(plan, name, shard, every_row)

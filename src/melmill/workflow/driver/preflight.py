@@ -35,7 +35,7 @@ def holding(plan: Plan) -> Iterator[None]:
 
 def bytes_needed(plan: Plan) -> int:
     settings, options = plan.settings, plan.settings.features
-    value_bytes = 2 if settings.dtype == "float16" else 4
+    value_bytes = settings.bytes_per_value
     total = 0.0
     for shard in plan.shards:
         frames = shard.group.seconds * options.sample_rate / options.hop
@@ -56,7 +56,7 @@ def check_disk(plan: Plan) -> None:
         raise MelmillError(
             f"The disk of {plan.layout.root} has {free / 1e9:.3g} GB free, and this run needs "
             f"{needed / 1e9:.3g} GB. Make room (`melmill clean` removes superseded shards), choose "
-            "another output, or halve the need with storage.dtype: float16 or keep_raw: false."
+            "another output, or need less with storage.compression: lilcom or keep_raw: false."
         )
 
 

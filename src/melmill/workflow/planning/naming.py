@@ -29,7 +29,7 @@ def make_plan(
         frozen, stats = frozen_stats(Path(settings.stats), settings, layout, previous)
     shards = [_shard(*pair, stats, settings) for pair in zip(inventory.groups, raw, strict=True)]
 
-    release = version.__version__, version.FORMAT_VERSION
+    release = version.__version__, settings.format_version
     receipts = {"publish_stats": digest(release, stats, stored_options(settings.features))}
     deliverables = {
         "publish_stats": [layout.cmvn(file) for file in (*cmvn_files.ENCODERS, cmvn_files.OPTIONS)]
@@ -73,7 +73,7 @@ def _listings(
 def raw_options(settings: Settings) -> object:
     """All that a raw shard depends on, other than its audio."""
     kept = settings.keep_raw or settings.validation_samples
-    return version.ALGORITHM_VERSION, stored_options(settings.features), settings.dtype, kept
+    return version.ALGORITHM_VERSION, stored_options(settings.features), settings.storage, kept
 
 
 def raw_name(stem: str, audio: str, settings: Settings) -> str:

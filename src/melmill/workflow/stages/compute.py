@@ -5,26 +5,24 @@ import queue
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-
-import numpy as np
 
 from melmill.base import Json, Stopwatch
 from melmill.config import NORMALIZED
 from melmill.errors import MelmillError
 from melmill.features.backends.cuda.bare_gpu import BareGpu
+from melmill.features.lilcom import OutOfRange
 from melmill.pipeline import devices
 from melmill.pipeline.devices.torch_build import TorchBuild
 from melmill.pipeline.engine import Engine
 from melmill.pipeline.normalizer import Normalizer
-from melmill.store import Index, Plan, Shard
+from melmill.store import Plan, Shard, read_listing
 from melmill.store.allotment import Allotter, RemoteAllotter
-from melmill.store.index import AUDIO
 from melmill.store.options import stored_options
-from melmill.store.shard_writer import ShardWriter
+from melmill.store.shard_writer import CompactWriter, PlainWriter, ShardWriter
 from melmill.store.statistics import global_stats, speaker_stats
 from melmill.version import ALGORITHM_VERSION, __version__
 
@@ -40,7 +38,7 @@ class Compute:
         self._claim = devices.claim() if gpu and plan.settings.device != "cpu" else None
         kind = RemoteAllotter if utterances >= _WORTH_A_PROCESS and threads > 1 else Allotter
         self._allotters = queue.SimpleQueue[Allotter]()
-        for _ in range(files):
+        for _ in range(0 if plan.settings.is_compact else files):
             self._allotters.put(kind())
 
     def engine(self, clock: Stopwatch) -> Engine:
@@ -74,19 +72,32 @@ class Compute:
         settings, cores = self._plan.settings, self.engine(clock).threads.cores
         sections = ["features", *["cmvn", "deltas"] * (copy == NORMALIZED)]
         options = {name: stored_options(getattr(settings, name)) for name in sections}
-        shape = shard.group.utterances, settings.dim(copy)
-        allotter = self._allotters.get()
+        about = {
+            "format_version": settings.format_version,
+            "dim": settings.dim(copy),
+            "dtype": settings.dtype,
+        }
+        with ExitStack() as stack:
+            writer: ShardWriter
+            if settings.is_compact:
+                about["tick_power"] = settings.tick_power
+                writer = CompactWriter(shard.group.utterances, about, cores, clock)
+                stack.enter_context(self._naming_the_unfit(shard))
+            else:
+                stack.callback(self._allotters.put, allotter := self._allotters.get())
+                writer = PlainWriter(allotter, shard.group.utterances, about, cores, clock)
+            yield stack.enter_context(writer.creating(path, options))
+
+    @contextmanager
+    def _naming_the_unfit(self, shard: Shard) -> Iterator[None]:
         try:
-            with ShardWriter.create(
-                path, *shape, settings.dtype, options, allotter, cores, clock
-            ) as writer:
-                yield writer
-        finally:
-            self._allotters.put(allotter)
+            yield
+        except OutOfRange as error:
+            (entry,) = read_listing(self._plan.layout.listing(shard.group.listing), {error.item})
+            raise OutOfRange(error.tick_power, error.item, f"'{entry.utterance.id}'") from None
 
     def save_normalized_index(self, writer: ShardWriter, path: Path) -> None:
-        about = writer.about | {"provenance": self.provenance}
-        Index(about, writer.placement, np.empty((2, 0)), np.empty(0, AUDIO)).save(path)
+        writer.index(provenance=self.provenance).save(path)
 
     @cached_property
     def provenance(self) -> Json:

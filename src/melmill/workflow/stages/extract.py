@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,7 +14,7 @@ from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
 from melmill.pipeline.extractor import Batch, Extractor
 from melmill.pipeline.ledger import Ledger
-from melmill.store import Index, kept_samples, read_listing
+from melmill.store import kept_samples, read_listing
 from melmill.store.seen import load_seen, save_seen
 from melmill.workflow.stages.compute import Compute, ahead_of_time
 from melmill.workflow.stages.job import Job
@@ -60,7 +61,7 @@ def run(job: Job, compute: Compute) -> None:
             "provenance": compute.provenance,
             "audio": xxh3_64_hexdigest(ledger.seen["fingerprint"].tobytes()),
         }
-        index = Index(raw.about | about, raw.placement, moments.total, ledger.audio)
+        index = replace(raw.index(**about), moments=moments.total, audio=ledger.audio)
         index.save(layout.index(RAW, shard.raw), moments.by_row())
     hours = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
     job.notes |= compute.notes() | {"decoded": extractor.decoded, "hours": hours}
