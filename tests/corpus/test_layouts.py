@@ -39,8 +39,8 @@ FAIRSEQ = "id\taudio\tn_frames\t{}\tspeaker\nu\t{}\t8000\t{}\ts\n"
 NEMO = {"id": "u", "audio_filepath": "a.wav", "text": "hi there", "speaker": "s"}
 
 
-def keyed(wav, indent=2):
-    return {"m.json": json.dumps({"u": {"wav": wav, "length": 2.0, **SAID}}, indent=indent)}
+def keyed(wav, indent=2, **more):
+    return {"m.json": json.dumps({"u": {"wav": wav, "length": 2, **SAID, **more}}, indent=indent)}
 
 
 LAYOUTS = {
@@ -52,13 +52,32 @@ LAYOUTS = {
     "speechbrain seconds": ({"m.csv": BOUNDED.format(1.0, 0.5, 1.5)}, PART),
     "speechbrain whole seconds": ({"m.csv": BOUNDED.format(1, 1, 2)}, (*PART[:2], 1, *PART[3:])),
     "speechbrain stop at start": ({"m.csv": BOUNDED.format(2.0, 4000, 4000)}, REST),
-    "speechbrain stop beyond": ({"m.csv": BOUNDED.format(2.0, 4000, 90000)}, REST),
+    "speechbrain short and to the end": ({"m.csv": BOUNDED.format(0.8, 4000, 4000)}, REST),
+    "speechbrain both units": (
+        {"m.csv": BOUNDED.format(2, 4000, "12000,1.5").replace("stop", "stop,end_time")},
+        PART,
+    ),
+    "speechbrain any placeholder": (keyed("{ROOT}/a.wav"), WHOLE),
+    "speechbrain old under another name": (
+        {"m.csv": OLD.format("frames:8000 start:4000").replace(" wav", " mix_wav")},
+        PART,
+    ),
     "speechbrain old": ({"m.csv": OLD.format("")}, WHOLE),
     "speechbrain old bounds": ({"m.csv": OLD.format("start:4000 stop:12000")}, PART),
     "speechbrain json": (keyed("{data_root}/a.wav"), WHOLE),
     "speechbrain json on a line": (keyed("a.wav", None), WHOLE),
     "speechbrain json bounds": (keyed({"file": "a.wav", "start": 4000, "stop": 12000}), PART),
     "speechbrain json files": (keyed({"files": ["a.wav", "b.wav"], "start": 4000}), REST),
+    "speechbrain json bounds beside": (keyed("a.wav", start=4000, stop=12000), PART),
+    "speechbrain json without bounds": (keyed({"files": "a.wav"}), WHOLE),
+    "speechbrain object on a line": (
+        {"m.jsonl": json_lines({"wav": {"file": "a.wav", "start": 4000}, "id": "u", **SAID})},
+        REST,
+    ),
+    "fairseq quotes": (
+        {"m.tsv": FAIRSEQ.format("tgt_text", "a.wav", '"hi, there"')},
+        (*WHOLE[:4], '"hi, there"', "s"),
+    ),
     "fairseq": ({"m.tsv": FAIRSEQ.format("tgt_text", "a.wav", "hi there")}, WHOLE),
     "fairseq slice": ({"m.tsv": FAIRSEQ.format("tgt_text", "a.wav:4000:8000", "hi there")}, PART),
     "fairseq translation": (
@@ -73,12 +92,15 @@ LAYOUTS = {
         {"m.tsv": "deep/er\nc.wav\t16000\n", "m.ltr": "H I | Y O U |\n"},
         ("c", "deep/er/c.wav", 0, None, "HI YOU", None),
     ),
-    "nemo files": ({"m.json": json_lines(NEMO | {"audio_filepath": ["a.wav", "b.wav"]})}, WHOLE),
-    "nemo generous": ({"m.json": json_lines(NEMO | {"offset": 0.5, "duration": 600})}, REST),
-    "nemo measured": (
-        {"m.json": json_lines(NEMO | {"offset": 0.5, "duration": 6.25})},
-        (*PART[:3], 6.25, *PART[4:]),
+    "wav2vec phones, with no folder": (
+        {"m.tsv": "\na.wav\t16000\n", "m.phn": "h aI\n"},
+        ("a", "a.wav", 0, None, "h aI", None),
     ),
+    "wav2vec in a folder named like a column": (
+        {"m.tsv": "audio\t\nd.wav\t16000\n", "audio/d.wav": ""},
+        ("d", "audio/d.wav", 0, None, "", None),
+    ),
+    "nemo files": ({"m.json": json_lines(NEMO | {"audio_filepath": ["a.wav", "b.wav"]})}, WHOLE),
     "nemo text file": (
         {"m.json": '{"audio_filepath": "a.wav", "text_filepath": "t"}', "t": "hi there\n"},
         ("a", *WHOLE[1:5], None),
@@ -95,6 +117,11 @@ LAYOUTS = {
     "coqui": ({"m.csv": "audio_file|text|speaker_name\na.wav|hi there|s"}, ("a", *WHOLE[1:])),
     "hugging face": (
         {"m.jsonl": json_lines({"audio": {"path": "a.wav", "bytes": None}, "id": "u", **SAID})},
+        WHOLE,
+    ),
+    "hugging face under data": ({"m.json": json.dumps({"version": "1", "data": [NEMO]})}, WHOLE),
+    "hugging face file names": (
+        {"m.jsonl": json_lines({"file_names": ["a.wav", "b.wav"], "id": "u", **SAID})},
         WHOLE,
     ),
     "ljspeech": (
@@ -123,6 +150,20 @@ def test_a_file_for_each_channel(folder, layout):
     path = save(folder, LAYOUTS[layout][0])
     assert [(u.audio.text, u.channel) for u in read(path, channel=1)] == [(f"{folder}/b.wav", 0)]
     assert "none for channel 2" in refusal(path, channel=2)
+
+
+def test_the_sides_of_a_call(folder):
+    rows = "ID,duration,start,stop,channel,wav\nu,1,0,8000,A,a.wav\nv,1,0,8000,B,a.wav"
+    assert [u.channel for u in read(save(folder, {"m.csv": rows}))] == [0, 1]
+
+
+def test_an_object_on_one_line_is_parsed_once(folder, monkeypatch):
+    parsed, decode = [], json.JSONDecoder.raw_decode
+    path = save(folder, keyed("a.wav", None))
+    monkeypatch.setattr(
+        json.JSONDecoder, "raw_decode", lambda *a, **k: parsed.append(1) or decode(*a, **k)
+    )
+    assert (len(read(path)), len(parsed)) == (1, 1)
 
 
 def test_a_layout_takes_no_field_where_a_usual_name_serves(folder):
@@ -173,6 +214,10 @@ def test_root_replaces_the_first_line_of_wav2vec(folder):
             {},
             "repeats the key 'u'",
         ),
+        ({"m.csv": "path,duration\na.wav,2\nb.wav,2\nTotal,4"}, {}, "line 4: 'Total' is no audio"),
+        ({"m.csv": "ID,duration,s1_wav,s2_wav\nu,2,a.wav,b.wav"}, {}, "among ID, duration, s1_wav"),
+        ({"m.json": '{"audio": {"path": "a.wav", "offset": 1}}'}, {}, "{audio: audio.NAME}"),
+        ({"m.csv": "path\na.wav".encode("utf-32")}, {}, "no text in UTF-8 or UTF-16"),
         ({"m.csv": 'path,text\na.wav,"so\nb.wav,and"\n'}, {}, "joins the rows up to line 3"),
         ({"m.csv": 'text,path\n"so,a.wav\nand",b.wav\n'}, {}, "joins the rows up to line 3"),
     ],
@@ -188,6 +233,13 @@ FOLDERS = {
         {"d/metadata.jsonl": '{"file_name": "a.wav", "text": "hi"}'},
         None,
     ),
+    "hugging face under a name": (
+        "d/a.wav",
+        {"metadata.csv": "in_file_name,text\n.\\d\\a.wav,hi"},
+        None,
+    ),
+    "timit converted": ("dr1/mabc0/SA1.WAV.wav", {"dr1/mabc0/SA1.txt": "0 46797 hi"}, "mabc0"),
+    "timit flattened": ("DR1_SA1.wav", {"DR1_SA1.txt": "0 46797 hi"}, None),
     "ljspeech": ("wavs/LJ-1.wav", {"metadata.csv": "LJ-1|hi|hi"}, None),
     "common voice": ("clips/a.mp3", {"dev.tsv": "client_id\tpath\tsentence\ns\ta.mp3\thi"}, "s"),
     "mls": ("dev/audio/7/8/7_8_01.flac", {"dev/transcripts.txt": "7_8_01\thi"}, "7"),
@@ -208,6 +260,10 @@ def test_a_folder_keeps_its_ids_and_gets_its_labels(tmp_path, layout):
     save(tmp_path, files | {audio: ""})
     found = [(u.id, u.supervisions[0]["text"], u.speaker) for u in read(tmp_path)]
     assert found == [(audio.rpartition(".")[0], "hi", speaker)]
+
+
+def test_a_file_needs_no_extension_where_it_exists(folder):
+    assert len(read(save(folder, {"m.csv": "path\na.wav\nTotal", "Total": ""}))) == 2
 
 
 def test_numbers_stay_in_a_text_outside_timit(tmp_path):

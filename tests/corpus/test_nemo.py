@@ -10,7 +10,7 @@ def test_fields(tmp_path):
     assert (first.id, first.duration, first.declared, first.crop) == ("x/a", None, 3.9, True)
     assert (first.speaker, first.custom) == ("7", {"k": [1]})
     assert first.supervisions == [{"text": "", "speaker": "7"}]
-    assert (second.start, second.duration, second.declared, second.crop) == (1.5, 2, None, False)
+    assert (second.start, second.duration, second.declared, second.crop) == (1.5, 2, None, True)
     assert second.supervisions == [{"text": " hi ", "language": "en"}]
 
 

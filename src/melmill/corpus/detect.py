@@ -8,7 +8,7 @@ from typing import Any
 
 from melmill.audio.formats import is_audio_name
 from melmill.corpus.account import Account
-from melmill.corpus.entries import Entries, read_entries
+from melmill.corpus.entries import Entries, open_manifest
 from melmill.corpus.folder import read_folder
 from melmill.corpus.kaldi import read_kaldi
 from melmill.corpus.lhotse import read_recordings
@@ -68,7 +68,7 @@ def is_audio_folder(path: str) -> bool:
 def _watched_entries(path: str, reading: Reading) -> Entries:
     _check_exists(path)
     reading.watch(path)
-    return read_entries(path)
+    return open_manifest(path).entries
 
 
 def _check_exists(path: str) -> None:

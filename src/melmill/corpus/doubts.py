@@ -1,31 +1,28 @@
 """Looks at a listing's first rows for columns that seem to mean more than they were taken for."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from melmill.corpus.account import some
-from melmill.corpus.columns import Columns
 from melmill.corpus.names import TIMES
 from melmill.corpus.reading import Malformed, Reading
+from melmill.corpus.rows import RowFormat
 from melmill.corpus.values import number
+from melmill.errors import CorpusError
 
-Sample = Mapping[Columns, Sequence[Sequence[Any]]]
-"""Rows, under the names that they have."""
+Rows = Sequence[Sequence[Any]]
 Unused = dict[str, list[Any]]
-Doubts = Iterator[tuple[str, str]]
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_START = re.compile(
-    r"\b(t|x|seg|segment)?(start|beg|begin|onset)(time|s|ms|sec)?\b|^from\b|^[tx]min"
-)
-_END = re.compile(
-    r"\b(t|x|seg|segment)?(end|stop|offset)(time|s|ms|sec)?\b|^(to|until|finish)\b|^[tx]max"
-)
-_LENGTH = re.compile(r"^((seg|segment|audio|clip) )?(len|length|dur|duration)\b")
-_COUNTED = re.compile(r"(start|begin|offset|end|stop)(time)?(sample|frame)s?")
-_TEXT = re.compile(r"\b(text|txt|transcript|transcription|sentence)s?$")
-_SPEAKER = re.compile(r"\b(speaker|spk|spkr|talker)( ?(id|name|label))?$")
+_UNIT = r"(time|s|ms|sec|sample|frame)*\b"
+_START = rf"\b(t|x|seg|segment)?(start|beg|begin|onset){_UNIT}|\bfrom$|^from\b|\b[tx]min"
+_END = rf"\b(t|x|seg|segment)?(end|stop|offset){_UNIT}|^(to|until|finish)\b|\b[tx]max"
+_LENGTH = r"^((seg|segment|audio|clip) )?(len|length|dur|duration)\b"
+_COUNTED = r"^(start|begin|offset|end|stop) ?(time)? ?(sample|frame)s?$"
+_TEXT = r"\b(text|txt|transcript|transcription|sentence)s?$"
+_SPEAKER = r"\b(speaker|spk|spkr|talker)( ?(id|name|label))?$"
 _SENTENCE = re.compile(r"[^\W\d_][,.;]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff]{2}")
 _NAME_BOUNDS = (
     "If they are bounds, name them, as in `columns: {start: NAME, end: NAME}` or "
@@ -33,67 +30,68 @@ _NAME_BOUNDS = (
 )
 
 
-def survey(sample: Sample, reading: Reading) -> None:
-    """Fills in the account. Raises Malformed where the features would be wrong."""
+def survey(sample: Mapping[RowFormat, Rows], reading: Reading, where: str) -> None:
+    """Adds to the account, and refuses the listing where the features would be wrong."""
     account, given = reading.account, reading.hints.columns
-    names = list(dict.fromkeys(name for columns in sample for name in columns.names))
+    names = [name for form in sample for name in form.names]
     for role, name in given.items():
-        if name and name not in names:
-            raise Malformed(
-                f"`columns` takes the {role} from {name!r}, but there are {some(names)}"
+        if names and name and name not in names:
+            raise CorpusError(
+                f"{where}: `columns` takes the {role} from {name!r}, but there are {some(names)}"
             )
-    for columns, rows in sample.items():
-        unit = f", with times in {columns.time_unit}" if columns.time_unit else ""
-        account.layout = account.layout or columns.layout.name + unit
-        account.columns |= columns.meanings | account.columns
-        unused = {
-            name: [row[at] for row in rows if row[at] not in (None, "")]
-            for name, at in columns.unused
-        }
-        account.unused += [name for name in unused if name not in account.unused]
-        files = [str(row[columns.indices["audio"]]) for row in rows]
-        account.doubts.update(_bounds(columns, unused, given, len(set(files)) < len(files)))
-        account.doubts.update(_labels({*columns.meanings, *given}, unused))
+    for form, rows in sample.items():
+        unused = _unused(form, rows)
+        files = {str(row[form.indices["audio"]]) for row in rows}
+        for cause, cure, is_wrong in _bounds(form, unused, given, len(files) < len(rows)):
+            if is_wrong:
+                raise CorpusError(f"{where}: {cause}. {cure}")
+            account.doubts[cause] = cure
+        account.doubts.update(_labels({*form.meanings, *given}, unused))
+        account.layouts.append(form.layout.name + f" (in {form.time_unit})" * bool(form.time_unit))
+        account.columns += form.meanings.items()
+        account.unused += unused
 
 
-def _bounds(columns: Columns, unused: Unused, given: Mapping[str, Any], repeats: bool) -> Doubts:
-    start, said = columns.meanings.get("start"), {*columns.meanings, *given}.intersection(TIMES)
-    if "start" not in said and not columns.typed:  # NeMo's own loaders ignore such fields
-        for name in (name for name in unused if _COUNTED.fullmatch(_words(name).replace(" ", ""))):
-            raise Malformed(
-                f"{name!r} is not in seconds; name the bounds in `columns` and set `time_unit`, "
-                "or set `columns: {start: null}` if each file is one utterance already"
-            )
+def _unused(form: RowFormat, rows: Rows) -> Unused:
+    """The values that are filled in. An object stands for its fields."""
+    unused: Unused = defaultdict(list)
+    taken = {"", *form.meanings.values()}
+    for row in rows:
+        for name, value in zip(form.names, row, strict=False):
+            opens = type(value) is dict and name not in taken
+            fields = {f"{name}.{key}": value[key] for key in value} if opens else {name: value}
+            for field, own in fields.items():
+                if field not in taken:
+                    unused[field] += [own] * (own not in (None, ""))
+    return unused
+
+
+def _bounds(
+    form: RowFormat, unused: Unused, given: Mapping[str, Any], repeats: bool
+) -> Iterator[tuple[str, str, bool]]:
+    """A cause, its cure, and whether it is more than a doubt."""
+    start, said = form.meanings.get("start"), {*form.meanings, *given}.intersection(TIMES)
     numeric = [name for name, values in unused.items() if values and all(map(_is_time, values))]
-    ends = [name for name in numeric if _END.search(_words(name))]
-    bounds = [name for name in numeric if name in ends or _START.search(_words(name))]
-    onsets = [name for name in bounds if "onset" in name.lower()]
+    onsets, bounds = _like("onset", numeric), _like(f"{_START}|{_END}", numeric)
     if start and "start" not in given and "offset" in start.lower() and onsets:
-        cause, is_wrong = f"{start} would be the start, though there is {onsets[0]}", True
         cure = f"If it is the end, set `columns: {{start: {onsets[0]}, end: {start}}}`."
-    elif start and said == {"start"} and numeric and ("start", start) not in columns.layout.columns:
+        yield f"{start} would be the start, though there is {onsets[0]}", cure, True
+    elif start and said == {"start"} and numeric:
         cause = f"{start} has no end, while the numbers under {some(numeric)} are unused"
         cure = f"{_NAME_BOUNDS} To read each file to its end, set `columns: {{end: null}}`."
-        is_wrong = bool(ends) or any(_LENGTH.search(_words(name)) for name in numeric)
+        yield cause, cure, bool(_like(f"{_END}|{_LENGTH}", numeric))
     elif "start" not in said and bounds:
         cause = f"each row starts where its file does, while {some(bounds)} are unused"
         cure = f"{_NAME_BOUNDS} If the files are cut already, set `columns: {{start: null}}`."
-        is_wrong = repeats or "end" in columns.meanings
-    else:
-        return
-    if is_wrong:
-        raise Malformed(f"{cause}. {cure}")
-    yield cause, cure
+        if not form.typed and (counted := _like(_COUNTED, bounds)):  # NeMo ignores such fields
+            yield f"{counted[0]!r} is not in seconds", cure, True
+        yield cause, cure, repeats or "end" in form.meanings
 
 
-def _labels(said: set[str], unused: Unused) -> Doubts:
-    texts = [
-        name
-        for name, values in unused.items()
-        if values and (_TEXT.search(_words(name)) or _are_sentences(values))
-    ]
-    speakers = [name for name, values in unused.items() if values and _SPEAKER.search(_words(name))]
-    for role, names in ("text", texts), ("speaker", speakers):
+def _labels(said: set[str], unused: Unused) -> Iterator[tuple[str, str]]:
+    filled = [name for name, values in unused.items() if values]
+    texts = _like(_TEXT, filled) + [name for name in filled if _are_sentences(unused[name])]
+    for role, names in ("text", texts), ("speaker", _like(_SPEAKER, filled)):
         if names and not said & {role, f"{role}_file"}:
             yield (
                 f"there is no {role}, while {some(names)} is unused",
@@ -101,8 +99,9 @@ def _labels(said: set[str], unused: Unused) -> Doubts:
             )
 
 
-def _words(name: str) -> str:
-    return " ".join(_WORD.findall(name)).lower()
+def _like(pattern: str, names: list[str]) -> list[str]:
+    """The pattern sees a name as words in lower case."""
+    return [name for name in names if re.search(pattern, " ".join(_WORD.findall(name)).lower())]
 
 
 def _is_time(value: Any) -> bool:

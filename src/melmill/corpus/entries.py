@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
@@ -21,45 +21,44 @@ Entries = Iterator[tuple[Json, str]]
 """Each entry, with its place."""
 Convert = Callable[[Entries], Listing]
 
-_FIRST_KEY = re.compile(r'\{\s*"([^"]*)"\s*:\s*\{')
+_WRAPS_ENTRIES = re.compile(r'\{\s*"[^"]*"\s*:\s*\{|.*?"data"\s*:\s*\[')
+"""A file's only line may be an object of entries under their ids, or with a list under `data`."""
+_MOST_FIELDS = 100
+
+
+class Manifest(NamedTuple):
+    path: str
+    entries: Entries
+    form: Literal["lines", "list", "keyed"]
+    """The last is one object of entries under their ids."""
+
+    def blocks(self, convert: Convert, reading: Reading) -> Iterator[Block]:
+        """`convert(entries)`. Lines are left for the blocks to parse."""
+        if self.form != "lines":
+            return reading.ahead(convert(self.entries))
+        read = partial(_read_stretch, self.path, convert)
+        return (partial(read, *stretch) for stretch in read_stretches(self.path))
 
 
 def is_yaml(path: str) -> bool:
     return path.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
 
 
-def is_keyed(path: str) -> bool:
-    """Whether it is one object of entries under their ids, indented or on a single line."""
-    lines = [line for _, line in islice(numbered_lines(path), 3)]
-    if not lines or not (key := _FIRST_KEY.match("".join(lines))) or names_audio(key[1]):
-        return False
-    if len(lines) > 1:
-        return lines[0].endswith(("{", ","))
-    return all(type(entry) is dict for entry in _load_json(path).values())
-
-
-def read_entries(path: str) -> Entries:
+def open_manifest(path: str) -> Manifest:
     if is_yaml(path):
-        return _listed(path, _load_yaml(path))
-    if _is_list(path):
-        return _listed(path, _load_json(path))
-    if is_keyed(path):
-        entries = _load_json(path, object_pairs_hook=partial(_each_key_once, path))
-        return _listed(path, [e | {"id": k} if type(e) is dict else e for k, e in entries.items()])
-    return _one_a_line(path, numbered_lines(path))
-
-
-def entry_blocks(
-    path: str, entries: Entries, convert: Convert, reading: Reading
-) -> Iterator[Block]:
-    """`convert(entries)`, for all the entries of `path`. Lines are left for the blocks to parse."""
-    if is_yaml(path) or _is_list(path) or is_keyed(path):
-        return reading.ahead(convert(entries))
-    return (partial(_read_stretch, path, convert, *stretch) for stretch in read_stretches(path))
-
-
-def _is_list(path: str) -> bool:
-    return next(numbered_lines(path), (0, ""))[1].startswith("[")
+        return Manifest(path, _listed(path, _load_yaml(path)), "list")
+    lines = numbered_lines(path)
+    _, first = next(lines, (0, ""))
+    if first.startswith("["):
+        return Manifest(path, _listed(path, _load_json(path)), "list")
+    if not (first.endswith(("{", ",")) or (_WRAPS_ENTRIES.match(first) and not any(lines))):
+        return Manifest(path, _one_a_line(path, numbered_lines(path)), "lines")
+    whole = _load_json(path, object_pairs_hook=partial(_each_key_once, path))
+    if type(whole) is not dict or any(map(names_audio, islice(whole, _MOST_FIELDS))):
+        return Manifest(path, _listed(path, [whole]), "list")
+    if all(type(entry) is dict for entry in whole.values()):
+        return Manifest(path, _listed(path, [e | {"id": key} for key, e in whole.items()]), "keyed")
+    return Manifest(path, _listed(path, whole.get("data", [whole])), "list")
 
 
 def _read_stretch(path: str, convert: Convert, first: int, text: str, _: Watch) -> Listing:

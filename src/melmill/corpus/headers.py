@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from melmill.corpus.layouts import LJSPEECH, WAV2VEC, Layout
+from melmill.corpus.layouts import LJSPEECH, WAV2VEC, ListingLayout
 from melmill.corpus.names import role_of
 from melmill.corpus.reading import Reading
 from melmill.corpus.text import BLANK, read_lines
@@ -25,7 +25,7 @@ class Header(NamedTuple):
     names: list[str]
     delimiter: str
     quoted: bool = False
-    layout: Layout | None = None
+    layout: ListingLayout | None = None
     """One that has no header, and so gives the names."""
 
 
@@ -34,7 +34,7 @@ def find_header(path: str, reading: Reading) -> Header | None:
     given = reading.hints.columns
     if (given.get("audio") or "").isdecimal():
         return _numbered(lines)
-    if len(lines) > 1 and "\t" not in lines[0] and _FILE_AND_SAMPLES.fullmatch(lines[1]):
+    if len(lines) > 1 and "\t" not in lines[0].strip() and _FILE_AND_SAMPLES.fullmatch(lines[1]):
         return Header(1, WAV2VEC.signature.split(), "\t", layout=WAV2VEC)
     folder = Path(reading.hints.root or Path(path).parent)
     ids = {line.partition("|")[0] for line in lines if "|" in line}
@@ -52,6 +52,7 @@ def _named(lines: list[str], given: Mapping[str, str | None]) -> Header | None:
             names = [cell.strip(BLANK).strip('"') for cell in _cells(line, delimiter)]
             roles = {found[0] for name in names if (found := role_of(name))}
             roles |= {role for role, name in given.items() if name in names}
+            roles |= {"audio" for name in names if name.endswith(("_file_name", "_wav"))}
             if "audio" in roles and len(roles) > most:
                 best, most = Header(number, names, delimiter, '"' in line), len(roles)
     return best

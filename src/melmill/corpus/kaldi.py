@@ -55,9 +55,8 @@ class _DataDirectory:
                 if recordings:
                     utterance = self._segment(name, value, recordings)
                 else:
-                    utterance = self._utterance(
-                        name, name, *self._audio(value, self._sides.get(name))
-                    )
+                    audio, channel = self._audio(value, self._sides.get(name))
+                    utterance = self._utterance(name, name, audio, channel)
             except Malformed as error:
                 raise CorpusError(f"{where}: {error}") from None
             yield utterance, where
@@ -113,18 +112,10 @@ class _DataDirectory:
         declared = None
         if self._durations:
             declared = _parse(self._durations, recording, number, keep=bool(self._segments))
-        utterance = Utterance(
-            name,
-            audio,
-            channel,
-            start,
-            duration,
-            declared,
-            warp=self._warp(name, speaker),
-            speaker=speaker,
-            recording_id=None if recording == name else recording,
-            supervisions=[supervision(text, speaker, language, gender)],
-        )
+        span = channel, start, duration, declared, (), 1.0, self._warp(name, speaker)
+        names = speaker, None if recording == name else recording, None
+        said = [supervision(text, speaker, language, gender)]
+        utterance = Utterance._make((name, audio, *span, *names, said, None, False))
         try:
             return check_claim(utterance)
         except Malformed as error:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from melmill.corpus.entries import entry_blocks, is_yaml, read_entries
+from melmill.corpus.entries import is_yaml, open_manifest
 from melmill.corpus.headers import find_header
 from melmill.corpus.lhotse import read_cuts, read_recordings
 from melmill.corpus.names import names_audio
@@ -39,22 +39,21 @@ def read_listing(path: str, reading: Reading) -> Iterator[Block]:
 
 
 def _read_manifest(path: str, reading: Reading) -> Iterator[Block]:
-    rest = read_entries(path)
-    if (first := next(rest, None)) is None:
+    manifest = open_manifest(path)
+    if (first := next(manifest.entries, None)) is None:
         return iter(())
-    entry, entries = first[0], chain([first], rest)
+    entry, manifest = first[0], manifest._replace(entries=chain([first], manifest.entries))
     if reading.hints.columns.get("audio"):
-        return read_objects(path, entries, reading)
+        return read_objects(manifest, reading)
     if str(entry.get("type")).endswith("Cut") or {"recording", "supervisions"} <= entry.keys():
         reading.begin("Lhotse cuts")
-        convert = partial(read_cuts, AudioPaths(path, reading), reading)
-        return entry_blocks(path, entries, convert, reading)
+        return manifest.blocks(partial(read_cuts, AudioPaths(path, reading), reading), reading)
     if {"sources", "sampling_rate"} <= entry.keys():
         reading.begin("Lhotse recordings")
-        return reading.ahead(read_recordings(path, entries, iter(()), reading))
+        return reading.ahead(read_recordings(path, manifest.entries, iter(()), reading))
     if "recording_id" in entry and not any(map(names_audio, entry)):
         raise CorpusError(
             f"{path} holds Lhotse supervisions or features, which name no audio; "
             "give the corpus as {recordings: ..., supervisions: ...}"
         )
-    return read_objects(path, entries, reading)
+    return read_objects(manifest, reading)

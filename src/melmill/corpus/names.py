@@ -1,9 +1,10 @@
 """Which column means what: the config's word, then the usual names, then the layout's."""
 
+import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 
-from melmill.corpus.layouts import Layout
+from melmill.corpus.layouts import ListingLayout
 from melmill.corpus.reading import Malformed
 
 ALIASES = {
@@ -49,23 +50,25 @@ def names_audio(name: str) -> bool:
 
 
 def meanings(
-    names: Sequence[str], layout: Layout, given: Mapping[str, str | None]
+    names: Sequence[str], layout: ListingLayout, given: Mapping[str, str | None]
 ) -> dict[str, str]:
     """Each role that a column has, with that column's name."""
-    declared = [(role, name) for role, name in layout.columns if name in names]
-    holders = {name.partition(".")[0] for _, name in declared if "." in name}
-    spoken_for = {*given.values(), *layout.unused, *holders}
+    given = {**layout.fixed, **given}
+    free = [name for name in names if name not in given.values()]
     best: dict[str, tuple[int, str]] = {}
-    for name in names:
-        if name not in spoken_for and (found := role_of(name)) and found[0] not in given:
+    for name in free:
+        if (found := role_of(name)) and found[0] not in given:
             role, rank, _ = found
             if role in best and best[role][0] == rank:
                 raise Malformed(
                     f"{name!r} and {best[role][1]!r} clash; rename one, or choose in `columns`"
                 )
             best[role] = min(best.get(role, (rank, name)), (rank, name))
-    free = {role: name for role, name in reversed(declared) if name not in given.values()}
-    chosen = {**free, **{role: name for role, (_, name) in best.items()}, **given}
+    chosen = {**{role: name for role, (_, name) in best.items()}, **given}
+    for role, patterns in layout.columns.items():
+        for pattern in patterns.split():
+            if len(matches := fnmatch.filter(free, pattern)) == 1:
+                chosen.setdefault(role, matches[0])
     if chosen.get("text") in names and "text_file" not in given:
         chosen.pop("text_file", None)
     return {role: own for role in ALIASES if (own := chosen.get(role)) and own in names}

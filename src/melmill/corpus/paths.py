@@ -9,7 +9,7 @@ from melmill.corpus.reading import Malformed, Reading
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
-_PLACEHOLDER = re.compile(r"^(?:\$|\$?\{)(?:data_root|data_folder|root)\}?/+", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"^(?:\$|\$?\{)[A-Za-z_]\w*\}?/+")
 _MAX_SEARCHES = 1000
 
 
@@ -62,7 +62,7 @@ def without_suffix(path: str) -> str:
 
 def _tidy(path: str) -> str:
     path = path.replace("\\", "/").removeprefix("./")
-    return _PLACEHOLDER.sub("", path) if "$" in path or "{" in path else path
+    return _PLACEHOLDER.sub("", path) if path[:1] in "${" else path
 
 
 def _with_slash(folder: Path) -> str:

@@ -55,7 +55,7 @@ class Reading:
 
     def begin(self, layout: str) -> None:
         """For a format whose fields are fixed."""
-        self.account.layout = layout
+        self.account.layouts.append(layout)
         self.refuse(layout, "columns", "time_unit")
 
     def refuse(self, what: str, *settings: str) -> None:

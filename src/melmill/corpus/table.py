@@ -9,12 +9,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from melmill.audio.formats import is_audio_name
-from melmill.corpus.columns import Columns
 from melmill.corpus.doubts import survey
 from melmill.corpus.headers import Header
 from melmill.corpus.layouts import TABLES, WAV2VEC, recognise
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch, sampled
+from melmill.corpus.rows import RowFormat
 from melmill.corpus.text import BLANK, MAX_LINE, line_for_line, read_lines
 from melmill.errors import CorpusError
 
@@ -27,46 +27,45 @@ Rows = Iterator[tuple[int, list[str]]]
 
 def read_table(path: str, header: Header, reading: Reading) -> Iterator[Block]:
     """Only a reader of all that precedes a line can tell whether it begins a row."""
-    names, rows = header.names, _rows(path, header)
-    if header.layout is WAV2VEC:
-        reading = _with_first_line_as_root(path, reading)
-        names, rows = _with_words(path, names, rows, reading)
-    sample, rows = sampled(rows)
-    stripped = ([cell.strip() for cell in cells] for _, cells in sample)
-    filled = [row + [""] * len(names) for row in stripped if any(row) and row != names]
-    layout = header.layout or recognise(TABLES, names, filled[0] if filled else ())
-    paths, comma = AudioPaths(path, reading), header.delimiter == ";"
+    names, rows, where = header.names, _rows(path, header), f"{path} line {header.line or 1}"
     try:
-        columns = Columns(names, layout, paths, reading, typed=False, decimal_comma=comma)
-        survey({columns: filled}, reading)
+        if header.layout is WAV2VEC:
+            reading = _with_first_line_as_root(path, reading)
+            names, rows = _with_words(path, names, rows, reading)
+        sample, rows = sampled(rows)
+        stripped = ([cell.strip() for cell in cells] for _, cells in sample)
+        filled = [row + [""] * len(names) for row in stripped if any(row) and row != names]
+        layout = header.layout or recognise(TABLES, names, filled[0] if filled else ())
+        paths, comma = AudioPaths(path, reading), header.delimiter == ";"
+        form = RowFormat(names, layout, paths, reading, typed=False, decimal_comma=comma)
     except Malformed as error:
-        raise CorpusError(f"{path} line {header.line or 1}: {error}") from None
-    return reading.in_blocks(partial(_read_rows, path, names, columns), rows)
+        raise CorpusError(f"{where}: {error}") from None
+    survey({form: filled}, reading, where)
+    dotted = any("." in row[form.indices["audio"]] for row in filled[:1])
+    return reading.in_blocks(partial(_read_rows, path, form, dotted), rows)
 
 
 def _rows(path: str, header: Header) -> Rows:
     lines, first = islice(read_lines(path), header.line, None), header.line + 1
-    if header.layout:  # their loaders know no quotes
+    if header.delimiter in ",;" or header.quoted:
+        return _csv_rows(path, lines, header.delimiter, first)
+    if (header.layout or recognise(TABLES, header.names)).literal:
         return ((n, line.split(header.delimiter)) for n, line in enumerate(lines, first))
-    if header.delimiter in "\t|" and not header.quoted:
-        return _split_rows(path, lines, header)
-    return _csv_rows(path, lines, header.delimiter, first)
+    return _split_rows(path, lines, header)
 
 
 def _with_first_line_as_root(path: str, reading: Reading) -> Reading:
-    try:
-        first = next(read_lines(path)).strip(BLANK)
-        root = reading.hints.root or AudioPaths(path, reading).absolute(first)
-    except Malformed as error:
-        raise CorpusError(f"{path} line 1: {error}, with `root`") from None
+    if reading.hints.root or not (first := next(read_lines(path)).strip(BLANK)):
+        return reading
+    root = AudioPaths(path, reading).absolute(first)
     return replace(reading, hints=reading.hints._replace(root=root))
 
 
 def _with_words(
     path: str, names: list[str], rows: Rows, reading: Reading
 ) -> tuple[list[str], Rows]:
-    """fairseq keeps the texts in a `.wrd` file, or letter by letter in a `.ltr` file."""
-    for suffix, spelling in (".wrd", {}), (".ltr", str.maketrans("|", " ", " ")):
+    """fairseq keeps the texts beside the table: as words, letter by letter, or as phones."""
+    for suffix, spelling in (".wrd", {}), (".ltr", str.maketrans("|", " ", " ")), (".phn", {}):
         reading.watch(texts := str(Path(path).with_suffix(suffix)))
         if Path(texts).is_file():
             both = line_for_line((row for row in rows if row[1][0].strip(BLANK)), texts)
@@ -76,9 +75,11 @@ def _with_words(
 
 
 def _read_rows(
-    path: str, names: list[str], columns: Columns, rows: list[tuple[int, list[str]]], _: Watch
+    path: str, form: RowFormat, dotted: bool, rows: list[tuple[int, list[str]]], _: Watch
 ) -> Listing:
-    width, least = len(names), 1 + max(columns.indices.get(role, 0) for role in _ESSENTIAL)
+    """`dotted` says that the table's files have extensions, which a row of totals lacks."""
+    names, audio = form.names, form.indices["audio"]
+    width, least = len(names), 1 + max(form.indices.get(role, 0) for role in _ESSENTIAL)
     for number, cells in rows:
         cells, where = list(map(str.strip, cells)), f"{path} line {number}"
         try:
@@ -87,7 +88,9 @@ def _read_rows(
                     continue
                 cells = _fit(cells, least, width)
             if cells != names:  # files that were joined repeat their header
-                yield columns.utterance(cells), where
+                if dotted and "." not in cells[audio]:
+                    form.require_file(cells[audio])
+                yield form.utterance(cells), where
         except Malformed as error:
             raise CorpusError(f"{where}: {error}") from None
 

@@ -24,8 +24,6 @@ Item = TypeVar("Item")
 
 _STRETCH = 1 << 20  # characters
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -105,9 +103,9 @@ def _open(path: str, errors: str) -> Iterator[io.TextIOWrapper]:
         if file.peek(2).startswith(b"\x1f\x8b"):
             file = stack.enter_context(gzip.open(file))
         head = file.peek(64)[:64]
-        if head.startswith(_NOT_TEXT):
+        if head.startswith(_NOT_TEXT) or b"\0\0\0" in head:
             raise CorpusError(
-                f"{path} is an archive, a workbook or a Parquet file; unpack it or export it as CSV"
+                f"{path} is no text in UTF-8 or UTF-16; unpack it, or export it as CSV in UTF-8"
             )
         yield stack.enter_context(io.TextIOWrapper(file, _encoding(head), errors))
 

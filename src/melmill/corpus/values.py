@@ -40,6 +40,8 @@ def positive(value: Any, name: str) -> float:
 
 
 def channel_index(value: Any) -> int:
+    if value in ("A", "B"):  # the sides of a telephone call
+        return "AB".index(value)
     if not str(value).removesuffix(".0").isdecimal() or float(str(value)) >= MAX_CHANNELS:
         raise Malformed(
             f"the channel is {value!r}; it must be a whole number, counted from 0 "

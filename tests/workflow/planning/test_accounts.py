@@ -12,7 +12,7 @@ import yaml
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError, CorpusError
 from melmill.workflow.planning.planner import Planner
-from tests.corpus.listing import save
+from tests.corpus.listing import json_lines, save
 from tests.harness import mill, snakemake
 
 NOISE = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 16000))
@@ -35,6 +35,10 @@ def account(path, **source):
     return accounts({"path": str(path), **source})["train"]
 
 
+def nemo(offset, duration):
+    return {"audio_filepath": "a.wav", "offset": offset, "duration": duration}
+
+
 def doubts(path, **source):
     return " ".join(f"{d['cause']}. {d['cure']}" for d in account(path, **source)["doubts"])
 
@@ -49,10 +53,12 @@ def doubts(path, **source):
         ),
         ("path,from,to\na.wav,0.1,0.5", "from, to are unused", {"start": "from", "end": "to"}),
         ("path,tmin,tmax\na.wav,0.1,0.5", "tmin, tmax .*`columns: {start: null}`", {"start": None}),
-        ("id,path\nu,a.wav\nv,b.wav\nw,a.wav", r"1 row\(s\) have no bounds", {"start": None}),
+        ("id,path\nu,a.wav\nv,b.wav\nw,a.wav", "'u' and 'w' name one file", {"start": None}),
         ("path,said\na.wav,good morning", "`columns: {text: said}`", {"text": "said"}),
         ("path,said\na.wav,早上好", "`columns: {text: said}`", {"text": None}),
         ('{"path": "a.wav", "raw_text": "yes"}', "`columns: {text: raw_text}`", {"text": None}),
+        ('{"path": "a.wav", "span": {"start": 0.5}}', "span.start are unused", {"start": None}),
+        ('{"path": "a.wav", "meta": {"text": "yes"}}', "{text: meta.text}", {"text": "meta.text"}),
         ("path,talker\na.wav,7", "`columns: {speaker: talker}`", {"speaker": "talker"}),
     ],
 )
@@ -107,6 +113,79 @@ def test_rows_that_would_all_be_rejected_stop_planning(folder, rows, words):
         account(path)
     assert accounts(str(path), max_rejected=1)
     assert account(save(folder, {"m.csv": f"path,start,end\n{rows}\nb.wav,0.5,1.2\n"}))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (
+            '{"u": {"wav": "a.wav", "start": 0.25, "stop": 0.75}}',
+            "lasts 3.125e-05 s. Set `time_unit`",
+        ),
+        (json_lines(nemo(0, 500), nemo(500, 400)), "reaches 500 s, .*`time_unit`"),
+    ],
+)
+def test_so_do_objects_in_another_unit(folder, content, words):
+    with pytest.raises(CorpusError, match=words):
+        account(save(folder, {"m.json": content}))
+
+
+def test_spans_run_to_the_end_where_their_toolkit_lets_them(folder):
+    spans = [(0.25, 600), (0.25, 6.25), (0.25, 0.5), (0.25, 1), (3, 1)]
+    entries = [nemo(*span) | {"id": f"n{n}"} for n, span in enumerate(spans)]
+    files = {
+        "nemo.json": json_lines(*entries),
+        "brain.csv": "ID,duration,wav,start,stop\nbrain,1,b.wav,8000,90000",
+        "table.csv": "id,path,start,end\nfar,b.wav,0.5,9\nnear,b.wav,0,0.25",
+    }
+    save(folder, files)
+    corpus = {"path": [folder / name for name in files]}
+    output = mill(folder / "out", corpus=corpus, max_rejected=1, cmvn={"mode": "none"})
+    lengths = {name: cut["duration"] for name, cut in output.cuts().items()}
+    assert lengths == {"n0": 0.75, "n1": 0.75, "n2": 0.5, "n3": 0.75, "brain": 0.5, "near": 0.25}
+    counts = output.report["splits"]["train"]
+    assert (counts["misdeclared"], counts["rejected_by_reason"]) == (3, {"out_of_bounds": 2})
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("file_name,text\nc.wav,hi", "metadata.csv"),
+        ("file_name,text\nb.wav,one\nb.wav,two", "metadata.csv"),
+        ("file_name,text,start,end\nb.wav,hi,0,0.5", "metadata.csv"),
+        ('file_name,text\nb.wav,"hi', "line 2: its quotes do not pair up"),
+    ],
+)
+def test_a_file_that_its_folders_table_does_not_label(folder, table, words):
+    save(folder, {"a.txt": "hi", "metadata.csv": table})
+    assert re.search(rf"1 file\(s\) have no text, though .*{words}", doubts(folder))
+    save(folder, {"b.txt": "ho"})
+    assert doubts(folder) == ""
+
+
+@pytest.mark.parametrize("setting", [{"root": "/"}, {"time_unit": "samples"}])
+def test_a_setting_that_a_folder_cannot_honour(folder, setting):
+    with pytest.raises(CorpusError, match="has no meaning for a folder"):
+        account(folder, **setting)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            {f"{s}/DR1/FABC0/SA1.{e}": "" for s in ("TRAIN", "TEST") for e in ("WAV", "TXT")},
+            {"train": "TRAIN", "test": "TEST"},
+        ),
+        (
+            {f"{n}.tsv": "path\nx.wav" for n in ("de/train", "en/train", "en/dev")},
+            {"train": ["de/train.tsv", "en/train.tsv"], "dev": "en/dev.tsv"},
+        ),
+    ],
+)
+def test_the_splits_that_a_folder_holds(folder, files, expected):
+    save(folder, files)
+    config = re.search("`(corpus: .*?)`", doubts(folder))[1].replace(f"{folder}/", "")
+    assert yaml.safe_load(config) == {"corpus": expected}
 
 
 def test_a_folder_tells_what_it_skipped(folder):

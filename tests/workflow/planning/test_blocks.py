@@ -54,6 +54,9 @@ def test_blocks_and_processes_change_nothing(demo, tmp_path, in_small_blocks, ki
     (tmp_path / "named").write_text(json_lines(*named))
     path = clips if kind == "folder" else tmp_path / kind
     corpus = {"path": str(path), "speeds": [0.9, 1.0], "window": 2, "min_duration": 1}
+    if kind == "table":
+        (tmp_path / "bad").write_text("é1\né7\né12\n")
+        corpus |= {"fraction": 0.7, "exclude": str(tmp_path / "bad")}
     if kind == "named":
         columns = {"audio": "clip.at", "start": "from"}
         corpus |= {"columns": columns, "time_unit": "samples", "root": str(clips)}

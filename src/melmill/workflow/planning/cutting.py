@@ -1,13 +1,14 @@
 """Applies a split's own settings to what its reader found: channel, windows, filters, speeds."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 
 from melmill.audio import File, probe
 from melmill.audio.estimate import estimate_seconds
 from melmill.audio.records import Utterance, with_speed
-from melmill.audio.timeline import transformed_seconds
-from melmill.base import Json
+from melmill.audio.timeline import MAX_OVERSHOOT, transformed_seconds
+from melmill.base import Json, map_requests
 from melmill.config import Source
 from melmill.corpus import one_per_supervision
 from melmill.errors import CorpusError, Rejected
@@ -25,10 +26,36 @@ Piece = tuple[Utterance, float, str | None]
 """An utterance, its seconds, and the filter that drops it."""
 
 
-def cut_up(listed: Utterance, source: Source) -> list[Piece]:
+def within_recordings(listed: list[Utterance]) -> list[Utterance]:
+    """Spans that may pass their recording's end, and do, run to it. See `Utterance.crop`."""
+    spans = defaultdict(list)
+    for at, u in enumerate(listed):
+        if u.crop and u.duration:
+            spans[u.audio.text].append((u.start + u.duration, at))
+
+    def overruns(own: list[tuple[float, int]]) -> dict[int, Utterance]:
+        """One look at a recording serves all its spans."""
+        last, at = max(own)
+        whole = Utterance("", listed[at].audio)
+        if _estimated_seconds(whole) >= last - MAX_OVERSHOOT or not (real := _exact_seconds(whole)):
+            return {}
+        return {
+            at: listed[at]._replace(duration=None, declared=end, crop=False)
+            for end, at in own
+            if listed[at].start < real < end - MAX_OVERSHOOT
+        }
+
+    fitted = list(listed)
+    for found in map_requests(overruns, list(spans.values())):
+        for at, utterance in found.items():
+            fitted[at] = utterance
+    return fitted
+
+
+def cut_up(listed: Utterance, source: Source, excluded: Container[str] = ()) -> list[Piece]:
     """What comes of one utterance that is listed."""
-    if source.per_supervision or source.speeds != [1] or _needs_length(source):
-        return list(_pieces(listed, source))
+    if excluded or source.per_supervision or source.speeds != [1] or _needs_length(source):
+        return list(_pieces(listed, source, excluded))
     if listed.crop:
         listed = _cropped(listed)
     if listed.channel is None:
@@ -36,7 +63,8 @@ def cut_up(listed: Utterance, source: Source) -> list[Piece]:
     return [(listed, _estimated_seconds(listed) / source.speeds[0], None)]
 
 
-def _pieces(listed: Utterance, source: Source) -> Iterator[Piece]:
+def _pieces(listed: Utterance, source: Source, excluded: Container[str] = ()) -> Iterator[Piece]:
+    """An id that is excluded takes along all that is cut from it."""
     listed = _cropped(listed)
     if source.per_supervision and not listed.supervisions:
         unused = _estimated_seconds(listed)
@@ -45,7 +73,8 @@ def _pieces(listed: Utterance, source: Source) -> Iterator[Piece]:
     for whole in one_per_supervision(listed) if source.per_supervision else [listed]:
         if whole.channel is None:
             whole = whole._replace(channel=source.channel)
-        exact = _exact_seconds(whole) if _needs_length(source) else None
+        is_wanted = listed.id not in excluded and whole.id not in excluded
+        exact = _exact_seconds(whole) if is_wanted and _needs_length(source) else None
         pieces = [(whole, exact)]
         if source.window and exact:
             pieces = [(window, window.duration) for window in _windows(whole, exact, source.window)]
@@ -53,7 +82,9 @@ def _pieces(listed: Utterance, source: Source) -> Iterator[Piece]:
             dropped = None if seconds is None else _filter(seconds, source)
             seconds = _estimated_seconds(piece) if seconds is None else seconds
             for speed in source.speeds:
-                yield _at_speed(piece, speed), seconds / speed, dropped
+                copy = _at_speed(piece, speed)
+                stays = is_wanted and piece.id not in excluded and copy.id not in excluded
+                yield copy, seconds / speed, dropped if stays else "exclude"
 
 
 def _cropped(utterance: Utterance) -> Utterance:

@@ -12,20 +12,34 @@ from melmill.errors import CorpusError, Rejected
 from melmill.workflow.planning.split_table import SplitTable
 
 _SAMPLE = 100
+_LEAST_SECONDS = 0.005
 _IN_ARCHIVE = re.compile(r"\.(zip|tar|ark)[:/]")
 
 
 def refuse_hopeless(split: str, table: SplitTable) -> None:
-    """A sound corpus costs one look at one file."""
-    count = min(len(table.rows), _SAMPLE)
-    rows = table.rows[np.linspace(0, len(table.rows) - 1, count).astype(int)]
-    sample = table.utterances(rows)
-    if all(map(_fault, sample)):
-        raise CorpusError(
-            f"Each row that was tried of the split '{split}' ({count} of {len(table.rows):,}) is "
-            f"missing or out of bounds. In {table.place(rows[0])}, {_fault(sample[0])} To go on "
-            "all the same, set max_rejected to 1."
-        )
+    """A sound listing costs one look at one file."""
+    for part in table.parts:
+        first, end = table.rows["ordinal"].searchsorted([part.ordinals.start, part.ordinals.stop])
+        rows = table.rows[np.linspace(first, end - 1, min(end - first, _SAMPLE)).astype(int)]
+        if not part.is_tree and (fault := _common_fault(table.utterances(rows))):
+            raise CorpusError(
+                f"Each row that was tried of the split '{split}' ({len(rows)} of {end - first:,}) "
+                f"is missing or out of bounds. In {table.place(rows[0])}, {fault} To go on all "
+                "the same, set max_rejected to 1."
+            )
+
+
+def _common_fault(sample: list[Utterance]) -> str | None:
+    """Spans that were let run to the end count as faulty, unless they are the most."""
+    if not sample or not all(_fault(_as_listed(u)) for u in sample):
+        return None
+    rejected = sum(bool(_fault(u)) for u in sample)
+    return _fault(_as_listed(sample[0])) if 2 * rejected >= len(sample) else None
+
+
+def _as_listed(u: Utterance) -> Utterance:
+    ran_to_end = u.duration is None and u.recording_id
+    return u._replace(duration=u.declared - u.start) if ran_to_end and u.declared else u
 
 
 def _fault(utterance: Utterance) -> str | None:
@@ -38,6 +52,8 @@ def _fault(utterance: Utterance) -> str | None:
             f"{path} does not exist. Set `root` to the folder where relative paths start, or "
             "`columns: {audio: NAME}` if another column has the paths, or mount the disk."
         )
+    if 0 < (utterance.duration or 0) < _LEAST_SECONDS:
+        return f"the segment lasts {utterance.duration:g} s. Set `time_unit` to that of its times."
     end = utterance.start + (utterance.duration or 0)
     least = max(utterance.start, end - MAX_OVERSHOOT)
     if not least or least < transformed_seconds(estimate_seconds(path), utterance):

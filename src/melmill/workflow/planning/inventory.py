@@ -95,9 +95,7 @@ class InventoryBuilder:
         table = SplitTable(self._settings, split, self._watched, self._workers)
         if previous and not self._settings.accept_vanished:
             refuse_outage(previous, split, source, table)
-        if self._settings.max_rejected < 1 and not (
-            table.is_tree or self._settings.accept_vanished
-        ):
+        if self._settings.max_rejected < 1 and not self._settings.accept_vanished:
             refuse_hopeless(split, table)
         plans = chain([previous] if previous else [], earlier_plans(self._layout))
         shards = self._reuse.divide(split, table, plans)

@@ -22,11 +22,12 @@ def refuse_vanished_source(previous: Plan, split: str, source: Source) -> None:
     before = previous.settings.corpus.get(split)
     if not before or before.location != source.location:
         return
-    for path in map(Path, source.location.values()):
+    for path in map(Path, source.paths):
         if not (path.is_file() or _has_entries(path)):
             count = sum(shard.group.utterances for shard in previous.shards_of(split))
+            share = "Some of the" if len(source.parts) > 1 else "All"
             raise CorpusError(
-                f"All {count:,} utterances of the split '{split}' have vanished since the last "
+                f"{share} {count:,} utterances of the split '{split}' have vanished since the last "
                 f"run: {path} is empty or gone. The output is untouched. If a disk is not mounted, "
                 "mount it and run again. If the split was moved or removed, say so in `corpus`."
             )
@@ -37,8 +38,8 @@ def refuse_outage(previous: Plan, split: str, source: Source, table: SplitTable)
     lost: Counter[Path] = Counter()
     total = 0
     for name, before in previous.settings.corpus.items():
-        if (same_place := before.location == source.location) or name == split:
-            is_tree = same_place and table.is_tree
+        if before.location == source.location or name == split:
+            is_tree = set(before.paths) <= set(source.paths) and any(p.is_tree for p in table.parts)
             for shard in previous.shards_of(name):
                 total += shard.group.utterances
                 lost.update(_lost_folders(previous, shard, table, is_tree))

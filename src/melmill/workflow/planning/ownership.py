@@ -22,7 +22,7 @@ class Ownership:
     def __init__(self, plan: Plan, previous: Plan | None) -> None:
         self._plan, self._previous = plan, previous
         sources = plan.settings.corpus.values()
-        self._inputs = {Path(path).resolve() for s in sources for path in s.location.values()}
+        self._inputs = {Path(path).resolve() for s in sources for path in s.paths}
 
     def refuse_to_replace(self, rules: Iterable[str]) -> None:
         for rule in rules:

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,14 +28,25 @@ from melmill.corpus import (
 )
 from melmill.errors import ConfigError, CorpusError
 from melmill.store import listing
+from melmill.workflow.planning.selection import excluded_ids
 from melmill.workflow.planning.tabulating import ROW, Tabulated, tabulate, tabulate_if_free, watch
 
 Filtered = dict[str, tuple[int, float]]
 
 _NAME_BOUNDS = "If the rows are segments, name their bounds: `columns: {start: NAME, end: NAME}`."
 _BLOCK_SIZE = 1500
+_SAMPLE = 100
 _SUMMED_TOGETHER = 2000
 """Of the corpus's utterances. It decides how the filtered seconds are rounded, and so a name."""
+
+
+class Part(NamedTuple):
+    """One of a split's paths."""
+
+    location: dict[str, str]
+    ordinals: range
+    is_tree: bool
+    """Whether the utterances are whatever files lie in a folder."""
 
 
 class SplitTable:
@@ -42,41 +54,53 @@ class SplitTable:
         self, settings: Settings, split: str, watched: dict[str, int], workers: Workers
     ) -> None:
         """Adds the signatures of the listings and folders that it reads to `watched`."""
-        self._settings, self._split = settings, split
+        self._settings, self._split, self._source = settings, split, settings.corpus[split]
         self._texts = {kind: tempfile.TemporaryFile() for kind in ("line", "paths")}  # noqa: SIM115
-        source, self.account = settings.corpus[split], Account()
-        location = source.location
-        self._hints = Hints(*(getattr(source, name) for name in Hints._fields))
-        self.is_tree = "path" in location and is_audio_folder(location["path"])
-        """Whether the utterances are whatever files lie in a folder."""
-        tables, unbounded, count, opened = [], [], 0, dict[str, int]()
+        self._hints = Hints(*(getattr(self._source, name) for name in Hints._fields))
+        self.account, self.parts = Account(), list[Part]()
+        if isinstance(file := self._source.exclude, str):
+            watch(watched, file)
+            if not Path(file).is_file():
+                raise CorpusError(
+                    f"corpus.{split}.exclude names {file}, which is no file. Correct the path or, "
+                    "if it is an id, put it in square brackets."
+                )
+        excluded = excluded_ids(self._source)
+        tables, count, taken, opened = [], 0, 0, dict[str, int]()
         dropped: dict[str, list[NDArray[Any]]] = {}
-        for part in self._tabulated(watched, workers):
-            for kind, file in self._texts.items():
-                part.rows[f"{kind}_offset"] += file.tell()
-                file.write(part.texts[kind])
-                file.flush()
-            for rows in (part.rows, *part.dropped.values()):
-                rows["ordinal"] += count
-            for reason, rows in part.dropped.items():
-                dropped.setdefault(reason, []).append(rows)
-            tables.append(part.rows.view(np.uint8))  # NumPy copies records field by field
-            unbounded.append(part.unbounded)
-            count += part.listed
-            opened |= {path: own for path, own in part.watched.items() if path not in opened}
-        if not count:
-            raise holds_nothing(location, self.account)
+        for location in self._source.parts:
+            first, is_tree = count, "path" in location and is_audio_folder(location["path"])
+            for block in self._tabulated(location, is_tree, watched, workers):
+                self._append(block, count)
+                for reason, rows in block.dropped.items():
+                    dropped.setdefault(reason, []).append(rows)
+                tables.append(block.rows.view(np.uint8))  # NumPy copies records field by field
+                count, taken = count + block.listed, taken + block.taken
+                opened |= {path: own for path, own in block.watched.items() if path not in opened}
+            if count == first:
+                raise holds_nothing(location, self.account)
+            self.parts.append(Part(location, range(first, count), is_tree))
         watched |= {path: own for path, own in opened.items() if path not in watched}
         self.filtered: Filtered = {reason: _total(rows) for reason, rows in dropped.items()}
         self.rows = np.concatenate(tables).view(ROW)
         self._by_id = np.argsort(self.rows["id"])
         self._sorted_ids = self.rows["id"][self._by_id]
         self._check()
-        if self.account.columns and "start" not in source.columns:
-            self._doubt_repeats(np.sort(np.concatenate(unbounded)))
+        self._doubt_repeats()
+        self._account_for_selection(count, taken, len(excluded))
 
-    def _tabulated(self, watched: dict[str, int], workers: Workers) -> Iterator[Tabulated]:
-        source = self._settings.corpus[self._split]
+    def _append(self, block: Tabulated, listed_before: int) -> None:
+        for kind, file in self._texts.items():
+            block.rows[f"{kind}_offset"] += file.tell()
+            file.write(block.texts[kind])
+            file.flush()
+        for rows in (block.rows, *block.dropped.values()):
+            rows["ordinal"] += listed_before
+
+    def _tabulated(
+        self, location: dict[str, str], is_tree: bool, watched: dict[str, int], workers: Workers
+    ) -> Iterator[Tabulated]:
+        source = self._source
         reading = Reading(
             partial(watch, watched),
             self._settings.allow_commands,
@@ -85,9 +109,9 @@ class SplitTable:
             self.account,
             os.path.abspath(self._settings.output),  # noqa: PTH100 - links stay, as in `corpus`
         )
-        blocks = read_blocks(source.location, reading)
+        blocks = read_blocks(location, reading)
         # The first block of a listing usually settles where its relative paths start.
-        for first in islice(blocks, 0 if self.is_tree else 1):
+        for first in islice(blocks, 0 if is_tree else 1):
             yield tabulate(source, first)
         sent: deque[Block] = deque()
 
@@ -96,9 +120,9 @@ class SplitTable:
                 sent.append(block)
                 yield block
 
-        for part in workers.map(partial(tabulate_if_free, source), sending()):
+        for done in workers.map(partial(tabulate_if_free, source), sending()):
             block = sent.popleft()
-            yield part or tabulate(source, block)
+            yield done or tabulate(source, block)
 
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Where each is in the table, or -1."""
@@ -123,33 +147,62 @@ class SplitTable:
 
     def place(self, row: NDArray[Any]) -> str:
         """Found by reading again, which spares every sound corpus from remembering places."""
-        location = self._settings.corpus[self._split].location
+        ordinal = int(row["ordinal"])
+        part = next(part for part in self.parts if ordinal in part.ordinals)
         placed = read_corpus(
-            location, lambda _: None, self._settings.allow_commands, **self._hints._asdict()
+            part.location, lambda _: None, self._settings.allow_commands, **self._hints._asdict()
         )
-        return next(islice(placed, int(row["ordinal"]), None))[1]
+        return next(islice(placed, ordinal - part.ordinals.start, None))[1]
 
-    def _doubt_repeats(self, unbounded: NDArray[np.uint64]) -> None:
-        if repeats := np.count_nonzero(unbounded[1:] == unbounded[:-1]):
-            cause = f"{repeats:,} row(s) have no bounds, and name a file that another row names"
-            cure = "If each is meant whole, set `columns: {start: null}`."
-            self.account.doubts[cause] = f"{_NAME_BOUNDS} {cure}"
+    def _doubt_repeats(self) -> None:
+        """Rows without ids would have repeated one."""
+        roles = dict(self.account.columns)
+        if "id" not in roles or "start" in roles or "start" in self._source.columns:
+            return
+        is_first = np.diff(self.rows["ordinal"], prepend=-1) != 0  # of what a row is cut into
+        at = np.flatnonzero(is_first & (self.rows["start"] == 0))
+        recordings = np.sort(self.rows["recording"][at])
+        repeated = recordings[1:][recordings[1:] == recordings[:-1]][:_SAMPLE]
+        at = at[np.isin(self.rows["recording"][at], repeated)]
+        seen: dict[object, str] = {}
+        for u in self.utterances(self.rows[at[: 10 * _SAMPLE]]):
+            is_whole = self._source.window or not u.recording_id
+            if is_whole and (other := seen.setdefault((u.audio, u.channel), u.id)) != u.id:
+                cause = f"rows such as '{other}' and '{u.id}' name one file, and no bounds in it"
+                cure = "If each is meant whole, set `columns: {start: null}`."
+                self.account.doubts[cause] = f"{_NAME_BOUNDS} {cure}"
+                return
+
+    def _account_for_selection(self, listed: int, taken: int, excluded: int) -> None:
+        remarks, fraction = self.account.remarks, self._source.fraction
+        if fraction < 1:
+            remarks.append(f"fraction {fraction:g} takes {taken:,} of {listed:,}")
+        if excluded:
+            found, _ = self.filtered.get("exclude", (0, 0))
+            remarks.append(f"exclude lists {excluded:,} id(s) and leaves out {found:,}")
+            if not found and fraction == 1:
+                self.account.doubts["none of the ids in `exclude` is in the split"] = (
+                    "Spell the ids as the report does, or remove `exclude` from this split."
+                )
 
     def _check(self) -> None:
         if not len(self.rows):
             raise CorpusError(
-                f"Nothing is left of the split '{self._split}'. "
-                "Check its source, per_supervision, and min_duration and max_duration (in seconds)."
+                f"Nothing is left of the split '{self._split}'. Check its source, fraction, "
+                "exclude, per_supervision, and min_duration and max_duration (in seconds)."
             )
         for at in np.flatnonzero(np.diff(self._sorted_ids) == 0):
             rows = self.rows[self.rows["id"] == self._sorted_ids[at]][:2]
             one, other = self.utterances(rows)
             if one.id == other.id:
+                cure = "Rename or remove one."
+                if self.account.columns and one.audio == other.audio:
+                    cure += f" {_NAME_BOUNDS}"
+                elif sum(part.is_tree for part in self.parts) > 1:
+                    cure += " Or give the folder above both, whose ids keep them apart."
                 raise CorpusError(
                     f"The id '{one.id}' occurs twice in the split '{self._split}': in "
-                    f"{self.place(rows[0])} and in {self.place(rows[1])}. Rename or remove one."
-                    + f" {_NAME_BOUNDS}"
-                    * (bool(self.account.columns) and one.audio == other.audio)
+                    f"{self.place(rows[0])} and in {self.place(rows[1])}. {cure}"
                 )
         warped = self.rows[~np.isnan(self.rows["warp"])]
         for warp, at in zip(*np.unique(warped["warp"], return_index=True), strict=True):

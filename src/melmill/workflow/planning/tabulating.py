@@ -16,7 +16,8 @@ from melmill.base.files import file_name
 from melmill.config import Source
 from melmill.corpus import Block, OutOfTurn
 from melmill.store import listing
-from melmill.workflow.planning.cutting import cut_up
+from melmill.workflow.planning.cutting import cut_up, within_recordings
+from melmill.workflow.planning.selection import excluded_ids, in_fraction
 
 ROW = np.dtype(
     [
@@ -42,14 +43,14 @@ _DROPPED = np.dtype([("ordinal", "i8"), ("seconds", "f8")])
 class Tabulated(NamedTuple):
     listed: int
     """How many utterances the block had, before they were cut up."""
+    taken: int
+    """How many of them lie in the source's fraction."""
     rows: NDArray[Any]
     texts: dict[str, bytes]
     """Under `line` and `paths`, what the rows' offsets point into."""
     dropped: dict[str, NDArray[Any]]
     """By the filter."""
     watched: dict[str, int]
-    unbounded: NDArray[np.uint64]
-    """For each utterance that was listed without bounds, a hash of its recording and channel."""
 
 
 def watch(watched: dict[str, int], path: str) -> None:
@@ -70,6 +71,11 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     keep_freed_memory()
     watched: dict[str, int] = {}
     listed = [utterance for utterance, _ in block(partial(watch, watched))]
+    count, ordinal_of = len(listed), np.arange(len(listed))
+    if source.fraction < 1:
+        taken = {at: part for at, u in enumerate(listed) if (part := in_fraction(u, source))}
+        listed, ordinal_of = list(taken.values()), np.array(list(taken), np.int64)
+    listed = within_recordings(listed)
     # The segments of a recording follow one another, and share what is known of it.
     is_new = [at == 0 or u.audio != listed[at - 1].audio for at, u in enumerate(listed)]
     audios = [u.audio for u, new in zip(listed, is_new, strict=True) if new]
@@ -77,24 +83,25 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     files = [audio.files() for audio in audios]
     signatures = np.array(map_requests(signature, files), np.uint64)
 
-    kept, seconds, ordinals, dropped = [], [], [], defaultdict(list)
-    for ordinal, pieces in enumerate(map_requests(partial(cut_up, source=source), listed)):
+    kept, seconds, origins, dropped = [], [], [], defaultdict(list)
+    excluded = excluded_ids(source)
+    for at, pieces in enumerate(map_requests(lambda u: cut_up(u, source, excluded), listed)):
         for utterance, own, reason in pieces:
             if reason:
-                dropped[reason].append((ordinal, own))
-                for path in files[audio_of[ordinal]]:
+                dropped[reason].append((ordinal_of[at], own))
+                for path in files[audio_of[at]]:
                     watch(watched, path)  # at another length, it might pass the filters
             else:
                 kept.append(utterance)
                 seconds.append(own)
-                ordinals.append(ordinal)
+                origins.append(at)
 
-    rows, of = np.empty(len(kept), ROW), audio_of[ordinals]
+    rows, origin = np.empty(len(kept), ROW), np.array(origins, np.int64)
+    of, ordinals = audio_of[origin], ordinal_of[origin]
     lines = listing.encode(seconds, kept)
     paths = [listing.encode_paths(map(file_name, own)) for own in files]
     rows["id"] = _hashes([u.id for u in kept])
-    recordings = _hashes([audio.text for audio in audios])
-    rows["recording"] = recordings[of]
+    rows["recording"] = _hashes([audio.text for audio in audios])[of]
     rows["speaker"] = _hashes([u.speaker for u in kept])
     rows["span"] = _hashes(list(map(_span, kept)))
     rows["line"] = np.fromiter(map(xxh3_64_intdigest, lines), np.uint64)
@@ -105,9 +112,7 @@ def tabulate(source: Source, block: Block) -> Tabulated:
         rows[f"{kind}_bytes"] = sizes = np.fromiter(map(len, pieces_of_text), np.int64)
         rows[f"{kind}_offset"], texts[kind] = np.cumsum(sizes) - sizes, b"".join(pieces_of_text)
     filtered = {reason: np.array(found, _DROPPED) for reason, found in dropped.items()}
-    sides = np.array([-1 if u.start or u.duration else u.channel or 0 for u in listed], np.int64)
-    unbounded = (recordings[audio_of] + sides.view(np.uint64))[sides >= 0]
-    return Tabulated(len(listed), rows, texts, filtered, dict(sorted(watched.items())), unbounded)
+    return Tabulated(count, len(listed), rows, texts, filtered, dict(sorted(watched.items())))
 
 
 def _span(u: Utterance) -> str:

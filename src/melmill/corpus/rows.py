@@ -1,15 +1,15 @@
 """Flat entries, one utterance each: the rows of a table, and JSON objects."""
 
+import os
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
 from melmill.audio import File, Utterance, probe
-from melmill.audio.estimate import estimate_seconds
-from melmill.audio.timeline import MAX_OVERSHOOT
+from melmill.audio.limits import MAX_SECONDS
 from melmill.corpus.account import some
-from melmill.corpus.claims import check_claim
-from melmill.corpus.layouts import Layout
+from melmill.corpus.claims import LEAST_SUSPECT, check_claim
+from melmill.corpus.layouts import ListingLayout
 from melmill.corpus.names import ALIASES, TIMES, meanings, role_of
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Malformed, Reading
@@ -21,19 +21,19 @@ from melmill.errors import Rejected
 _PER_SECOND = {"seconds": 1, "milliseconds": 1000, "samples": 0}
 """0 stands for the file's own rate."""
 _IN_SAMPLES = dict.fromkeys(TIMES, 0)
-_UNREADABLE = 16_000, 0.0
-"""Any rate will do for audio that is going to be rejected."""
+_ANY_RATE = 16_000
+"""For audio that is going to be rejected."""
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _DISAGREEMENT_SECONDS = 0.05
 
 
-class Columns:
+class RowFormat:
     """What the values under one list of names mean. They are JSON's if `typed`, or else text."""
 
     def __init__(
         self,
         names: Sequence[str],
-        layout: Layout,
+        layout: ListingLayout,
         paths: AudioPaths,
         reading: Reading,
         *,
@@ -43,9 +43,9 @@ class Columns:
         self.names, self.layout, self.typed = names, layout, typed
         self._paths, self._reading, self._decimal_comma = paths, reading, decimal_comma
         self.meanings = meanings(names, layout, reading.hints.columns)
-        if "audio" not in self.meanings:
+        if not (audio := self.meanings.get("audio")):
             raise Malformed(
-                f"nothing names the audio among {some(list(names)) or 'its fields'}; add a field "
+                f"nothing names the audio among {some(names) or 'its fields'}; add a field "
                 "`audio_filepath`, or say which it is with `columns: {audio: NAME}`"
             )
         self.indices = {role: names.index(name) for role, name in self.meanings.items()}
@@ -54,36 +54,43 @@ class Columns:
         self.time_unit = reading.hints.time_unit or layout.time_unit
         self._units = {role: self._units_of(role) for role in TIMES}
         self._crops = typed and layout.crops
-        self._span_in = layout.span and (names.index(layout.span[0]), layout.span[1])
-        taken, holder = set(self.indices.values()), self.meanings["audio"].partition(".")[0]
-        self.unused = [
-            (name, at)
-            for at, name in enumerate(names)
-            if name not in ("", holder) and at not in taken
+        self._bounds = None
+        if layout.bounds and (column := layout.bounds[0].format(audio)) in names:
+            self._bounds = names.index(column), layout.bounds[1]
+        taken, holder = self.indices.values(), audio.partition(".")[0]
+        self._custom = [
+            (n, at) for at, n in enumerate(names) if n not in ("", holder) and at not in taken
         ]
-        self._measured, self._estimated = ("", _UNREADABLE), ("", 0.0)
+        self._latest_rate = "", _ANY_RATE
 
     def utterance(self, values: list[Any]) -> Utterance:
         values.append(None)
-        path, name, text, text_file, speaker, language, gender, channel, start, end, length = (
+        path, name, text, text_file, speaker, language, gender, side, start, end, length = (
             self._pick(values)
         )
-        layout, units = self.layout, self._units
-        if self._span_in and (found := self._span_in[1].fullmatch(values[self._span_in[0]])):
+        units = self._units
+        channel = side = None if side is None or side == "" else channel_index(side)
+        if self._bounds and (found := self._bounds[1].fullmatch(values[self._bounds[0]])):
             inside, units = found.groupdict(), _IN_SAMPLES
             path, (start, end, length) = inside.get("audio", path), map(inside.get, TIMES)
-        if channel is not None:
-            channel = None if channel == "" else channel_index(channel)
-        side = channel
-        if type(path) is list and path:
-            path, channel = self._reading.file_of_channel(path, channel)
+        if type(path) is not str:
+            if type(path) is dict:
+                path, bounds = _opened(path, self.meanings["audio"])
+                if bounds:
+                    (start, end), length, units = bounds, None, _IN_SAMPLES
+            if type(path) is list and path:
+                path, channel = self._reading.file_of_channel(path, channel)
         if type(path) is not str or not (path := path.strip()):
             raise Malformed("it names no audio file; fill that in, or remove the entry")
-        if layout.audio:
-            path = layout.audio.format(path)
+        if self.layout.audio:
+            path = self.layout.audio.format(path)
         file = self._paths.absolute(path)
-        start, duration, declared = self._span(start, end, length, units, file)
-        recording = None if start is None else self._paths.id_of(path)
+
+        recording = duration = declared = None
+        if start is not None or end is not None or length is not None:
+            start, duration, declared = self._span(start, end, length, units, file)
+        if start is not None:
+            recording = self._paths.id_of(path)
         if name is not None and name != "":
             name = label(name, "the id")
         else:
@@ -94,6 +101,7 @@ class Columns:
                 name = f"{recording}-{round(1000 * start):08d}-{until}"
             if side:
                 name = f"{name}-{side}"
+
         if speaker is not None:
             speaker = label(speaker, "the speaker") or None
         if text is not None:
@@ -102,18 +110,28 @@ class Columns:
             text_file = self._paths.absolute(label(text_file, "the text's file"))
             text = read_transcript(text_file, self._reading.watch)
         if self.typed:
-            custom = {key: _loadable(key, values[index]) for key, index in self.unused}
+            custom = {key: _loadable(key, values[index]) for key, index in self._custom}
         else:
-            custom = {key: value for key, index in self.unused if (value := values[index])}
+            custom = {key: value for key, index in self._custom if (value := values[index])}
+        if duration is None:
+            crop = self._crops and declared is not None
+        else:
+            crop = self.layout.reads_to_end and (self.typed or not units["end"])
         span = channel, start or 0.0, duration, declared, (), 1.0, None
         said = [supervision(text, speaker, language, gender)], custom or None
-        crop = self._crops and declared is not None
         # By position, which is much quicker than by keyword.
-        utterance = Utterance(name, File(file), *span, speaker, recording, None, *said, crop)
-        check_claim(utterance)
-        if duration is not None and layout.reads_to_end:
-            return self._to_the_end(utterance, duration, in_samples=not units["end"])
+        utterance = Utterance._make(
+            (name, File(file), *span, speaker, recording, None, *said, crop)
+        )
+        if (duration or declared or 0) >= LEAST_SUSPECT and not (crop and self.time_unit):
+            check_claim(utterance)
         return utterance
+
+    def require_file(self, cell: str) -> None:
+        if cell and "/" not in cell and not os.path.lexists(self._paths.absolute(cell)):
+            raise Malformed(
+                f"{cell!r} is no audio file; remove lines that are no utterances, such as totals"
+            )
 
     def _units_of(self, role: str) -> int:
         if self.time_unit:
@@ -130,7 +148,7 @@ class Columns:
         length = None if length is None else self._seconds(length, "duration", units, file)
         if self.typed and not length:  # NeMo's way to say "to the end"
             length = None
-        if end is None:
+        if end is None or (end == start and self.layout.reads_to_end and not units["end"]):
             return (None, None, length) if start is None else (start, length, None)
         if start is None and "start" in self.indices:
             raise Malformed("it has an end but no start; fill that in")
@@ -145,34 +163,30 @@ class Columns:
     def _seconds(self, value: Any, role: str, units: dict[str, int], file: str) -> float | None:
         if type(value) is str and value.lower() in _NO_VALUE:
             return None
-        name, per_second = f"the {role}", units[role] or self._measure(file)[0]
-        return seconds(number(value, name, self._decimal_comma) / per_second, name)
+        name = f"the {role}"
+        time = number(value, name, self._decimal_comma) / (units[role] or self._rate(file))
+        return time if time <= MAX_SECONDS else seconds(time, name)
 
-    def _to_the_end(self, utterance: Utterance, duration: float, in_samples: bool) -> Utterance:
-        """A duration that someone has measured stays, so that audio cut short is rejected."""
-        if not duration:
-            return utterance._replace(duration=None) if in_samples else utterance
-        file, end = utterance.audio.text, utterance.start + duration
-        is_suspect = in_samples or (duration.is_integer() and self._may_be_shorter(file, duration))
-        needed = (end if in_samples else duration) - MAX_OVERSHOOT
-        if is_suspect and 0 < self._measure(file)[1] < needed:
-            return utterance._replace(duration=None, declared=end)
-        return utterance
-
-    def _measure(self, file: str) -> tuple[int, float]:
-        """Its rate and seconds. The rows of a file usually follow one another."""
-        if file != self._measured[0]:
+    def _rate(self, file: str) -> int:
+        """The rows of a file usually follow one another."""
+        if file != self._latest_rate[0]:
             try:
-                info = probe(File(file))
-                self._measured = file, (info.rate, info.samples / info.rate)
+                self._latest_rate = file, probe(File(file)).rate
             except Rejected:
-                self._measured = file, _UNREADABLE
-        return self._measured[1]
+                self._latest_rate = file, _ANY_RATE
+        return self._latest_rate[1]
 
-    def _may_be_shorter(self, file: str, duration: float) -> bool:
-        if file != self._estimated[0]:
-            self._estimated = file, estimate_seconds(file)
-        return self._estimated[1] < duration
+
+def _opened(audio: dict[str, Any], name: str) -> tuple[Any, tuple[Any, Any] | None]:
+    """The path and the bounds in Hugging Face's or SpeechBrain's object for a piece of audio."""
+    if audio.keys() <= {"path", "bytes", "array", "sampling_rate"}:
+        return audio.get("path"), None
+    if audio.keys() <= {"file", "files", "start", "stop"}:
+        bounds = audio.get("start", 0), audio.get("stop")
+        return audio.get("file") or audio.get("files"), bounds if len(audio) > 1 else None
+    raise Malformed(
+        f"{name!r} holds {some(audio)}; say what they mean, as in `columns: {{audio: {name}.NAME}}`"
+    )
 
 
 def _loadable(name: str, value: Any) -> Any:
