@@ -52,6 +52,7 @@ LAYOUTS = {
     "speechbrain seconds": ({"m.csv": BOUNDED.format(1.0, 0.5, 1.5)}, PART),
     "speechbrain whole seconds": ({"m.csv": BOUNDED.format(1, 1, 2)}, (*PART[:2], 1, *PART[3:])),
     "speechbrain stop at start": ({"m.csv": BOUNDED.format(2.0, 4000, 4000)}, REST),
+    "speechbrain stop beyond": ({"m.csv": BOUNDED.format(2.0, 4000, 90000)}, REST),
     "speechbrain short and to the end": ({"m.csv": BOUNDED.format(0.8, 4000, 4000)}, REST),
     "speechbrain both units": (
         {"m.csv": BOUNDED.format(2, 4000, "12000,1.5").replace("stop", "stop,end_time")},

@@ -26,7 +26,7 @@ class ListingLayout(NamedTuple):
     literal: bool = False
     """Whether quotes are always text."""
     reads_to_end: bool = False
-    """Whether a span may pass the end of its recording."""
+    """Whether a span may ask for more than there is, to get all that is left."""
     crops: bool = True
     """Whether a duration alone may cut a recording short. It never does in a table."""
     shows: Callable[[Json], bool] | None = None

@@ -1,12 +1,15 @@
 """Flat entries, one utterance each: the rows of a table, and JSON objects."""
 
+import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 from melmill.audio import File, Utterance, probe
 from melmill.audio.limits import MAX_SECONDS
+from melmill.audio.timeline import MAX_OVERSHOOT
 from melmill.corpus.account import some
 from melmill.corpus.claims import LEAST_SUSPECT, check_claim
 from melmill.corpus.layouts import ListingLayout
@@ -21,8 +24,8 @@ from melmill.errors import Rejected
 _PER_SECOND = {"seconds": 1, "milliseconds": 1000, "samples": 0}
 """0 stands for the file's own rate."""
 _IN_SAMPLES = dict.fromkeys(TIMES, 0)
-_ANY_RATE = 16_000
-"""For audio that is going to be rejected."""
+_UNREADABLE = 16_000, math.inf
+"""Any rate and length will do for audio that is going to be rejected."""
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _DISAGREEMENT_SECONDS = 0.05
 
@@ -61,7 +64,7 @@ class RowFormat:
         self._custom = [
             (n, at) for at, n in enumerate(names) if n not in ("", holder) and at not in taken
         ]
-        self._latest_rate = "", _ANY_RATE
+        self._latest = "", _UNREADABLE
 
     def utterance(self, values: list[Any]) -> Utterance:
         values.append(None)
@@ -113,17 +116,16 @@ class RowFormat:
             custom = {key: _loadable(key, values[index]) for key, index in self._custom}
         else:
             custom = {key: value for key, index in self._custom if (value := values[index])}
-        if duration is None:
-            crop = self._crops and declared is not None
-        else:
-            crop = self.layout.reads_to_end and (self.typed or not units["end"])
+        crop = self._crops and bool(declared or (duration and self.layout.reads_to_end))
         span = channel, start or 0.0, duration, declared, (), 1.0, None
         said = [supervision(text, speaker, language, gender)], custom or None
         # By position, which is much quicker than by keyword.
         utterance = Utterance._make(
             (name, File(file), *span, speaker, recording, None, *said, crop)
         )
-        if (duration or declared or 0) >= LEAST_SUSPECT and not (crop and self.time_unit):
+        if (duration or declared or 0) >= LEAST_SUSPECT and not (
+            duration and crop and self.time_unit
+        ):
             check_claim(utterance)
         return utterance
 
@@ -148,8 +150,11 @@ class RowFormat:
         length = None if length is None else self._seconds(length, "duration", units, file)
         if self.typed and not length:  # NeMo's way to say "to the end"
             length = None
-        if end is None or (end == start and self.layout.reads_to_end and not units["end"]):
+        if end is None:
             return (None, None, length) if start is None else (start, length, None)
+        is_lenient = self.layout.reads_to_end and not units["end"]  # as SpeechBrain is
+        if is_lenient and (end == start or end > self._measure(file)[1] + MAX_OVERSHOOT):
+            return start or 0.0, None, None if end == start else end
         if start is None and "start" in self.indices:
             raise Malformed("it has an end but no start; fill that in")
         duration = span_length(start or 0.0, end)
@@ -164,17 +169,17 @@ class RowFormat:
         if type(value) is str and value.lower() in _NO_VALUE:
             return None
         name = f"the {role}"
-        time = number(value, name, self._decimal_comma) / (units[role] or self._rate(file))
+        time = number(value, name, self._decimal_comma) / (units[role] or self._measure(file)[0])
         return time if time <= MAX_SECONDS else seconds(time, name)
 
-    def _rate(self, file: str) -> int:
-        """The rows of a file usually follow one another."""
-        if file != self._latest_rate[0]:
-            try:
-                self._latest_rate = file, probe(File(file)).rate
-            except Rejected:
-                self._latest_rate = file, _ANY_RATE
-        return self._latest_rate[1]
+    def _measure(self, file: str) -> tuple[int, float]:
+        """Its rate and seconds. The rows of a file usually follow one another."""
+        if file != self._latest[0]:
+            self._latest = file, _UNREADABLE
+            with suppress(Rejected):
+                info = probe(File(file))
+                self._latest = file, (info.rate, info.samples / info.rate)
+        return self._latest[1]
 
 
 def _opened(audio: dict[str, Any], name: str) -> tuple[Any, tuple[Any, Any] | None]:

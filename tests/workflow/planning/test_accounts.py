@@ -131,7 +131,7 @@ def test_so_do_objects_in_another_unit(folder, content, words):
 
 
 def test_spans_run_to_the_end_where_their_toolkit_lets_them(folder):
-    spans = [(0.25, 600), (0.25, 6.25), (0.25, 0.5), (0.25, 1), (3, 1)]
+    spans = [(0.25, 600), (0.25, 6.25), (0.25, 0.5), (0.25, 1), (3, 1), (0.75, 0.9)]
     entries = [nemo(*span) | {"id": f"n{n}"} for n, span in enumerate(spans)]
     files = {
         "nemo.json": json_lines(*entries),
@@ -144,7 +144,7 @@ def test_spans_run_to_the_end_where_their_toolkit_lets_them(folder):
     lengths = {name: cut["duration"] for name, cut in output.cuts().items()}
     assert lengths == {"n0": 0.75, "n1": 0.75, "n2": 0.5, "n3": 0.75, "brain": 0.5, "near": 0.25}
     counts = output.report["splits"]["train"]
-    assert (counts["misdeclared"], counts["rejected_by_reason"]) == (3, {"out_of_bounds": 2})
+    assert (counts["misdeclared"], counts["rejected_by_reason"]) == (3, {"out_of_bounds": 3})
 
 
 @pytest.mark.parametrize(

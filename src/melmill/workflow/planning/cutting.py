@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from itertools import chain
 
 from melmill.audio import File, probe
 from melmill.audio.estimate import estimate_seconds
@@ -27,28 +28,28 @@ Piece = tuple[Utterance, float, str | None]
 
 
 def within_recordings(listed: list[Utterance]) -> list[Utterance]:
-    """Spans that may pass their recording's end, and do, run to it. See `Utterance.crop`."""
+    """See `Utterance.crop`. One look at a recording serves all its spans."""
     spans = defaultdict(list)
     for at, u in enumerate(listed):
         if u.crop and u.duration:
-            spans[u.audio.text].append((u.start + u.duration, at))
+            spans[u.audio.text].append((u.duration, at))
 
-    def overruns(own: list[tuple[float, int]]) -> dict[int, Utterance]:
-        """One look at a recording serves all its spans."""
-        last, at = max(own)
-        whole = Utterance("", listed[at].audio)
-        if _estimated_seconds(whole) >= last - MAX_OVERSHOOT or not (real := _exact_seconds(whole)):
-            return {}
-        return {
-            at: listed[at]._replace(duration=None, declared=end, crop=False)
-            for end, at in own
-            if listed[at].start < real < end - MAX_OVERSHOOT
-        }
+    def generous(own: list[tuple[float, int]]) -> list[tuple[float, int]]:
+        whole = Utterance("", listed[own[0][1]].audio)
+        needed = max(listed[at].start + duration for duration, at in own) - MAX_OVERSHOOT
+        if _estimated_seconds(whole) >= needed or not (real := _exact_seconds(whole)):
+            return []
+        return [
+            (duration, at)
+            for duration, at in own
+            if listed[at].start < real <= duration
+            and listed[at].start + duration > real + MAX_OVERSHOOT
+        ]
 
     fitted = list(listed)
-    for found in map_requests(overruns, list(spans.values())):
-        for at, utterance in found.items():
-            fitted[at] = utterance
+    for duration, at in chain(*map_requests(generous, list(spans.values()))):
+        end = listed[at].start + duration
+        fitted[at] = listed[at]._replace(duration=None, declared=end, crop=False)
     return fitted
 
 
