@@ -10,6 +10,8 @@
 # Where melmill cannot tell what a source means, say it:
 #     calls: {path: calls.csv, columns: {audio: clip, start: from, end: to}, time_unit: samples, root: /data}
 #     books: {path: LibriSpeech/dev-clean, short_ids: true, speaker_pattern: '^(.+?)/'}
+# Several paths, a trial on 1% of them, and ids to leave out:
+#     train: {path: [part1, part2], fraction: 0.01, exclude: bad-ids.txt}
 corpus: null
 channel: 0 # of audio with several, unless the corpus names one
 allow_commands: false # run the shell commands in wav.scp and in Lhotse sources

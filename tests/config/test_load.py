@@ -98,7 +98,7 @@ def test_one_value_stands_for_a_list_of_one():
         ("features: {sample_rate: 16}", "It is in Hz"),
         ("name: a/b", "part of file names"),
         ("corpus: {../up: a}", "part of file names"),
-        ("corpus: [a, b]", "'corpus.train.path'"),
+        ("corpus: []", "'corpus.train.path'"),
         ("corpus: {path: a, speeds: [1, 1.0]}", "'corpus.train.speeds'"),
         ("corpus: {path: a, speeds: [90]}", "'corpus.train.speeds.0'"),
         ("corpus: {path: a, recordings: b}", "corpus.train needs either 'path', or"),

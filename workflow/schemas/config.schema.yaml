@@ -128,7 +128,12 @@ $defs:
     type: object
     additionalProperties: false
     properties:
-      path: {$ref: "#/$defs/path"}
+      path:
+        type: [string, array]
+        minLength: 1
+        minItems: 1
+        uniqueItems: true
+        items: {type: string, minLength: 1}
       recordings: {$ref: "#/$defs/path"}
       supervisions: {$ref: "#/$defs/path"}
       channel: {$ref: "#/$defs/channel"}
@@ -151,6 +156,16 @@ $defs:
       root: {$ref: "#/$defs/path"}
       short_ids: {type: boolean}
       speaker_pattern: {type: string, minLength: 1}
+      fraction:
+        description: It is a share, so 1% is 0.01.
+        type: number
+        exclusiveMinimum: 0
+        maximum: 1
+      exclude:
+        description: Give a file with one id on each line, or a list of ids.
+        type: [string, array, "null"]
+        minLength: 1
+        items: {type: string}
       per_supervision: {type: boolean}
       window: {$ref: "#/$defs/seconds"}
       min_duration: {type: [number, "null"], minimum: 0, maximum: 1.0e+12}

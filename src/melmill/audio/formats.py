@@ -14,12 +14,16 @@ AUDIO_SUFFIXES = frozenset(
     | {".aac", ".m4a", ".m4b", ".mp4", ".mka", ".mkv", ".webm"}
 )
 """What counts as audio in a folder, in lower case. A manifest may name any file."""
-LESSER_SUFFIXES = frozenset({".3g2", ".3ga", ".3gp", ".3gpp", ".ac3", ".mpga", ".spx", ".weba"})
+LESSER_SUFFIXES = frozenset(
+    {".3g2", ".3ga", ".3gp", ".3gpp", ".ac3", ".mpga", ".spx", ".weba"}
+    | {".avr", ".ircam", ".mat4", ".mat5", ".mpc2k", ".paf", ".pvf", ".sds", ".svx", ".voc"}
+    | {".wavex", ".wve"}
+)
 """These count too, but give way to a file of the same name with one of the above."""
 UNREAD_SUFFIXES = frozenset(
     {".pcm", ".raw", ".gsm", ".ul", ".ulaw", ".al", ".alaw", ".vox", ".g722", ".g729", ".sln"}
-    | {".silk", ".snd", ".voc", ".wv1", ".wv2", ".dss", ".avi", ".flv", ".m4v", ".mov", ".mpg"}
-    | {".wmv"}
+    | {".silk", ".snd", ".sd2", ".wv1", ".wv2", ".dss", ".avi", ".flv", ".m4v", ".mov", ".mpg"}
+    | {".wmv", ".htk", ".xi"}
 )
 """What may well be audio, but has no header, or may as well be something else."""
 

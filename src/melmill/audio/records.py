@@ -40,7 +40,8 @@ class Utterance(NamedTuple):
     """The cut's custom fields."""
     crop: bool = False
     """NeMo's meaning of a duration: if the recording outlasts `declared` by more than a rounding
-    or a codec could explain, the utterance ends at `declared`. Only with `duration` None."""
+    or a codec could explain, the utterance ends at `declared`. A `duration` as long as the whole
+    recording, or longer, stands for all that is left of it."""
 
 
 def with_speed(name: str | None, speed: float) -> str | None:

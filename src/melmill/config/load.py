@@ -71,6 +71,12 @@ def _absolute(path: str) -> str:
     return os.path.normpath(expanded(path).absolute())
 
 
+def _one_or_several(paths: str | list[str]) -> str | list[str]:
+    if isinstance(paths, str):
+        return _absolute(paths)
+    return list(map(_absolute, paths)) if len(paths) > 1 else _absolute(paths[0])
+
+
 def _spelled_out(corpus: Any) -> Any:
     """The corpus as split -> mapping, whichever shorthand it was written in."""
     if corpus is None:
@@ -84,7 +90,7 @@ def _spelled_out(corpus: Any) -> Any:
 
 
 def _source(split: str, source: Json, channel: int) -> Source:
-    location = {key: _absolute(source[key]) for key in _LOCATION_KEYS if key in source}
+    location = {key: _one_or_several(source[key]) for key in _LOCATION_KEYS if key in source}
     require(
         list(location) in (["path"], ["recordings"], ["recordings", "supervisions"]),
         f"corpus.{split} needs either 'path', or 'recordings' with optional 'supervisions'.",
@@ -94,8 +100,9 @@ def _source(split: str, source: Json, channel: int) -> Source:
         f"corpus.{split}: min_duration is above max_duration, which leaves nothing.",
     )
     rest: Json = {"channel": channel} | {k: v for k, v in source.items() if k not in _LOCATION_KEYS}
-    if "root" in rest:
-        rest["root"] = _absolute(rest["root"])
+    for key in "root", "exclude":
+        if isinstance(rest.get(key), str):
+            rest[key] = _absolute(rest[key])
     if "speaker_pattern" in rest:
         _check_pattern(f"corpus.{split}.speaker_pattern", rest["speaker_pattern"])
     return Source(location, speeds=[float(s) for s in rest.pop("speeds", [1])], **rest)

@@ -74,7 +74,7 @@ def _typed(value: Any, schema: Json) -> Any:
         return str(value)  # so that it is refused as no number
     if isinstance(value, float) and value.is_integer() and "integer" in types:
         return int(value)
-    if "array" in types and isinstance(value, str | int | float):
+    if "array" in types and "string" not in types and isinstance(value, str | int | float):
         return [_typed(value, schema["items"])]
     if "string" in types and type(value) is int:
         return str(value)

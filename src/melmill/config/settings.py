@@ -1,7 +1,7 @@
 """A run's configuration, checked and with every default filled in."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from melmill.base import Json
 from melmill.features.types import FeatureType, feature_type
@@ -16,8 +16,8 @@ TICK_POWER = -5
 class Source:
     """A split: where it is listed, and how its listing is cut into utterances."""
 
-    location: dict[str, str]
-    """Absolute paths, under `path` or under `recordings` and `supervisions`."""
+    location: dict[str, Any]
+    """Absolute paths: one or a list under `path`, or under `recordings` and `supervisions`."""
     channel: int
     speeds: list[float]
     per_supervision: bool = False
@@ -30,6 +30,19 @@ class Source:
     root: str | None = None
     short_ids: bool = False
     speaker_pattern: str | None = None
+    fraction: float = 1.0
+    exclude: str | list[str] | None = None
+    """A file of ids, or the ids."""
+
+    @property
+    def parts(self) -> list[dict[str, str]]:
+        """The locations to read, one after another."""
+        paths = self.location.get("path")
+        return [{"path": path} for path in paths] if isinstance(paths, list) else [self.location]
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for part in self.parts for path in part.values()]
 
 
 @dataclass(frozen=True)
