@@ -82,7 +82,7 @@ def mill(output, threads=1, gpu=False, jobs=None, **config):
     plan, ran = planner.plan, []
     with preflight.holding(plan):
         planner.commit(on_gpus=bool(local_gpu_jobs(plan.settings.device, int(gpu))))
-        order = ["extract", "stats", "speaker_stats", "normalize", "validate"]
+        order = ["extract", "subsets", "stats", "speaker_stats", "normalize", "validate"]
         for rule, name in sorted(plan.jobs(), key=lambda job: [*order, job[0]].index(job[0])):
             if not plan.is_done(rule, name) and len(ran) != jobs:
                 plan.layout.receipt(rule, name).unlink(missing_ok=True)
@@ -109,8 +109,10 @@ def snakemake_command(folder, config, *flags, snakefile=ROOT / "Snakefile"):
 
 def snakemake(folder, config, *flags, succeeds=True, env=None, snakefile=ROOT / "Snakefile"):
     """`ran` lists the rule of each job, in a dry run too; `said` is all that it printed."""
+    is_dry = bool({"-n", "--dry-run"} & set(flags))  # which keeps no log, so it has to say all
+    earlier_logs = set(folder.glob(".snakemake/log/*"))
     done = subprocess.run(
-        snakemake_command(folder, config, *flags, snakefile=snakefile),
+        snakemake_command(folder, config, *flags, *["-p"] * is_dry, snakefile=snakefile),
         cwd=folder,
         env=os.environ | (env or {}),
         stdout=subprocess.PIPE,
@@ -118,7 +120,9 @@ def snakemake(folder, config, *flags, succeeds=True, env=None, snakefile=ROOT / 
         text=True,
     )
     assert (done.returncode == 0) == succeeds, done.stdout
-    heads = (line.removeprefix("local") for line in done.stdout.splitlines())
+    logs = set(folder.glob(".snakemake/log/*")) - earlier_logs
+    detail = done.stdout if is_dry else "".join(log.read_text() for log in logs)
+    heads = (line.removeprefix("local") for line in detail.splitlines())
     ran = [head[5:-1] for head in heads if head.startswith("rule ") and head != "rule all:"]
     output = Output(folder / config.get("output", "results"), sorted(ran))
     output.said = done.stdout

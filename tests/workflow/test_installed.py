@@ -116,7 +116,7 @@ def test_a_git_url_installs_the_same_as_the_wheel(installed, source, project, tm
         call(git, *identity, *command, cwd=repository)
     from_git = Environment(tmp_path, f"git+{repository.as_uri()}")
     assert contents(from_git.packages / "melmill") == contents(installed.packages / "melmill")
-    said = call(from_git.melmill, "run", "--dry-run", "--config", "corpus=my audio", cwd=project)
+    said = call(from_git.melmill, "run", "corpus=my audio", "--dry-run", "-p", cwd=project)
     assert "rule extract:" in said
 
 

@@ -1,6 +1,7 @@
 """The same command finishes a run that was killed, and the bytes do not show it."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from melmill.base.locks import claim
+from melmill.errors import MelmillError
 from melmill.store.layout import Layout
 from tests.conftest import missing, program
 from tests.harness import Output, mill, snakemake, snakemake_command
@@ -23,14 +25,15 @@ class HeldRun:
         layout = Layout(folder / "results")
         paths = [layout.lock(f"{r}-{name}") for r, name in like.plan.jobs() if r == rule]
         self.locks = {str(path): claim(path, layout.root) for path in paths}
-        command = snakemake_command(folder, config, "--cores", "1")
-        self.snakemake = psutil.Popen(
-            command,
-            cwd=folder,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as at a terminal
-        )
+        self.said = folder / "said"
+        with self.said.open("w") as said:
+            self.snakemake = psutil.Popen(
+                snakemake_command(folder, config, "--cores", "1"),
+                cwd=folder,
+                stderr=said,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as at a terminal
+            )
 
     def next_worker(self):
         while self.snakemake.poll() is None:
@@ -76,6 +79,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, config, rule, victims)
     else:
         worker.kill()
     assert run.snakemake.wait() != 0
+    assert ("A job ended early (Killed)" in run.said.read_text()) == (victims == "worker")
 
     receipts = (output.root / "state" / "receipts").glob("*/*.json")
     before = {r: r.read_text() for r in receipts if r.parent.name in ("extract", "normalize")}
@@ -116,7 +120,8 @@ def test_a_full_disk_is_foreseen_or_survived(tmp_path, config, small_disk):
         (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - leaving))
 
     fill(leaving=1 << 20)
-    assert "GB free, and this run needs" in snakemake(tmp_path, config, succeeds=False).said
+    refusal = snakemake(tmp_path, config, succeeds=False).said.splitlines()[-1]
+    assert re.match(r"melmill: The disk of results needs 1.\d+ MB .* only 1.05 MB free", refusal)
     (small_disk / "filler").unlink()
 
     roomy = mill(tmp_path / "roomy", **config)
@@ -127,7 +132,14 @@ def test_a_full_disk_is_foreseen_or_survived(tmp_path, config, small_disk):
     assert run.snakemake.wait() != 0
     run.locks.popitem()[1].close()
     assert not list(small_disk.rglob("*.h5"))
-    assert "No space left" in "".join(log.read_text() for log in small_disk.rglob("*.log"))
+    assert "No space left" in run.said.read_text()
+    assert "Traceback" not in run.said.read_text()
 
     (small_disk / "filler").unlink()
     assert snakemake(tmp_path, config).digests() == roomy.digests()
+
+
+def test_a_read_only_output_is_refused_in_a_line(tmp_path, config, small_disk):
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    with pytest.raises(MelmillError, match="results cannot be written: Read-only file system"):
+        mill(small_disk, **config)

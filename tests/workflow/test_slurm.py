@@ -65,6 +65,7 @@ def test_a_run_with_a_cancelled_job_equals_a_local_one(cluster, demo, tmp_path):
         cluster.run("scancel", held)
         assert run.wait(timeout=900) == 0, (tmp_path / "said").read_text()
 
+    assert f"A job of extract failed. SLURM-job '{held}'" in (tmp_path / "said").read_text()
     output, local = Output(folder / "my features"), mill(tmp_path / "local", **config)
     assert output.report["splits"]["train"]["utterances"] == len(audio)
     assert output.digests() == local.digests()
@@ -110,7 +111,7 @@ def test_a_failing_verdict_is_given_once(cluster, demo, tmp_path):
     from_checkout = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"]
     flags = ["--profile", ROOT / "workflow/profiles/slurm", "--configfile", "my config.yaml"]
     said = cluster.run(*from_checkout, *flags, *IMPATIENT, cwd=tmp_path, succeeds=False)
-    assert said.count("localrule verdict:") == said.count("melmill: Verdict: fail") == 1
+    assert said.count("melmill: Verdict: fail") == 1
 
 
 @pytest.mark.parametrize(
@@ -127,7 +128,7 @@ def test_a_dry_run_shows_which_jobs_get_a_gpu(
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     configure(tmp_path, corpus=str(demo / "audio/dev"), device=device)
-    said = cluster.run(*MELMILL, "--dry-run", *flags, cwd=tmp_path)
+    said = cluster.run(*MELMILL, "--dry-run", "-p", *flags, cwd=tmp_path)
     asked = re.findall(r"rule (\w+):\n(?: .*\n)*? +resources: .*gpu=(\d)", said)
     assert asked == [("extract", str(gpus)), ("normalize", str(gpus))]
 

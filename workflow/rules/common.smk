@@ -11,10 +11,9 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent.parent / "src"
 from melmill.workflow.start_and_exit import keep_bytecode
 
 keep_bytecode()
-from melmill.workflow.driver.config_text import as_typed
 from melmill.workflow.driver.run import Run
 
-RUN = Run.of(as_typed(config, workflow), workflow)
+RUN = Run.of(config, workflow)
 SETTINGS = RUN.settings
 ENVIRONMENT = "../../envs/cpu.yaml" if SETTINGS.device == "cpu" else "../../envs/cuda.yaml"
 # What leads to features goes before checks and manifests, so that no GPU waits.

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from melmill.base.locks import claim
+from melmill.base.wording import counted, size
 from melmill.errors import MelmillError
 from melmill.store import Layout, Plan
 from melmill.store.superseded import superseded
@@ -18,7 +19,7 @@ def clean(output: Path, dry_run: bool, yes: bool) -> None:
             print("Nothing is superseded.")
             return
         print(*files, sep="\n")
-        summary = f"{len(files)} files, {sum(file.stat().st_size for file in files) / 1e9:.3f} GB"
+        summary = f"{counted(len(files), 'file')}, {size(sum(f.stat().st_size for f in files))}"
         print(f"{'Would delete' if dry_run else 'To delete'}: {summary}.", flush=True)
         if not all(plan.is_done(*job) for job in plan.jobs()):
             cause = "The last run failed or is unfinished, so these may be the only good shards."

@@ -1,28 +1,97 @@
 """Runs the workflow; takes Snakemake's flags."""
 
 import os
-import sys
 from pathlib import Path
 
 from melmill import bundled
+from melmill.workflow.start_and_exit import keep_bytecode
+
+HELP = """\
+usage: melmill run [CONFIG.yaml ...] [KEY=VALUE ...] [FLAG ...]
+
+Turns the config's corpus into features. The same command resumes a run.
+
+  melmill run my.yaml
+  melmill run corpus=audio output=features
+  melmill run my.yaml features.num_mel_bins=40 'cmvn.stats_from=[a, b]'
+
+  -n, --dry-run       say what would be done and what disk it needs
+  --cores N           use N cores, not all
+  --resources gpu=N   allow N GPU jobs at once; 0 leaves the work to the CPU
+  --profile slurm     submit the jobs to a SLURM cluster
+  --config KEY=VALUE  the same as KEY=VALUE, for use after other flags
+  -p                  show Snakemake's account of each job
+
+Any other flag of Snakemake may follow: see `snakemake --help`.
+`melmill init` writes a config, and `melmill estimate` tries it on a sample."""
+
+_FILE_FLAGS, _SETTING_FLAGS = ("--configfile", "--configfiles"), ("--config", "-C")
+_TAKE_NO_PAIRS = "", "-n", "--dry-run", "-p", "--cores"
+_TAKE_OTHER_YAML = "--workflow-profile", "--report-metadata"
+_SAY_WHERE_JOBS_RUN = "--cores", "-c", "--jobs", "-j", "--profile", "--executor", "-e"
 
 
 def run(flags: list[str]) -> None:
-    """Becomes Snakemake, so that signals reach it."""
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *snakemake_flags(flags)])
+    """This process becomes Snakemake, so that signals reach it."""
+    if {"-h", "--help"} & set(flags):
+        print(HELP)
+        return
+    keep_bytecode()
+    arguments = snakemake_flags(flags)
+    from snakemake import cli, logging
+
+    logging.logger.addFilter(lambda record: "Assuming unrestricted" not in str(record.msg))
+    cli.main(arguments)
 
 
 def snakemake_flags(flags: list[str]) -> list[str]:
     """The user's flags come last, and so overrule ours."""
-    found = ["--snakefile", str(bundled.SNAKEFILE)]
-    # Snakemake would prefer any `default` or `profiles/default` in the working directory.
-    found += ["--workflow-profile", str(bundled.DEFAULT_PROFILE)]
-    for flag in flags:
-        if flag.startswith("--profile="):
-            found += ["--profile", _profile(flag.removeprefix("--profile="))]
+    from melmill.cli.config_arguments import config_flags
+
+    end = flags.index("--") if "--" in flags else len(flags)
+    files, settings, others = _sorted(flags[:end])
+    ours = ["--snakefile", str(bundled.SNAKEFILE), *_default_profile()]
+    says_where = any(flag.startswith(_SAY_WHERE_JOBS_RUN) for flag in others)
+    ours += ["--cores=all"] * (not says_where and "SNAKEMAKE_PROFILE" not in os.environ)
+    return [*ours, *others, *config_flags(files, settings), *flags[end:]]
+
+
+def _sorted(words: list[str]) -> tuple[list[str], list[str], list[str]]:
+    """Into config files, settings and the rest. A word belongs to the last flag before it."""
+    files: list[str] = []
+    settings: list[str] = []
+    others: list[str] = []
+    flag = ""
+    for word in words:
+        if word.startswith("-"):
+            flag, _, value = word.partition("=")
+            if flag not in (*_FILE_FLAGS, *_SETTING_FLAGS, "--profile"):
+                others.append(word)
+                continue
+            if not (word := value):
+                continue
+        is_yaml = word.endswith((".yaml", ".yml")) and "=" not in word
+        if flag == "--profile":
+            others += [flag, _profile(word)]
+            flag = ""
+        elif flag in _FILE_FLAGS or (is_yaml and flag not in _TAKE_OTHER_YAML):
+            files.append(word)
+        elif flag in _SETTING_FLAGS or ("=" in word and flag in _TAKE_NO_PAIRS):
+            settings.append(word)
         else:
-            found.append(_profile(flag) if found[-1] == "--profile" else flag)
-    return found
+            others.append(word)
+    return files, settings, others
+
+
+def _default_profile() -> list[str]:
+    """As flags: Snakemake would announce a profile, and prefer one in the working directory."""
+    import yaml
+
+    flags = ["--workflow-profile=none"]
+    for key, value in yaml.safe_load((bundled.DEFAULT_PROFILE / "config.yaml").read_text()).items():
+        (only,) = value if isinstance(value, list) else [value]
+        flags.append(f"--{key}" if only is True else f"--{key}={only}")
+    return flags
 
 
 def _profile(name: str) -> str:

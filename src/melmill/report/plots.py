@@ -6,17 +6,12 @@ import numpy as np
 from markupsafe import Markup
 
 from melmill.base import Json
+from melmill.base.wording import duration
 from melmill.report.svg import COLOURS, Chart, bars, round_ticks, short
 
 _MOST_BARS = 12
 _MOST_SHARD_COLUMNS = 300
 _MOST_SPLITS = 24
-
-
-def duration(seconds: float) -> str:
-    if seconds >= 3600:
-        return f"{seconds / 3600:,.{0 if seconds >= 360_000 else 1}f} h"
-    return f"{seconds / 60:.1f} min" if seconds >= 120 else f"{seconds:.1f} s"
 
 
 def hours(value: float) -> str:

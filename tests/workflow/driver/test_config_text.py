@@ -5,7 +5,6 @@ import pickle
 import pytest
 from snakemake.api import SnakemakeApi
 from snakemake.cli import parse_config
-from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import ConfigSettings, ResourceSettings
 
 import melmill
@@ -59,7 +58,7 @@ def load(tmp_path):
     ],
 )
 def test_text_that_yaml_would_change_needs_quotes(load, text, odd):
-    with pytest.raises(WorkflowError, match=r"my.yaml line 2: YAML reads .* Put it in quotes"):
+    with pytest.raises(ConfigError, match=r"my.yaml line 2: YAML reads .* Put it in quotes"):
         load("device: cpu\n" + text.replace("@", odd))
 
 
@@ -102,21 +101,21 @@ corpus:
     ],
 )
 def test_nothing_is_dropped_or_misread_in_silence(load, text, message):
-    with pytest.raises(WorkflowError, match=message):
+    with pytest.raises(ConfigError, match=message):
         load(text)
 
 
 def test_a_key_repeated_within_an_argument(load):
-    with pytest.raises(WorkflowError, match="--config corpus: the key 'train' is repeated"):
+    with pytest.raises(ConfigError, match="--config corpus: the key 'train' is repeated"):
         load("name: a", "corpus={train: a, train: b}")
 
 
 def test_a_module_answers_for_its_own_section_alone(load):
     others = "name: 010\nepochs: 1\nepochs: 2\nscript: |\n  \ta\n  b\n"
     assert load(others + "melmill: {name: a}", "name=0_1", section="melmill").name == "a"
-    with pytest.raises(WorkflowError, match="line 7: YAML reads 010 as 8"):
+    with pytest.raises(ConfigError, match="line 7: YAML reads 010 as 8"):
         load(others + "melmill: {name: 010}", section="melmill")
-    with pytest.raises(WorkflowError, match="line 2: the key 'melmill' is repeated"):
+    with pytest.raises(ConfigError, match="line 2: the key 'melmill' is repeated"):
         load("melmill: {output: a}\nmelmill: {name: b}", section="melmill")
 
 

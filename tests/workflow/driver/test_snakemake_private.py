@@ -117,3 +117,9 @@ onsuccess:
 """
     # Each timer waits for this span, so none ends by itself.
     assert run(text, "--max-jobs-per-timespan", "100/1h")[1] == [[{"3600.0": True}, False]]
+
+
+def test_without_its_handler_snakemake_only_writes_its_log(tmp_path):
+    (tmp_path / "Snakefile").write_text(f"{SNAKEFILE}\nassert private.take_terminal_handler()")
+    output = snakemake(tmp_path, {}, snakefile=tmp_path / "Snakefile")
+    assert (output.ran, "rule" in output.said) == (["a", "b", "c"], False)

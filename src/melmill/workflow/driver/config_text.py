@@ -11,12 +11,12 @@ from typing import Any
 
 import yaml
 from snakemake.common import parse_key_value_arg
-from snakemake.exceptions import WorkflowError
 from yaml.constructor import FullConstructor
 
 from melmill.base import Json
 from melmill.config.schema import schema_of
 from melmill.corpus import repeated_key
+from melmill.errors import ConfigError
 
 Keys = tuple[str, ...]
 Faults = Iterator[tuple[yaml.Node, str]]
@@ -30,14 +30,14 @@ def as_typed(config: Mapping[str, Any], workflow: Any) -> Json:
         text = file.read_text("utf-8")  # which may be JSON, and that is YAML but for its tabs
         root = yaml.compose(text.expandtabs() if text.lstrip().startswith("{") else text)
         for node, fault in _in_file(root, config):
-            raise WorkflowError(f"{file} line {node.start_mark.line + 1}: {fault}")
+            raise ConfigError(f"{file} line {node.start_mark.line + 1}: {fault}")
 
     typed, settings = dict(config), workflow.config_settings
     for key, text in (parse_key_value_arg(entry, "") for entry in settings.config_args):
         value = settings.config.get(key)
         if isinstance(value, dict):  # within which Snakemake leaves all as text
             for _, fault in _in_section(yaml.compose(text), (key,), scalars=False):
-                raise WorkflowError(f"--config {key}: {fault}")
+                raise ConfigError(f"--config {key}: {fault}")
         elif isinstance(value, int | float) and value == config.get(key) and _is_text((key,)):
             typed[key] = text  # quotes would be no cure: Snakemake strips them
     return typed

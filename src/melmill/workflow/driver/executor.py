@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from melmill import bundled
 from melmill.errors import ConfigError
 from melmill.workflow.driver import snakemake_private
 
@@ -20,9 +22,22 @@ class Executor:
         return not self.workflow.is_main_process
 
     @property
+    def has_begun(self) -> bool:
+        """A run or a dry run. Never true for `--dag`, `--report` and their like."""
+        return self.workflow.executor_plugin is not None
+
+    @property
     def executes(self) -> bool:
-        """False for a dry run, and for `--dag`, `--report` and their like."""
-        return self.workflow.executor_plugin is not None and not self.workflow.dryrun
+        return self.has_begun and not self.workflow.dryrun
+
+    @property
+    def may_be_quiet(self) -> bool:
+        """Not if the user asks for detail, nor within a workflow that is someone else's."""
+        asked = self.workflow.output_settings
+        ours = bundled.SNAKEFILE, bundled.ROOT / "workflow" / "Snakefile"
+        is_ours = Path(self.workflow.main_snakefile).resolve() in ours
+        wants_detail = asked.printshellcmds or asked.verbose or asked.debug_dag
+        return is_ours and not (self.in_job or wants_detail or asked.show_failed_logs)
 
     @property
     def is_local(self) -> bool:

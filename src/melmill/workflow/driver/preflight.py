@@ -1,29 +1,26 @@
 """What happens once, before a run's first job: checks that spare a wasted night, and tidying."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import product
+from typing import BinaryIO
 
 from melmill.base import write_bytes
 from melmill.base.files import remove_unfinished
 from melmill.base.locks import claim
 from melmill.config import NORMALIZED
 from melmill.errors import MelmillError
-from melmill.store import Plan
-from melmill.store.exports import chosen_exports
-
-_BYTES_PER_UTTERANCE = 2500  # listings, manifests, moments and HDF5's own records
+from melmill.store import Layout, Plan
+from melmill.workflow.driver import disk
 
 
 @contextmanager
 def holding(plan: Plan) -> Iterator[None]:
     """Keep other runs out of the output, and tidy it before and after."""
-    with claim(plan.layout.lock("run"), plan.layout.root):
+    with _claimed(plan.layout):
         _remove_leftovers(plan)
-        check_disk(plan)
+        disk.check(plan)
         _reopen_speaker_stats(plan)
         _correct_future_times(plan)
         try:
@@ -33,31 +30,14 @@ def holding(plan: Plan) -> Iterator[None]:
             _remove_leftovers(plan, patience_seconds=3)
 
 
-def bytes_needed(plan: Plan) -> int:
-    settings, options = plan.settings, plan.settings.features
-    value_bytes = settings.bytes_per_value
-    total = 0.0
-    for shard in plan.shards:
-        frames = shard.group.seconds * options.sample_rate / options.hop
-        for copy in settings.computed:
-            if not plan.is_done(*shard.job(copy)):
-                total += _BYTES_PER_UTTERANCE * shard.group.utterances
-                total += frames * settings.dim(copy) * value_bytes * (copy in settings.copies)
-        for export, copy in product(chosen_exports(settings), settings.copies):
-            if not plan.is_done(export.rules[0], shard.name(copy)):
-                total += _BYTES_PER_UTTERANCE * shard.group.utterances
-                total += frames * settings.dim(copy) * export.bytes_per_value
-    return round(total)
-
-
-def check_disk(plan: Plan) -> None:
-    needed, free = bytes_needed(plan), shutil.disk_usage(plan.layout.root).free
-    if needed > free:
+def _claimed(layout: Layout) -> BinaryIO:
+    try:
+        return claim(layout.lock("run"), layout.root)
+    except OSError as error:
         raise MelmillError(
-            f"The disk of {plan.layout.root} has {free / 1e9:.3g} GB free, and this run needs "
-            f"{needed / 1e9:.3g} GB. Make room (`melmill clean` removes superseded shards), choose "
-            "another output, or need less with storage.compression: lilcom or keep_raw: false."
-        )
+            f"The output {layout.root} cannot be written: {error.strerror}. "
+            "Put that right, or choose another `output`."
+        ) from None
 
 
 def _remove_leftovers(plan: Plan, patience_seconds: float = 0.0) -> None:

@@ -19,6 +19,11 @@ def computing_jobs(cores: int, gpus: int) -> int:
     return devices * math.ceil(cores / _THREADS_OF_A_PROCESS / devices)
 
 
+def local_jobs(rule: str, cores: int, gpu_jobs: int) -> int:
+    """How many share a rule's shards on one host. Most rules spread them over processes."""
+    return min(gpu_jobs or computing_jobs(cores, 0), cores) if rule in SHARD_RULES.values() else 1
+
+
 def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str]) -> int:
     """For all the jobs of a rule on this host. The last manifests are written beside validation."""
     last, groups = f"publish_{plan.settings.copies[-1]}", plan.inventory.groups

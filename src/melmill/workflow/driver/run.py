@@ -3,44 +3,39 @@
 import atexit
 import logging
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
-from threading import Event, Thread
+from threading import Thread
 from typing import Any, ClassVar
 
-from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
 from melmill import bundled
+from melmill.base.wording import counted, duration
 from melmill.config import Settings
 from melmill.config.load import load_settings
-from melmill.errors import ConfigError, MelmillError
+from melmill.errors import ConfigError
 from melmill.pipeline import devices
-from melmill.store import SHARD_RULES, Group, Layout, Plan
+from melmill.store import Group, Layout, Plan
 from melmill.store.exports import chosen_exports
 from melmill.workflow import bundles
-from melmill.workflow.driver import preflight, resources
+from melmill.workflow.driver import disk, preflight, resources
+from melmill.workflow.driver.config_text import as_typed
 from melmill.workflow.driver.executor import Executor, cluster_has_gpus
 from melmill.workflow.driver.gpus import local_gpu_jobs
 from melmill.workflow.driver.progress import Progress
 from melmill.workflow.driver.schedule import Schedule
 from melmill.workflow.driver.snakemake_private import around_planning, cancel_scheduler_timers
+from melmill.workflow.driver.terminal import Terminal, shown_plainly
+from melmill.workflow.messages import log_to_terminal
 from melmill.workflow.planning.planner import Planner
 
 SHARD = "{shard}"
 
 log = logging.getLogger(__name__)
-
-
-@contextmanager
-def _shown_plainly() -> Iterator[None]:
-    try:
-        yield
-    except (MelmillError, OSError) as error:
-        raise WorkflowError(str(error)) from None
 
 
 class Run:
@@ -52,22 +47,25 @@ class Run:
     _of_workflows: ClassVar[list["Run"]] = []
 
     @classmethod
-    @_shown_plainly()
+    @shown_plainly()
     def of(cls, config: Mapping[str, Any], workflow: Any) -> "Run":
         """Each `use rule` reads a module's Snakefile anew, and all of them must share one run."""
-        _log_to_terminal()
-        settings, executor = load_settings(config), Executor(workflow)
+        log_to_terminal()
+        executor = Executor(workflow)
+        earlier = [run for run in cls._of_workflows if run._executor.workflow is workflow]
+        terminal = earlier[0]._terminal if earlier else Terminal(executor)
+        settings = load_settings(as_typed(config, workflow))
         executor.refuse_prefix(settings.output)
-        for run in cls._of_workflows:
-            if run._executor.workflow is workflow and run.settings == settings:
+        for run in earlier:
+            if run.settings == settings:
                 return run
-        cls._of_workflows.append(run := cls(settings, executor))
+        cls._of_workflows.append(run := cls(settings, executor, terminal))
         atexit.register(run.end)  # Snakemake calls no `onsuccess` of a module
         return run
 
-    def __init__(self, settings: Settings, executor: Executor) -> None:
+    def __init__(self, settings: Settings, executor: Executor, terminal: Terminal) -> None:
         self.settings, self.layout = settings, Layout(Path(settings.output))
-        self._executor, self._ending = executor, ExitStack()
+        self._executor, self._terminal, self._ending = executor, terminal, ExitStack()
         self.exports = chosen_exports(settings)
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
@@ -149,12 +147,12 @@ class Run:
             self.plan.shard(name).group for name in self._schedule.members(rule, wildcards.shard)
         ]
 
-    @_shown_plainly()
+    @shown_plainly()
     def _prepare(self) -> set[str]:
         """Returns the receipts of the jobs that are to do."""
         if not self.settings.corpus:
             raise ConfigError(
-                "No corpus is set. Add --config corpus=PATH, or --configfile with one."
+                "No corpus is set. Set `corpus` in a config file, or add --config corpus=PATH."
             )
         self._executor.refuse_unreachable_python()
         self._describe()
@@ -163,9 +161,11 @@ class Run:
             self._ending.enter_context(preflight.holding(self.plan))
             if self._executor.is_local and gpus:
                 self._executor.workflow.register_resource("gpu", self._local_gpu_jobs)
+        if self._executor.has_begun and (needs := disk.needs(self.plan)):
+            log.warning("%s", disk.describe(needs, self.layout.root))
         return set(map(str, self._schedule.files(list(self._schedule.to_do))))
 
-    @_shown_plainly()
+    @shown_plainly()
     def _take_over(self, to_make: dict[str, bool]) -> None:
         if not self._executor.executes:
             return
@@ -184,15 +184,19 @@ class Run:
                 for path in bundles.save(self.layout, rule, name, names):
                     self._ending.callback(path.unlink, missing_ok=True)
         self._ending.callback(cancel_scheduler_timers)
-        self._ending.callback((ended := Event()).set)
-        Thread(target=Progress(plan).follow, args=[ended], daemon=True).start()
+        self._terminal.followed.append(progress := Progress(plan, self._terminal.has_bars))
+        self._ending.enter_context(progress.shown())
 
     def _describe(self) -> None:
         for split in self.settings.corpus:
             groups = [shard.group for shard in self.plan.shards_of(split)]
             utterances, seconds = sum(g.utterances for g in groups), sum(g.seconds for g in groups)
-            sizes = f"{utterances:,} utterances, {seconds / 3600:,.2f} hours, {len(groups)} shards"
-            log.warning("%s: %s", split, sizes)
+            sizes = (
+                counted(utterances, "utterance"),
+                duration(seconds),
+                counted(len(groups), "shard"),
+            )
+            log.warning("%s: %s", split, ", ".join(sizes))
             account = self.plan.inventory.accounts[split]
             log.warning("%s: read as %s", split, account["summary"])
             for doubt in account["doubts"]:
@@ -226,18 +230,6 @@ class Run:
         def bundles_of(rule: str) -> int | None:
             if not self._executor.is_local:
                 return None
-            if rule in SHARD_RULES.values():
-                return min(
-                    self._local_gpu_jobs or resources.computing_jobs(self._cores, 0), self._cores
-                )
-            return 1  # it spreads its shards over processes
+            return resources.local_jobs(rule, self._cores, self._local_gpu_jobs)
 
         return Schedule(self.plan, bundles_of)
-
-
-def _log_to_terminal() -> None:
-    logger = logging.getLogger("melmill")
-    if not logger.handlers:
-        logger.addHandler(handler := logging.StreamHandler(sys.stderr))
-        handler.setFormatter(logging.Formatter("melmill: %(message)s"))
-        logger.propagate = False

@@ -1,8 +1,11 @@
 """All that melmill takes from Snakemake beyond its public and its plugins' interfaces."""
 
+import logging
 import threading
 from collections.abc import Callable
 from typing import Any
+
+from snakemake.logging import logger
 
 
 def limit(workflow: Any, resource: str) -> int | None:
@@ -64,6 +67,15 @@ def _redo(workflow: Any, outdated: set[str]) -> None:
         for job in jobs:
             workflow.iocache.exists_local.update(dict.fromkeys(job.output, False))
         workflow.async_run(dag.update_needrun())
+
+
+def take_terminal_handler() -> logging.Handler | None:
+    """It then shows only what it is handed. There is none if a logger plugin has the terminal."""
+    for handler in logger.handlers:
+        if handler.name == "DefaultStreamHandler":
+            logger.removeHandler(handler)
+            return handler
+    return None
 
 
 def cancel_scheduler_timers() -> None:

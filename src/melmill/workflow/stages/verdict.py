@@ -17,11 +17,16 @@ def run(job: Job) -> None:
     for check in report["checks"]:
         if check["status"] != "pass":
             lines.append(f"  {check['status']}: {check['name']}: {check['found']}. {check['cure']}")
+        if check["status"] == "fail":
             lines += [f"    {example}" for example in check["examples"][:3]]
     if report["verdict"] == "fail":
         _reopen_failed(job, report["damaged"])
         raise MelmillError("\n".join(lines))
-    log.warning("\n".join(lines))
+    log.warning("%s", "\n".join(lines))
+    for copy in job.settings.copies:
+        log.warning("The %s features: %s", copy, job.layout.manifest(copy, job.settings.name, "*"))
+    for export in job.settings.export:
+        log.warning("The %s export: %s", export, job.layout.export(export))
 
 
 def _reopen_failed(job: Job, unreadable: list[Json]) -> None:
