@@ -51,7 +51,7 @@ def test_files_and_settings_may_stand_anywhere(words):
 
 
 def test_targets_stay_targets_and_the_default_profile_holds():
-    arguments, _ = understood("corpus: a", "my.yaml", "plan", "--", "odd.yaml")
+    arguments, _ = understood("corpus: a", "my.yaml", "--", "plan", "odd.yaml")
     assert sorted(arguments.targets) == ["odd.yaml", "plan"]
     assert arguments.cores >= 1
     _, by_profile = parse_args(["--workflow-profile", str(bundled.DEFAULT_PROFILE)])
@@ -125,7 +125,7 @@ def test_a_terminal_gets_bars_which_make_way_for_the_lines(tmp_path, demo):
     assert re.search(r"extract +0%\|.*\| 0.0 s of .*\nnormalize .* waiting", written.decode())
     screen = left_on_screen(written.decode())
     assert "%|" not in screen
-    assert re.findall(r"(\w+): .* real time", screen) == ["extract", "normalize", "validate"]
+    assert re.findall(r"(\w+): [^:]* real time", screen) == ["extract", "normalize", "validate"]
     assert "\nmelmill: Verdict: pass" in screen
 
 

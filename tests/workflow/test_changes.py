@@ -51,7 +51,7 @@ def test_no_change_runs_no_job_and_a_dry_run_writes_nothing(tmp_path, config):
     assert not planned.root.exists()
     done = snakemake(tmp_path, config, "--resources", "gpu=2")
     assert len(done.said.splitlines()) <= 15
-    assert re.findall(r"(\w+): .* real time", done.said) == ["extract", "normalize", "validate"]
+    assert re.findall(r"(\w+): [^:]* real time", done.said) == ["extract", "normalize", "validate"]
     assert done.ran == planned.ran
     assert (done.ran.count("extract"), len(done.plan.shards)) == (1, 2)
     assert done.report["verdict"] == "pass"
@@ -179,7 +179,7 @@ def test_a_failing_verdict_fails_every_run_and_keeps_its_report(tmp_path, config
 def test_a_typo_is_refused_by_name_before_any_job(tmp_path, config):
     refused = snakemake(tmp_path, config | {"features": {"num_mel_bin": 40}}, succeeds=False)
     expected = "melmill: Unknown key 'num_mel_bin' in 'features'. Did you mean 'num_mel_bins'?"
-    assert refused.said.splitlines()[2:] == [expected]  # Snakemake speaks twice before we can
+    assert refused.said.splitlines()[1:] == [expected]  # Snakemake first names its profile
     assert not refused.root.exists()
 
 

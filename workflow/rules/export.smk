@@ -28,7 +28,10 @@ for export in RUN.exports:
             listing_rule
         input:
             RUN.feeding(
-                listing_rule, getattr(rules, archive_rule), rules.extract, *optional("check_joins")
+                listing_rule,
+                getattr(rules, archive_rule),
+                rules.extract,
+                *optional("check_joins", "subsets"),
             ),
         output:
             RUN.outputs(listing_rule),

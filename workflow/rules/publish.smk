@@ -42,7 +42,7 @@ for copy in SETTINGS.copies:
         name:
             f"publish_{copy}"
         input:
-            RUN.feeding(f"publish_{copy}", source, *optional("check_joins")),
+            RUN.feeding(f"publish_{copy}", source, *optional("check_joins", "subsets")),
         output:
             RUN.outputs(f"publish_{copy}"),
             receipt=RUN.receipt(f"publish_{copy}"),

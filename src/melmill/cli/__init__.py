@@ -24,16 +24,35 @@ def main(arguments: list[str] | None = None) -> int:
     except (MelmillError, OSError) as error:
         print(f"melmill: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is no number above 0")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="melmill", description="Speech to training features.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("run", help="run the workflow; takes Snakemake's flags")
     init = commands.add_parser("init", help="write a commented config")
     init.add_argument("file", type=Path, nargs="?", default=Path("config.yaml"))
+    estimate = commands.add_parser("estimate", help="try a sample, and foretell disk and time")
+    estimate.add_argument("config", nargs="+", help="as for run: files, and KEY=VALUE")
+    estimate.add_argument(
+        "-c", "--cores", type=_positive, help="that the run will have; default: all"
+    )
+    estimate.add_argument("--json", dest="as_json", action="store_true", help="for programs")
+    commands.add_parser("run", help="turn a corpus into features")
+    show = commands.add_parser("show", help="one utterance's facts and picture")
+    show.add_argument("output", type=Path)
+    show.add_argument("name", metavar="id")
+    show.add_argument("--split", help="where several have this id")
+    show.add_argument("--png", type=Path, metavar="FILE", help="save the picture")
     verify = commands.add_parser("verify", help="read an output back, and name what is damaged")
     verify.add_argument("output", type=Path)
     clean = commands.add_parser("clean", help="list superseded shards, then delete them")

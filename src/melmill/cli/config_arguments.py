@@ -1,4 +1,4 @@
-"""Config files and KEY=VALUE words from the command line, as the flags that Snakemake takes."""
+"""Config files and KEY=VALUE words from the command line, as Snakemake takes them."""
 
 import json
 from functools import reduce
@@ -11,8 +11,8 @@ from melmill.config.schema import schema_of
 from melmill.errors import ConfigError
 
 
-def config_flags(files: list[str], settings: list[str]) -> list[str]:
-    """Snakemake knows no dotted keys, and does not say where a file is at fault."""
+def for_snakemake(files: list[str], settings: list[str]) -> list[str]:
+    """The settings without dotted keys. Unlike Snakemake, it says where a file is at fault."""
     corpus = None
     for file in files:
         corpus = _read(Path(file)).get("corpus", corpus)
@@ -30,7 +30,7 @@ def config_flags(files: list[str], settings: list[str]) -> list[str]:
             nested = reduce(lambda own, name: {name: own}, reversed(inner), _value(key, text))
             setting = _word(top, nested)
         words.append(setting)
-    return ["--configfile", *files] * bool(files) + ["--config", *words] * bool(words)
+    return words
 
 
 def _read(file: Path) -> dict[str, Any]:

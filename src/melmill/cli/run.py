@@ -46,14 +46,16 @@ def run(flags: list[str]) -> None:
 
 def snakemake_flags(flags: list[str]) -> list[str]:
     """The user's flags come last, and so overrule ours."""
-    from melmill.cli.config_arguments import config_flags
+    from melmill.cli.config_arguments import for_snakemake
 
     end = flags.index("--") if "--" in flags else len(flags)
     files, settings, others = _sorted(flags[:end])
     ours = ["--snakefile", str(bundled.SNAKEFILE), *_default_profile()]
     says_where = any(flag.startswith(_SAY_WHERE_JOBS_RUN) for flag in others)
     ours += ["--cores=all"] * (not says_where and "SNAKEMAKE_PROFILE" not in os.environ)
-    return [*ours, *others, *config_flags(files, settings), *flags[end:]]
+    pairs = for_snakemake(files, settings)
+    config = ["--configfile", *files] * bool(files) + ["--config", *pairs] * bool(pairs)
+    return [*ours, *others, *config, *flags[end:]]
 
 
 def _sorted(words: list[str]) -> tuple[list[str], list[str], list[str]]:

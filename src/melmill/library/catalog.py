@@ -1,4 +1,4 @@
-"""Where each utterance of a split lies, in a few arrays: millions of objects would not do."""
+"""Where each utterance of a manifest lies, in a few arrays: millions of objects would not do."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from melmill.base import text_bytes
 from melmill.errors import MelmillError
 from melmill.store import SHARD_RULES, Index, Plan, Shard, damaged
 from melmill.store.listing import decode_id
+from melmill.store.manifests import shuffled_order
+from melmill.store.selection import Mask, count_rows, selected
 
 PLACE = np.dtype(
     [("shard", "<i4"), ("frames", "<i4"), ("offset", "<i8"), ("line", "<i8"), ("line_bytes", "<i4")]
@@ -27,18 +29,19 @@ class Catalog:
     """The stored utterances, in the order of the manifest."""
 
     def __init__(self, plan: Plan, split: str, copy: str) -> None:
-        shards = plan.shards_of(split)
         self.shards: list[File] = []
         self.listings: list[File] = []
-        places, count = np.empty(sum(shard.group.utterances for shard in shards), PLACE), 0
-        for shard in shards:
+        rows, union = count_rows(plan, split), plan.settings.shuffled.get(split)
+        places, count = np.empty(rows, PLACE), 0
+        for shard, kept in (own for part in union or [split] for own in selected(plan, part)):
             try:
-                stored = self._add(plan, shard, copy)
+                stored = self._add(plan, shard, copy, kept)
             except FileNotFoundError as error:
                 raise damaged(error.filename, "is missing") from None
             places[count : count + len(stored)] = stored
             count += len(stored)
-        self.places = places[:count]
+        order = shuffled_order(count, rows, plan.settings.shuffle_seed) if union else slice(count)
+        self.places = places[order]
         self._by_id: tuple[NDArray[np.uint64], NDArray[np.intp]] | None = None
 
     def candidates(self, utterance_id: str) -> list[int]:
@@ -51,7 +54,7 @@ class Catalog:
         wanted = np.uint64(_hash(utterance_id))
         return order[hashes.searchsorted(wanted) : hashes.searchsorted(wanted, "right")].tolist()
 
-    def _add(self, plan: Plan, shard: Shard, copy: str) -> NDArray[Any]:
+    def _add(self, plan: Plan, shard: Shard, copy: str, kept: Mask) -> NDArray[Any]:
         layout, name = plan.layout, shard.name(copy)
         path, listing = layout.shard(copy, name), layout.listing(shard.group.listing)
         if not layout.receipt(SHARD_RULES[copy], name).exists():
@@ -68,16 +71,17 @@ class Catalog:
         places["line"], places["line_bytes"] = np.cumsum(sizes) - sizes, sizes
         self.shards.append(File(str(path), index.about["size"]))
         self.listings.append(File(str(listing), int(sizes.sum())))
-        return places[places["frames"] > 0]
+        return places[kept & (places["frames"] > 0)]
 
     def _id_hashes(self) -> NDArray[np.uint64]:
         hashes = np.empty(len(self.places), np.uint64)
-        bounds = self.places["shard"].searchsorted(np.arange(len(self.listings) + 1)).tolist()
-        for listing, first, end in zip(self.listings, bounds, bounds[1:], strict=False):
-            spans = self.places[first:end][["line", "line_bytes"]].tolist()
+        by_shard = self.places["shard"].argsort(kind="stable")
+        bounds = self.places["shard"][by_shard].searchsorted(np.arange(1, len(self.listings)))
+        for listing, own in zip(self.listings, np.split(by_shard, bounds), strict=False):
+            spans = self.places[own][["line", "line_bytes"]].tolist()
             try:
                 text = Path(listing.path).read_bytes()
-                hashes[first:end] = [_hash(decode_id(text[at : at + size])) for at, size in spans]
+                hashes[own] = [_hash(decode_id(text[at : at + size])) for at, size in spans]
             except (FileNotFoundError, ValueError):
                 raise damaged(listing.path, "is missing, or not as it was written") from None
         return hashes

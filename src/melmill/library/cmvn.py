@@ -1,7 +1,6 @@
 """Online CMVN, on batches and on streams."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -11,9 +10,10 @@ from melmill.errors import ArgumentError, require
 from melmill.features.frontend import Frontend, Stats
 from melmill.features.ragged import Ragged
 from melmill.features.streaming import NormalizeStream
-from melmill.library.arguments import CmvnKeywords, PathLike, as_floats, check_keywords
-from melmill.library.batch import FRAMES, Batch, Device, Items, Lengths, as_batch, frontend_on
+from melmill.library.arguments import CmvnKeywords, PathLike, check_keywords
+from melmill.library.batch import FRAMES, Device, frontend_on
 from melmill.library.cmvn_state import CmvnState
+from melmill.library.normalizing import Normalizing
 from melmill.library.output import finished_plan
 from melmill.options import CmvnOptions
 from melmill.store import kaldi_matrix, statistics
@@ -41,7 +41,7 @@ class CmvnStream:
         return CmvnState(self._start.global_stats, seen if earlier is None else earlier + seen)
 
 
-class OnlineCmvn:
+class OnlineCmvn(Normalizing):
     """Kaldi's apply-cmvn-online. `global_stats` is Kaldi's (2, dim + 1) matrix, or its file.
 
     The options are Kaldi's, and count frames. `dtype` is that of the results.
@@ -73,33 +73,16 @@ class OnlineCmvn:
         settings = plan.settings
         require(
             settings.cmvn.mode == "online",
-            f"{output} has the CMVN mode '{settings.cmvn.mode}', which OnlineCmvn cannot match.",
+            f"{output} has the CMVN mode '{settings.cmvn.mode}', which OnlineCmvn cannot match. "
+            "Use melmill.Normalization.",
         )
         require(
             settings.deltas.order == 0,
-            f"{output} has deltas, which OnlineCmvn does not add. For its CMVN alone, "
-            "pass cmvn/global_cmvn.stats and the options to the constructor.",
+            f"{output} has deltas, which OnlineCmvn does not add. Use melmill.Normalization "
+            "or, for the CMVN alone, pass cmvn/global_cmvn.stats and the options to OnlineCmvn.",
         )
         options = {name: getattr(settings.cmvn, name) for name in CmvnKeywords.__annotations__}
         return cls(statistics.gathered(plan), dtype=getattr(torch, settings.dtype), **options)
-
-    def __call__(
-        self, features: Items, lengths: Lengths | None = None, *, speaker_stats: Stats | None = None
-    ) -> Batch:
-        """Normalizes items of shape (frames, dim), in float16 or float32.
-
-        `speaker_stats` has, for each item, the sum of `stats` of its speaker's earlier ones.
-        """
-        frontend, batch = self._gather(features, lengths)
-        if not isinstance(speaker_stats, torch.Tensor | None):
-            speaker_stats = as_floats("speaker_stats", speaker_stats)
-        result = frontend.normalize(batch, self._options, self._start.global_stats, speaker_stats)
-        return as_batch(result, self._dtype)
-
-    def stats(self, features: Items, lengths: Lengths | None = None) -> torch.Tensor:
-        """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
-        frontend, batch = self._gather(features, lengths)
-        return frontend.moments(batch)
 
     def stream(self, state: CmvnState | None = None, *, device: Device = "cpu") -> CmvnStream:
         """For one utterance. As in Kaldi, a `state` brings its own global statistics too."""
@@ -111,10 +94,11 @@ class OnlineCmvn:
         inner = NormalizeStream(frontend_on(device), self._options, *stats)
         return CmvnStream(inner, start, self._dtype)
 
-    def _gather(self, features: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
-        frontend, batch = FRAMES.gather(features, lengths)
-        _check_dim(batch.data.shape[1], self._start)
-        return frontend, replace(batch, data=batch.data.float())
+    def _apply(self, frontend: Frontend, batch: Ragged, speaker_stats: Stats | None) -> Ragged:
+        return frontend.normalize(batch, self._options, self._start.global_stats, speaker_stats)
+
+    def _check_dim(self, dim: int) -> None:
+        _check_dim(dim, self._start)
 
 
 def _check_dim(dim: int, state: CmvnState) -> None:

@@ -1,5 +1,6 @@
 """The checks behind the verdict: each has a threshold, a result, and what to do if it fails."""
 
+import math
 from collections.abc import Iterator
 
 from melmill.base import Json
@@ -25,12 +26,12 @@ _READ_BACK = {
 
 
 def judge(
-    settings: Settings, splits: Json, validations: list[Json], damaged: list[Json]
+    settings: Settings, splits: Json, subsets: Json, validations: list[Json], damaged: list[Json]
 ) -> list[Json]:
     """The checks on the output. `damaged` has the shards that the report itself cannot read."""
     examples = {"checksums": [f"{shard['shard']}: {shard['why']}" for shard in damaged]}
     own = {"checked": {}, "failed": {"checksums": len(damaged)}, "examples": examples}
-    return [*_read_back([*validations, own]), *_accounts(settings, splits)]
+    return [*_read_back([*validations, own]), *_accounts(settings, splits, subsets)]
 
 
 def judge_listings(accounts: dict[str, Json]) -> Json:
@@ -51,8 +52,15 @@ def verdict(checks: list[Json]) -> str:
 
 
 def check(
-    name: str, status: str, threshold: str, found: str, cure: str, examples: list[str]
+    name: str,
+    status: str,
+    threshold: str,
+    found: str,
+    cure: str,
+    examples: list[str],
+    config: str = "",
 ) -> Json:
+    """`config` has the lines that act on what was found."""
     return {
         "name": name,
         "title": _TITLES.get(name, name.replace("_", " ").capitalize()),
@@ -61,6 +69,7 @@ def check(
         "threshold": threshold,
         "found": found,
         "cure": cure,
+        "config": config,
         "examples": examples[:_EXAMPLES],
     }
 
@@ -76,13 +85,19 @@ def _read_back(validations: list[Json]) -> Iterator[Json]:
         yield check(name, "fail" if failed else "pass", threshold, found, cure, examples)
 
 
-def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
+def _accounts(settings: Settings, splits: Json, subsets: Json) -> Iterator[Json]:
     unbalanced = [
         f"{name}: {split['input']} in, but {cuts} {copy} cuts, {split['rejected']} rejected "
         f"and {split['filtered']} filtered"
         for name, split in splits.items()
         for copy, cuts in split["cuts"].items()
         if split["input"] != cuts + split["rejected"] + split["filtered"]
+    ]
+    unbalanced += [
+        f"{name}: {subset['utterances']} chosen, but {cuts} {copy} cuts"
+        for name, subset in subsets.items()
+        for copy, cuts in subset["cuts"].items()
+        if cuts != subset["utterances"]
     ]
     yield check(
         "accounting",
@@ -103,6 +118,7 @@ def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
         f"{rejected:,} rejected, up to {worst:.1%} of a split" if rejected else "none",
         "See report/rejected.tsv, and mend or remove those files, or raise max_rejected.",
         [f"{name}: {share:.1%} rejected" for name, share in shares.items() if share],
+        f"max_rejected: {math.ceil(100 * worst) / 100}\n" * (settings.max_rejected < worst < 1),
     )
 
     if settings.dtype == "float16" and settings.features.sample_scale > 1 and settings.keep_raw:
@@ -113,4 +129,5 @@ def _accounts(settings: Settings, splits: Json) -> Iterator[Json]:
             "float16 at this sample scale overflows when Lhotse mixes features",
             "If you train with CutMix, store float32 or use the preset lhotse.",
             [],
+            "storage: {dtype: float32}\n",
         )

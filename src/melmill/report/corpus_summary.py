@@ -18,7 +18,7 @@ from melmill.report import tables, utterances
 from melmill.report.part_summary import PartScan
 from melmill.report.quality.duplicates import find_twins
 from melmill.report.quality.faults import Kind
-from melmill.report.shard_summary import summarize
+from melmill.report.shard_summary import ShardSummary, summarize
 from melmill.report.totals import Totals, by_speaker
 from melmill.store import Plan, listing
 
@@ -30,23 +30,19 @@ class CorpusSummary:
         self.plan, settings = plan, plan.settings
         self.splits = {split: Totals() for split in settings.corpus}
         self.total = Totals()
-        self._firsts = list(accumulate((s.group.utterances for s in plan.shards), initial=0))
+        self._firsts = _firsts(plan)
         self.shards = list(workers.map(partial(summarize, plan), plan.shards))
         shards = list(zip(plan.shards, self.shards, strict=True))
-        transcribed = {shard.group.split for shard, found in shards if found.has_text}
-        self.kinds = {
-            split: Kind(split in transcribed, windowed=bool(source.window))
-            for split, source in settings.corpus.items()
-        }
+        self.kinds = _kinds(plan, self.shards)
         self.cuts = {
             split: {copy: _lines(plan, copy, split) for copy in settings.copies}
-            for split in settings.corpus
+            for split in [*settings.corpus, *settings.subsets]
         }
-        """By split and copy, the lines of the manifest."""
+        """By split or subset, and by copy, the lines of the manifest."""
 
-        table.write(gzip.compress(utterances.HEADER.encode(), mtime=0))
+        table.write(utterances.COMPRESSED_HEADER)
         rejected.write(tables.line(["split", "id", "reason", "detail"]).encode())
-        scanned = workers.map(call, self._scans())
+        scanned = workers.map(call, scans(plan, self.shards))
         for shard, found in shards:
             rejected.write(found.rejected)
             totals = found.totals
@@ -71,17 +67,35 @@ class CorpusSummary:
                 found[first + entry.row] = shard.group.split, entry.utterance
         return found
 
-    def _scans(self) -> Iterator[PartScan]:
-        options, names = self.plan.settings.features, list(self.splits)
-        splits = [shard.group.split for shard in self.plan.shards]
-        shards = list(zip(splits, self._firsts, self.shards, strict=False))
-        heard = [(names.index(split), first, found.sounds) for split, first, found in shards]
-        twins = find_twins(heard, self._firsts[-1])
-        for split, first, found in shards:
-            for part in found.parts:
-                rows = part.lines.rows
-                own = twins.between(first + rows.start, first + rows.stop)
-                yield PartScan(part, split, options, self.kinds[split], first + rows.start, own)
+
+def scans(plan: Plan, summaries: list[ShardSummary]) -> Iterator[PartScan]:
+    options, names, kinds = (
+        plan.settings.features,
+        list(plan.settings.corpus),
+        _kinds(plan, summaries),
+    )
+    splits, firsts = [shard.group.split for shard in plan.shards], _firsts(plan)
+    shards = list(zip(splits, firsts, summaries, strict=False))
+    heard = [(names.index(split), first, found.sounds) for split, first, found in shards]
+    twins = find_twins(heard, firsts[-1])
+    for split, first, found in shards:
+        for part in found.parts:
+            rows = part.lines.rows
+            own = twins.between(first + rows.start, first + rows.stop)
+            yield PartScan(part, split, options, kinds[split], first + rows.start, own)
+
+
+def _firsts(plan: Plan) -> list[int]:
+    return list(accumulate((shard.group.utterances for shard in plan.shards), initial=0))
+
+
+def _kinds(plan: Plan, summaries: list[ShardSummary]) -> dict[str, Kind]:
+    shards = zip(plan.shards, summaries, strict=True)
+    transcribed = {shard.group.split for shard, found in shards if found.has_text}
+    return {
+        split: Kind(split in transcribed, windowed=bool(source.window))
+        for split, source in plan.settings.corpus.items()
+    }
 
 
 def _lines(plan: Plan, copy: str, split: str) -> int:

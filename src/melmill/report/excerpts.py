@@ -2,8 +2,6 @@
 
 import base64
 import io
-import struct
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from melmill.audio import Recording, Timeline, Utterance
 from melmill.errors import Rejected
 from melmill.features.filters import Floats
+from melmill.report.pictures import Shades, as_png, shaded
 
 _SEEN_SECONDS, _HEARD_SECONDS = 12, 3
 _DECODED_SECONDS = 30
@@ -20,8 +19,6 @@ _DECODED_SECONDS = 30
 _HEARD_RATE = 16000
 _WIDTH, _HEIGHT = 280, 80
 _DECIBELS = -115, -25  # fixed, so that pictures can be compared
-_SHADES = 32
-_COLOURS = np.array([[14, 17, 34], [52, 48, 110], [34, 130, 141], [122, 204, 110], [252, 240, 160]])
 
 
 class Excerpt(NamedTuple):
@@ -31,29 +28,33 @@ class Excerpt(NamedTuple):
     """Or why there is neither."""
 
 
+def beginning(utterance: Utterance, feature_rate: int, seconds: float) -> tuple[Floats, int]:
+    """Source samples, before any change of speed, and their rate. It may raise Rejected."""
+    with Recording(utterance.audio) as recording:
+        rate = recording.rate
+        timeline, most = Timeline(utterance, rate, feature_rate), round(seconds * rate)
+        first, count = timeline.first, min(timeline.count or most, most)
+        if first > _DECODED_SECONDS * rate:
+            recording.jump(first)
+        read = recording.read(utterance.channel or 0, first, first + count)
+    return read * (timeline.gain / (32768 if read.dtype == np.int16 else 1)), rate
+
+
 def excerpt(utterance: Utterance, feature_rate: int) -> Excerpt:
-    """Of the source audio, before any change of speed."""
     try:
-        with Recording(utterance.audio) as recording:
-            rate = recording.rate
-            timeline = Timeline(utterance, rate, feature_rate)
-            count = min(timeline.count or _SEEN_SECONDS * rate, _SEEN_SECONDS * rate)
-            if timeline.first > _DECODED_SECONDS * rate:
-                recording.jump(timeline.first)
-            read = recording.read(utterance.channel or 0, timeline.first, timeline.first + count)
+        samples, rate = beginning(utterance, feature_rate, _SEEN_SECONDS)
     except Rejected as why:
         return Excerpt(caption=f"The audio can no longer be read ({why.reason}).")
-    if not len(read):
+    if not len(samples):
         return Excerpt(caption="The audio is no longer as long as it was.")
-    samples = read * (timeline.gain / (32768 if read.dtype == np.int16 else 1))
     return Excerpt(
-        _data_url("image/png", _png(_spectrogram(samples, rate, feature_rate))),
+        _data_url("image/png", as_png(_spectrogram(samples, rate, feature_rate))),
         _data_url("audio/flac", _flac(_loudest(samples, _HEARD_SECONDS * rate), rate)),
         f"0 to {feature_rate / 2000:g} kHz, 0 to {len(samples) / rate:.1f} s",
     )
 
 
-def _spectrogram(samples: Floats, rate: int, feature_rate: int) -> NDArray[np.uint8]:
+def _spectrogram(samples: Floats, rate: int, feature_rate: int) -> Shades:
     """Up to the features' Nyquist frequency, which is the top row."""
     size = 2 * max(1, round(_HEIGHT * rate / feature_rate))
     starts = np.linspace(0, len(samples), _WIDTH, endpoint=False).astype(int)
@@ -61,25 +62,7 @@ def _spectrogram(samples: Floats, rate: int, feature_rate: int) -> NDArray[np.ui
     window = np.blackman(size + 2)[1:-1]
     magnitudes = np.abs(np.fft.rfft(frames * window / window.sum()))[:, :_HEIGHT]
     magnitudes = np.pad(magnitudes, ((0, 0), (0, _HEIGHT - magnitudes.shape[1])))
-    shades = np.interp(20 * np.log10(magnitudes + 1e-10), _DECIBELS, (0, _SHADES - 1))
-    return shades.T[::-1].round().astype(np.uint8)
-
-
-def _png(shades: NDArray[np.uint8]) -> bytes:
-    def chunk(kind: bytes, content: bytes) -> bytes:
-        checksum = zlib.crc32(kind + content)
-        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", checksum)
-
-    places = np.linspace(0, len(_COLOURS) - 1, _SHADES)
-    palette = np.column_stack([np.interp(places, range(len(c)), c) for c in _COLOURS.T])
-    rows = np.pad(shades, ((0, 0), (1, 0)))  # each starts with its filter: none
-    chunks = {
-        b"IHDR": struct.pack(">IIBBBBB", *shades.shape[::-1], 8, 3, 0, 0, 0),  # 8 bits, a palette
-        b"PLTE": palette.astype(np.uint8).tobytes(),
-        b"IDAT": zlib.compress(rows.tobytes(), 3),
-        b"IEND": b"",
-    }
-    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*item) for item in chunks.items())
+    return shaded(20 * np.log10(magnitudes.T[::-1] + 1e-10), *_DECIBELS)
 
 
 def _loudest(samples: Floats, count: int) -> Floats:

@@ -21,6 +21,7 @@ from melmill.version import __version__
 
 _NAMED_SPEAKERS = 12
 _SPEAKER_QUANTILES = 100
+_CPU_BACKEND = "numba+torch"  # receipts call it torch, but Numba has its inner loops
 
 
 def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:
@@ -32,8 +33,13 @@ def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:
         for shard, summarized in zip(plan.shards, summary.shards, strict=True)
         for copy, why in summarized.damage.items()
     ]
+    subsets = {
+        name: receipt["subsets"][name] | {"cuts": summary.cuts[name]}
+        for receipt in receipts["subsets"]
+        for name in plan.settings.subsets
+    }
     findings = cases.name_twins(summary)
-    checks = judge(plan.settings, splits, receipts["validate"], damaged)
+    checks = judge(plan.settings, splits, subsets, receipts["validate"], damaged)
     checks += [judge_listings(plan.inventory.accounts), *judge_quality(summary, findings)]
     worst = list(cases.worst(summary, findings, checks))
     facts = {
@@ -42,6 +48,7 @@ def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:
         "verdict": verdict(checks),
         "checks": checks,
         "splits": splits,
+        "subsets": subsets,
         "worst_cases": [described for _, described in worst],
         "durations": _durations(summary),
         "speakers": _speakers(summary),
@@ -157,7 +164,7 @@ def _computed(extractions: list[Json], normalizations: list[Json]) -> Json:
     for receipt in (receipt for receipt in extractions + normalizations if "device" in receipt):
         devices.add(receipt["device"])
         for step, backend in receipt["backends"].items():
-            backends[step].add(backend)
+            backends[step].add(_CPU_BACKEND if receipt["device"] == "cpu" else backend)
     steps = {step: sorted(used) for step, used in backends.items()}
     return {"devices": sorted(devices), "backends": steps, "decoded": decoded}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from melmill.base import Json
 from melmill.config import RAW
+from melmill.report import remedies
 from melmill.report.cases import Findings
 from melmill.report.checks import check
 from melmill.report.corpus_summary import CorpusSummary
@@ -39,12 +40,15 @@ def _fault(summary: CorpusSummary, fault: Fault, examples: list[str]) -> Json:
         for split, number in found.items()
         if number
     ]
-    unchecked = _unchecked(summary, fault)
-    said = "; ".join(filter(None, [", ".join(remarks), unchecked])) or "none"
+    unchecked, settings = _unchecked(summary, fault), summary.plan.settings
+    affected = [split for split, number in found.items() if number]
+    dropped = remedies.dropped_by(fault.name, affected, settings)
+    said = "; ".join(filter(None, [", ".join(remarks), dropped, unchecked])) or "none"
     threshold = fault.threshold
     if fault.tolerated:
         threshold += f"; {fault.tolerated:.1%} of a split may exceed this"
-    result = check(fault.name, "warn" if warns else "pass", threshold, said, fault.cure, examples)
+    status, config = "warn" if warns else "pass", remedies.dropping(fault.name, affected, settings)
+    result = check(fault.name, status, threshold, said, fault.cure, examples, config)
     own = {"title": fault.title, "topic": "corpus", "utterances": sum(found.values())}
     return result | own | {"noted": bool(remarks or unchecked)}
 
@@ -76,4 +80,5 @@ def _constant_bins(summary: CorpusSummary) -> Json:
         "The audio has nothing at these frequencies, and variance normalization blows up "
         "whatever later appears there. Lower features.high_freq or sample_rate, or add dither.",
         examples,
+        remedies.dithering(summary.plan.settings) * bool(examples),
     ) | {"topic": "corpus"}

@@ -31,20 +31,19 @@ def account(receipts: dict[str, list[Json]]) -> Json:
     rule = max(rules, key=lambda name: rules[name]["seconds"])
     activities = rules[rule]["activities"]
     activity = max(activities, key=activities.__getitem__)
-    what, cure = _ACTIVITIES.get(activity, (activity, _MORE_CORES))
-    if (rule, activity) == ("extract", "read"):
-        what, cure = _DECODING
+    share = activities[activity] / rules[rule]["job_seconds"]
     return {
         "seconds": _busy_seconds([receipt for some in receipts.values() for receipt in some]),
         "rules": rules,
-        "bottleneck": {
-            "rule": rule,
-            "activity": activity,
-            "share": activities[activity] / rules[rule]["job_seconds"],
-            "what": what,
-            "cure": cure,
-        },
+        "bottleneck": explained(rule, activity) | {"share": share},
     }
+
+
+def explained(rule: str, activity: str) -> Json:
+    what, cure = _ACTIVITIES.get(activity, (activity, _MORE_CORES))
+    if (rule, activity) == ("extract", "read"):
+        what, cure = _DECODING
+    return {"rule": rule, "activity": activity, "what": what, "cure": cure}
 
 
 def _rule(receipts: list[Json]) -> Json:

@@ -1,7 +1,8 @@
-"""The lines of utterances.tsv.gz."""
+"""Writes and reads utterances.tsv.gz."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import gzip
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,9 @@ _FORMATS = {
 }
 _LINE = "\t".join(["%s"] * 4 + list(_FORMATS.values())) + "\t%s\n"
 
-HEADER = line(["split", "id", "speaker", "findings", *_FORMATS, "text"])
+COLUMNS = "split", "id", "speaker", "findings", *_FORMATS, "text"
+HEADER = line(COLUMNS)
+COMPRESSED_HEADER = gzip.compress(HEADER.encode(), mtime=0)
 
 
 def lines(
@@ -51,3 +54,23 @@ def lines(
         map(cell, texts),
     )
     return map(_LINE.__mod__, zip(*columns, strict=True))
+
+
+def read(file: BinaryIO, columns: Collection[str], compression: str | None) -> Any:
+    """A pandas table, with the text as it was."""
+    import pandas
+
+    kinds = {name: {"f": float, "d": int}.get(_FORMATS.get(name, "s")[-1], str) for name in columns}
+    table = pandas.read_csv(
+        file,
+        sep="\t",
+        compression=compression,
+        usecols=list(columns),
+        dtype=kinds,
+        keep_default_na=False,
+        na_values={name: "nan" for name in columns if kinds[name] is float},
+        float_precision="round_trip",
+    )
+    for name in (name for name in columns if kinds[name] is str):
+        table[name] = table[name].str.removeprefix("'")
+    return table

@@ -5,6 +5,7 @@ import random
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,6 +39,17 @@ def write_shuffled(path: Path, sources: Sequence[Path], lines: int, seed: int) -
             for line in read_lines(source):
                 generator.choice(piles).write(line)
         write_parts(path, (_shuffled(pile, generator) for pile in piles))
+
+
+def shuffled_order(count: int, lines: int, seed: int) -> list[int]:
+    """Where each line of `write_shuffled` came from, among the `count` lines of its sources."""
+    generator = random.Random(seed)
+    piles: list[list[int]] = [[] for _ in range(1 + lines // _PILE_LINES)]
+    for number in range(count):
+        generator.choice(piles).append(number)
+    for pile in piles:
+        generator.shuffle(pile)
+    return list(chain.from_iterable(piles))
 
 
 def _shuffled(pile: BinaryIO, generator: random.Random) -> bytes:

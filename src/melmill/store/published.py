@@ -20,6 +20,7 @@ from melmill.store.cut_lines import cut_lines
 from melmill.store.index import Index
 from melmill.store.keys import stored_at
 from melmill.store.plan import Plan, Shard
+from melmill.store.selection import Mask, count_rows, selected
 
 _ROWS_PER_PART = 2048
 
@@ -31,25 +32,24 @@ def write_manifests(plan: Plan, copies: list[str], threads: int, export: str | N
 
 
 def write_copy(plan: Plan, copy: str, threads: int, export: str | None = None) -> dict[Path, int]:
-    """Returns the number of lines in each split's manifest."""
+    """Returns the number of lines in the manifest of each split and subset."""
     settings, counts = plan.settings, Counter[Path]()
     path = partial(plan.layout.manifest, copy, settings.name, export=export)
     with Workers(threads) as workers:
-        for split in settings.corpus:
-            tasks = (_tasks(plan, copy, export, shard) for shard in plan.shards_of(split))
+        for split in [*settings.corpus, *settings.subsets]:
+            tasks = (_tasks(plan, copy, export, *own) for own in selected(plan, split))
             with atomic(path(split)) as file:
                 for part, count in workers.map(call, chain.from_iterable(tasks)):
                     file.write(part)
                     counts[path(split)] += count
     for name, splits in settings.shuffled.items():
-        lines = sum(shard.group.utterances for shard in plan.shards_of(*splits))
         sources = [path(split) for split in splits]
-        manifests.write_shuffled(path(name), sources, lines, settings.shuffle_seed)
+        manifests.write_shuffled(path(name), sources, count_rows(plan, name), settings.shuffle_seed)
     return counts
 
 
 def _tasks(
-    plan: Plan, copy: str, export: str | None, shard: Shard
+    plan: Plan, copy: str, export: str | None, shard: Shard, kept: Mask
 ) -> Iterator[Callable[[], tuple[bytes, int]]]:
     layout, options = plan.layout, plan.settings.features
     raw = Index.load(layout.index(RAW, shard.raw))
@@ -63,8 +63,9 @@ def _tasks(
     }
     for part in listing.parts(layout.listing(shard.group.listing), _ROWS_PER_PART):
         rows = slice(part.rows.start, part.rows.stop)
-        own = raw.audio[rows], raw.placement["frames"][rows], keys[rows]
-        yield partial(_compressed, part, *own, options, stored)
+        if kept[rows].any():
+            own = raw.audio[rows], raw.placement["frames"][rows] * kept[rows], keys[rows]
+            yield partial(_compressed, part, *own, options, stored)
 
 
 @without_collections()

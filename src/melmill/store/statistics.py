@@ -7,6 +7,7 @@ from melmill.config import NORMALIZED, RAW
 from melmill.store import kaldi_matrix
 from melmill.store.index import read_arrays
 from melmill.store.plan import Plan, Shard
+from melmill.store.selection import selected
 
 
 def summed(plan: Plan) -> NDArray[np.float64]:
@@ -14,8 +15,12 @@ def summed(plan: Plan) -> NDArray[np.float64]:
     if plan.frozen_stats:
         return np.array(plan.frozen_stats)
     total = np.zeros((2, plan.settings.features.dim + 1))
-    for shard in plan.shards_of(*plan.settings.stats_from):
-        total += read_arrays(plan.layout.index(RAW, shard.raw), "moments")[0]
+    for shard, kept in selected(plan, *plan.settings.stats_from):
+        index = plan.layout.index(RAW, shard.raw)
+        if kept.all():
+            total += read_arrays(index, "moments")[0]
+        else:
+            total += read_arrays(index, "utterance_moments")[0][kept].sum(axis=0)
     return total
 
 

@@ -19,7 +19,8 @@ SNAKEFILE = """
 import pickle
 from melmill.workflow.driver.config_text import as_typed
 
-Path("typed.pickle").write_bytes(pickle.dumps(as_typed({config}, workflow)))
+typed = as_typed({config}, workflow.configfiles, workflow.config_settings)
+Path("typed.pickle").write_bytes(pickle.dumps(typed))
 """
 
 

@@ -5,7 +5,7 @@ to the text of the files and of `--config`.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +25,15 @@ _DIRECTIVES = {"<<", "__use_yte__"}
 _OCTAL = re.compile(r"0+[1-7][0-7]+")
 
 
-def as_typed(config: Mapping[str, Any], workflow: Any) -> Json:
-    for file in filter(Path.is_file, map(Path, workflow.configfiles)):
+def as_typed(config: Mapping[str, Any], files: Iterable[str], settings: Any) -> Json:
+    """`settings` are Snakemake's ConfigSettings."""
+    for file in filter(Path.is_file, map(Path, files)):
         text = file.read_text("utf-8")  # which may be JSON, and that is YAML but for its tabs
         root = yaml.compose(text.expandtabs() if text.lstrip().startswith("{") else text)
         for node, fault in _in_file(root, config):
             raise ConfigError(f"{file} line {node.start_mark.line + 1}: {fault}")
 
-    typed, settings = dict(config), workflow.config_settings
+    typed = dict(config)
     for key, text in (parse_key_value_arg(entry, "") for entry in settings.config_args):
         value = settings.config.get(key)
         if isinstance(value, dict):  # within which Snakemake leaves all as text

@@ -1,5 +1,7 @@
 """How much disk a plan still needs, from its hours and its options alone."""
 
+import logging
+import os
 import shutil
 from collections import Counter
 from itertools import product
@@ -13,6 +15,8 @@ from melmill.store.exports import chosen_exports
 
 # For each utterance, beside its values and its moments: listings, manifests, HDF5's own records.
 _RECORD_BYTES = {RAW: 1000, NORMALIZED: 500}
+
+log = logging.getLogger(__name__)
 
 
 def needs(plan: Plan) -> Counter[str]:
@@ -40,13 +44,24 @@ def needs(plan: Plan) -> Counter[str]:
     return found
 
 
-def nearest_folder(path: Path) -> Path:
+def _nearest_folder(path: Path) -> Path:
     """Itself, or the one that it would be made in."""
     return next(filter(Path.is_dir, [path.resolve(), *path.resolve().parents]))
 
 
+def beside(output: Path) -> Path | None:
+    """A folder on the disk of `output`, but not within it, in which others may be made."""
+    folder = _nearest_folder(output.resolve().parent)
+    if folder.stat().st_dev == _nearest_folder(output).stat().st_dev and os.access(folder, os.W_OK):
+        return folder
+    log.warning(
+        "Nothing can be written beside %s, so the temporary folder's disk stands in.", output
+    )
+    return None
+
+
 def free(output: Path) -> int:
-    return shutil.disk_usage(nearest_folder(output)).free
+    return shutil.disk_usage(_nearest_folder(output)).free
 
 
 def describe(needed: Counter[str], output: Path) -> str:

@@ -14,15 +14,14 @@ from typing import Any, ClassVar
 from snakemake.io import ancient
 
 from melmill import bundled
-from melmill.base.wording import counted, duration
 from melmill.config import Settings
 from melmill.config.load import load_settings
-from melmill.errors import ConfigError
 from melmill.pipeline import devices
 from melmill.store import Group, Layout, Plan
 from melmill.store.exports import chosen_exports
 from melmill.workflow import bundles
 from melmill.workflow.driver import disk, preflight, resources
+from melmill.workflow.driver.account import tell_of_corpus
 from melmill.workflow.driver.config_text import as_typed
 from melmill.workflow.driver.executor import Executor, cluster_has_gpus
 from melmill.workflow.driver.gpus import local_gpu_jobs
@@ -54,7 +53,7 @@ class Run:
         executor = Executor(workflow)
         earlier = [run for run in cls._of_workflows if run._executor.workflow is workflow]
         terminal = earlier[0]._terminal if earlier else Terminal(executor)
-        settings = load_settings(as_typed(config, workflow))
+        settings = load_settings(as_typed(config, workflow.configfiles, workflow.config_settings))
         executor.refuse_prefix(settings.output)
         for run in earlier:
             if run.settings == settings:
@@ -150,10 +149,6 @@ class Run:
     @shown_plainly()
     def _prepare(self) -> set[str]:
         """Returns the receipts of the jobs that are to do."""
-        if not self.settings.corpus:
-            raise ConfigError(
-                "No corpus is set. Set `corpus` in a config file, or add --config corpus=PATH."
-            )
         self._executor.refuse_unreachable_python()
         self._describe()
         gpus = self.gpus(None)
@@ -188,19 +183,7 @@ class Run:
         self._ending.enter_context(progress.shown())
 
     def _describe(self) -> None:
-        for split in self.settings.corpus:
-            groups = [shard.group for shard in self.plan.shards_of(split)]
-            utterances, seconds = sum(g.utterances for g in groups), sum(g.seconds for g in groups)
-            sizes = (
-                counted(utterances, "utterance"),
-                duration(seconds),
-                counted(len(groups), "shard"),
-            )
-            log.warning("%s: %s", split, ", ".join(sizes))
-            account = self.plan.inventory.accounts[split]
-            log.warning("%s: read as %s", split, account["summary"])
-            for doubt in account["doubts"]:
-                log.warning("%s: in doubt: %s. %s", split, doubt["cause"], doubt["cure"])
+        tell_of_corpus(self.plan)
         previous = self._planner.previous
         if previous and self.settings.shard_hours not in (None, previous.settings.shard_hours):
             log.warning("The new shard_hours holds for new shards. Existing ones stay as they are.")

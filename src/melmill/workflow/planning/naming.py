@@ -1,6 +1,7 @@
 """Names everything after what it depends on. This decides what a change recomputes."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,14 @@ from melmill.workflow.planning.frozen import frozen_stats
 def make_plan(
     settings: Settings, layout: Layout, inventory: Inventory, previous: Plan | None
 ) -> Plan:
+    if settings.subsets:
+        from melmill.report import subsets
+
+        subsets.check(settings)
     raw = [raw_name(group.stem, group.audio, settings) for group in inventory.groups]
     if settings.stats is None:
         frozen = None
-        pairs = zip(inventory.groups, raw, strict=True)
-        stats = digest([name for group, name in pairs if group.split in settings.stats_from])
+        stats = _stats_name(settings, list(zip(inventory.groups, raw, strict=True)))
     else:
         frozen, stats = frozen_stats(Path(settings.stats), settings, layout, previous)
     shards = [_shard(*pair, stats, settings) for pair in zip(inventory.groups, raw, strict=True)]
@@ -38,9 +42,15 @@ def make_plan(
         receipts["speaker_stats"] = digest([shard.name(NORMALIZED) for shard in shards])
     if settings.shuffled:
         ids = [g.spans if g.stem == g.split else (g.split, g.spans) for g in inventory.groups]
-        receipts["check_joins"] = digest(ids, settings.shuffled)
+        receipts["check_joins"] = digest(ids, {n: settings.splits_of(n) for n in settings.shuffled})
+    chosen = []
+    if settings.subsets:
+        listed = [(shard.raw, shard.group.listing) for shard in shards]
+        definitions = [(name, asdict(subset)) for name, subset in settings.subsets.items()]
+        receipts["subsets"] = digest(release, listed, definitions, settings.shuffled)
+        deliverables["subsets"], chosen = [layout.subsets], [receipts["subsets"]]
     for rule, content, files in _listings(settings, layout, shards):
-        receipts[rule] = digest(release, str(layout.root.resolve()), content)
+        receipts[rule] = digest(release, str(layout.root.resolve()), content, *chosen)
         deliverables[rule] = files
     validations = [shard.validation for shard in shards]
     report = digest(
@@ -55,6 +65,30 @@ def make_plan(
     }
     suffixes = {export.name: export.suffix for export in chosen_exports(settings)}
     return Plan(layout, settings, inventory, shards, stats, frozen, receipts, relative, suffixes)
+
+
+def _stats_name(settings: Settings, raw: list[tuple[Group, str]]) -> str:
+    """A subset counts with no more than it reads, since every normalized shard follows."""
+    lineage = settings.lineage(*settings.stats_from)
+    own = [(group, name) for group, name in raw if group.split in lineage]
+    if not (used := [settings.subsets[name] for name in lineage if name in settings.subsets]):
+        return digest([name for _, name in own])
+    from melmill.report import subsets
+
+    read = raw if any(map(subsets.reads_other_splits, used)) else own
+    labelled = own if any(subsets.reads_labels(subset, settings) for subset in used) else []
+    return digest(
+        [(group.split, name) for group, name in read],
+        [group.listing for group, _ in labelled],
+        [_definition(settings, name) for name in settings.stats_from],
+    )
+
+
+def _definition(settings: Settings, name: str) -> object:
+    """Without the names of subsets and unions, which may change freely."""
+    if subset := settings.subsets.get(name):
+        return asdict(subset) | {"source": _definition(settings, subset.source)}
+    return [_definition(settings, part) for part in settings.shuffled.get(name, [])] or name
 
 
 def _listings(

@@ -11,7 +11,8 @@ from melmill.workflow.stages.job import Job
 
 
 def run(job: Job) -> None:
-    for name, splits in job.settings.shuffled.items():
+    for name in job.settings.shuffled:
+        splits = job.settings.splits_of(name)  # the rule `subsets` sees to parts of one split
         hashes = {split: _id_hashes(job.plan, *job.plan.shards_of(split)) for split in splits}
         for one, other in combinations(splits, 2):
             if len(shared := np.intersect1d(hashes[one], hashes[other])):
