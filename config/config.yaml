@@ -36,7 +36,7 @@ features:
 
 cmvn:
   mode: online # online, global, speaker, utterance, sliding or none
-  stats_from: [train] # the splits whose statistics normalize all splits
+  stats_from: [train] # the splits or subsets whose statistics normalize all splits
   stats: null # or a Kaldi statistics file to use instead
   use_speakers: false # online mode: carry state through each speaker's utterances
   # cmn_window: 600
@@ -56,6 +56,11 @@ keep_raw: true # false stores only the normalized features
 validation:
   samples: 8 # utterances per shard that are recomputed from the audio in float64
 
+# More manifests over the same shards, without what the report finds, by a condition, or drawn:
+#   subsets:
+#     clean: {from: train, drop: [clipping, silent, duplicate, leak], where: "seconds < 20"}
+#     small: {from: clean, hours: 10, seed: 0}
+subsets: {}
 shuffled: {} # more manifests, each a shuffled union: {train-all-shuf: [train-a, train-b]}
 shuffle_seed: 0
 export: [] # kaldi: data directories with feats.scp; lilcom: Lhotse's lilcom_chunky

@@ -19,6 +19,7 @@ __all__ = [
     "LhotseExtractor",
     "MelmillError",
     "Mfcc",
+    "Normalization",
     "OnlineCmvn",
     "Reader",
     "Resample",
@@ -34,13 +35,23 @@ if TYPE_CHECKING:
     from melmill.library.dataset import FeatureDataset
     from melmill.library.features import Fbank, Mfcc, WhisperLogMel
     from melmill.library.lhotse_extractor import LhotseExtractor
+    from melmill.library.normalization import Normalization
     from melmill.library.reader import Example, Reader
     from melmill.library.resample import Resample
     from melmill.library.stream import Stream
 else:
     # Every job imports this package, and most can do without torch and Lhotse. So the modules
     # load on demand, and those that need least are searched first.
-    _MODULES = "reader", "cmvn_state", "features", "resample", "cmvn", "dataset", "lhotse_extractor"
+    _MODULES = (
+        "reader",
+        "cmvn_state",
+        "features",
+        "resample",
+        "cmvn",
+        "normalization",
+        "dataset",
+        "lhotse_extractor",
+    )
 
     def __getattr__(name):
         for module in _MODULES if name in __all__ else ():

@@ -11,7 +11,7 @@ from melmill.errors import MelmillError
 from melmill.store.layout import Layout
 from melmill.store.superseded import superseded
 from melmill.store.verify import problems
-from melmill.workflow.driver.preflight import bytes_needed
+from melmill.workflow.driver.disk import needs
 from tests.features.checks import assert_same_bits, assert_within
 from tests.harness import mill, snakemake
 from tests.recipes.kaldi_recipe import assert_valid_data_directory, table
@@ -176,7 +176,7 @@ def test_a_dropped_export_is_withdrawn_and_cleaned(moved):
 def test_the_disk_estimate_covers_the_export(output, tmp_path, export):
     def needed(*exports):
         settings = replace(output.plan.settings, export=list(exports))
-        return bytes_needed(replace(output.plan, layout=Layout(tmp_path), settings=settings))
+        return needs(replace(output.plan, layout=Layout(tmp_path), settings=settings)).total()
 
     size = sum(len(content) for name, content in exported(output).items() if export in name)
     assert size <= needed(export) - needed() <= 2 * size

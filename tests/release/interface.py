@@ -107,10 +107,8 @@ def _is_taken(key, choice):
 
 
 def defaults():
-    """Those that `melmill init` writes, and those of each preset."""
-    with tempfile.TemporaryDirectory() as folder:
-        command("init", cwd=folder)
-        found = yaml.safe_load(Path(folder, "config.yaml").read_text())
+    """Those of the config, and those of each preset."""
+    found = yaml.safe_load((SNAKEFILE.parent / "config" / "config.yaml").read_text())
     for kind in (melmill.Fbank, melmill.Mfcc):
         found |= {f"{kind.__name__}({p})": kind(p).options for p in ("lhotse", "kaldi")}
     return dict(_flattened(found | {"WhisperLogMel()": melmill.WhisperLogMel().options}))

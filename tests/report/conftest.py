@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.harness import mill
@@ -9,6 +11,27 @@ def planted(demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     corpus = corpora.plant(demo, folder / "audio")
     return mill(folder / "out", corpus=corpus, shard_hours=0.006, validation={"samples": 1})
+
+
+@pytest.fixture(scope="session")
+def with_subsets(planted, tmp_path_factory):
+    """A copy of `planted` that has been given subsets. `config` is the one that did so."""
+    root = shutil.copytree(planted.root, tmp_path_factory.mktemp("subsets") / "out")
+    config = {
+        "corpus": {name: own.location for name, own in planted.plan.settings.corpus.items()},
+        "validation": {"samples": 1},
+        "subsets": {
+            "short": {"from": "clean", "where": "seconds < 3 and not text.str.contains('some')"},
+            "clean": {"from": "train", "drop": ["clipping", "silent", "duplicate", "leak"]},
+            "drawn": {"from": "all", "hours": 20 / 3600, "seed": 1},
+        },
+        "shuffled": {"all": ["clean", "dev"]},
+        "cmvn": {"stats_from": ["clean"]},
+        "export": ["kaldi", "lilcom"],
+    }
+    output = mill(root, **config)
+    output.config = config
+    return output
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import soundfile
+import yaml
 
 from melmill.audio import File
 from melmill.audio.records import Utterance
@@ -63,6 +64,32 @@ def test_the_page_answers_first_and_draws_its_plots(visit, planted):
     assert tab.eval_on_selector_all("figure", drawn) == 9
     fills = tab.eval_on_selector_all("rect", "bars => bars.map(b => getComputedStyle(b).fill)")
     assert "rgb(0, 0, 0)" not in fills
+
+
+def test_each_finding_shows_the_config_that_acts_on_it(visit, planted):
+    tab = visit(planted)
+    tab.set_viewport_size({"width": 360, "height": 700})
+    for check in planted.report["checks"]:
+        if check["status"] == "warn":
+            lines = tab.inner_text(f"#check-{check['name']} .remedy pre")
+            assert yaml.safe_load(lines) == {
+                "subsets": {"train-kept": {"from": "train", "drop": [check["name"]]}},
+                "cmvn": {"stats_from": ["train-kept"]},
+            }
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    assert tab.locator("#subsets, #check-checksums .remedy").count() == 0
+
+
+def test_the_subsets_are_listed(visit, with_subsets):
+    tab = visit(with_subsets)
+    row = tab.locator("#subsets tr:has(th:text-is('clean'))")
+    assert row.locator("small").all_inner_texts()[:2] == ["2 by clipping", "1 by silent"]
+    assert "left out of clean" in tab.inner_text("#check-clipping .found")
+    assert tab.locator("#check-clipping .remedy").count() == 0
+
+
+def test_the_cpus_backend_has_its_name(visit, planted):
+    assert visit(planted).inner_text("dt:text-is('features') + dd") == "numba+torch"
 
 
 def test_a_corpus_with_speakers_has_their_plots(visit, transcribed):

@@ -11,15 +11,16 @@ from melmill.workflow.planning.planner import Planner
 from tests.harness import snakemake_command
 
 EVERY_RULE = {
-    "cmvn": {"use_speakers": True},
+    "cmvn": {"use_speakers": True, "stats_from": ["clean"]},
     "shuffled": {"all": ["train", "dev"]},
+    "subsets": {"clean": {"from": "train", "drop": ["silent"]}},
     "export": list(EXPORTS),
 }
 FEW_RULES = {"cmvn": {"mode": "utterance"}, "keep_raw": False, "export": ["lilcom"]}
 
 
 @pytest.mark.parametrize(
-    ("options", "rules"), [(EVERY_RULE, 11 + 2 * len(EXPORTS)), (FEW_RULES, 10)], ids=["all", "few"]
+    ("options", "rules"), [(EVERY_RULE, 12 + 2 * len(EXPORTS)), (FEW_RULES, 10)], ids=["all", "few"]
 )
 def test_snakemake_has_the_same_edges_between_rules(tmp_path, demo, options, rules):
     corpus = {split: str(tmp_path / f"{split}.csv") for split in ("train", "dev")}

@@ -90,6 +90,10 @@ properties:
     additionalProperties: false
     properties:
       samples: {$ref: "#/$defs/positive_count"}
+  subsets:
+    type: [object, "null"]
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties: {$ref: "#/$defs/subset"}
   shuffled:
     type: [object, "null"]
     propertyNames: {$ref: "#/$defs/name"}
@@ -124,6 +128,15 @@ $defs:
     minItems: 1
     uniqueItems: true
     items: {type: string}
+  subset:
+    type: object
+    additionalProperties: false
+    properties:
+      from: {type: string, description: "Name one split, subset or shuffled union."}
+      drop: {type: array, uniqueItems: true, items: {type: string}}
+      where: {type: [string, "null"], minLength: 1}
+      hours: {type: [number, "null"], exclusiveMinimum: 0, maximum: 1.0e+12}
+      seed: {$ref: "#/$defs/seed"}
   source:
     type: object
     additionalProperties: false

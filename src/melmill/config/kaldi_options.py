@@ -1,5 +1,6 @@
 """Options as Kaldi spells them, in the config or in a file such as mfcc.conf."""
 
+import logging
 from pathlib import Path
 
 from melmill.base import Json
@@ -24,6 +25,8 @@ _FIXED: dict[tuple[str, str], tuple[object, str]] = {
     ("cmvn", "reverse"): (False, "melmill cannot undo CMVN."),
 }
 """Kaldi's options that have one possible value here, and the cure for any other."""
+
+log = logging.getLogger(__name__)
 
 
 def in_our_terms(section: str, options: Json) -> Json:
@@ -52,10 +55,14 @@ def with_option_file(section: str, options: Json) -> Json:
         require("conf" not in written, "--conf names another file. Merge the two.")
         from_file = checked({section: in_our_terms(section, written)})[section]
         if section == "features":
-            kind = options.get("type") or _feature_type(Path(conf).name.lower(), from_file)
+            kind = _feature_type(Path(conf).name.lower(), from_file, options.get("type"))
             from_file = {"preset": "kaldi", "type": kind} | from_file
     except ConfigError as error:
         raise ConfigError(f"{conf}: {error}") from None
+    for key in options:
+        if from_file.get(key, options[key]) != options[key]:
+            says = f"{section}.{key}: {options[key]} overrides {from_file[key]}"
+            log.warning("%s, which comes with %s. Remove the key to follow the file.", says, conf)
     return from_file | options
 
 
@@ -68,13 +75,15 @@ def _columns(value: object) -> object:
     return [column for column in value.split(":") if column] if isinstance(value, str) else value
 
 
-def _feature_type(file_name: str, options: Json) -> str:
+def _feature_type(file_name: str, options: Json, given: str | None) -> str:
     """Kaldi's files do not say which program they are for, but their names do."""
     named = [kind for kind in ("fbank", "mfcc") if kind in file_name]
     if len(named) == 1:
         return named[0]
-    require(
-        bool(options.keys() & {"type", "num_ceps", "cepstral_lifter"}),
-        "its name does not tell whether it is for fbank or mfcc. Set features.type.",
-    )
-    return "mfcc"
+    if options.keys() & {"type", "num_ceps", "cepstral_lifter"}:
+        return "mfcc"
+    if not given:
+        raise ConfigError(
+            "its name does not tell whether it is for fbank or mfcc. Set features.type."
+        )
+    return given

@@ -13,6 +13,7 @@ from melmill.base.files import expanded
 from melmill.config.kaldi_options import in_our_terms, with_option_file
 from melmill.config.schema import checked
 from melmill.config.settings import TICK_POWER, Settings, Source
+from melmill.config.subsets import in_order, subset
 from melmill.errors import ConfigError, require
 from melmill.features.types import feature_type
 from melmill.options import CmvnOptions, DeltaOptions
@@ -57,6 +58,7 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         use_speakers=use_speakers,
         deltas=DeltaOptions(**merged.pop("deltas")),
         validation_samples=merged.pop("validation")["samples"],
+        subsets={name: subset(name, own) for name, own in merged.pop("subsets").items()},
         **merged.pop("storage"),
         **merged,
     )
@@ -172,15 +174,19 @@ def _check_splits(settings: Settings) -> None:
             source.window is None or source.window * 1000 >= settings.features.frame_length,
             f"corpus.{split}.window is {source.window} seconds, less than a frame. Lengthen it.",
         )
-    named = {f"shuffled.{name}": splits for name, splits in settings.shuffled.items()}
+    parts, manifests = [*settings.corpus, *settings.subsets], settings.manifests
+    for name in (name for name in manifests if manifests.count(name) > 1):
+        key = "shuffled" if name in settings.shuffled else "subsets"
+        raise ConfigError(f"{key}.{name} has the name of a split or subset. Give it another.")
+    named = {f"shuffled.{name}": (own, parts) for name, own in settings.shuffled.items()}
+    named |= {f"subsets.{n}.from": ([own.source], manifests) for n, own in settings.subsets.items()}
     if settings.stats is None:
-        named["cmvn.stats_from"] = settings.stats_from
-    for key, splits in named.items():
+        named["cmvn.stats_from"] = settings.stats_from, manifests
+    for key, (splits, known) in named.items():
         for split in splits:
             require(
-                split in settings.corpus or not settings.corpus,
+                split in known or not settings.corpus,
                 f"{key} names the split '{split}', but the corpus has "
-                f"{', '.join(settings.corpus)}. Set {key} to some of those.",
+                f"{', '.join(known)}. Set {key} to some of those.",
             )
-    for name in settings.shuffled.keys() & settings.corpus.keys():
-        raise ConfigError(f"shuffled.{name} has the name of a split. Give it another.")
+    in_order(settings.subsets, settings.shuffled)  # refuses a circle

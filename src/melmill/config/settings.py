@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from melmill.base import Json
+from melmill.config.subsets import Subset
 from melmill.features.types import FeatureType, feature_type
 from melmill.options import CmvnOptions, DeltaOptions
 
@@ -70,6 +71,7 @@ class Settings:
     accept_vanished: bool = False
     compression: str = "none"
     tick_power: int = TICK_POWER
+    subsets: dict[str, Subset] = field(default_factory=dict)
 
     @property
     def is_compact(self) -> bool:
@@ -126,6 +128,18 @@ class Settings:
         window = max(self.cmvn.cmn_window, self.cmvn.min_cmn_window)
         return window + self.deltas.order * self.deltas.window
 
+    @property
+    def manifests(self) -> list[str]:
+        return [*self.corpus, *self.subsets, *self.shuffled]
+
+    def lineage(self, *names: str) -> list[str]:
+        """These splits, subsets and unions, and all that they are made from."""
+        made_from = self.shuffled | {name: [own.source] for name, own in self.subsets.items()}
+        return [own for name in names for own in (name, *self.lineage(*made_from.get(name, [])))]
+
+    def splits_of(self, *names: str) -> list[str]:
+        return [name for name in dict.fromkeys(self.lineage(*names)) if name in self.corpus]
+
     def dim(self, copy: str) -> int:
         return self.features.dim * (1 if copy == RAW else 1 + self.deltas.order)
 
@@ -139,5 +153,6 @@ class Settings:
             "features": feature_type(**stored["features"]),
             "cmvn": CmvnOptions(**stored["cmvn"]),
             "deltas": DeltaOptions(**stored["deltas"]),
+            "subsets": {name: Subset(**own) for name, own in stored.get("subsets", {}).items()},
         }
         return cls(**stored | nested)

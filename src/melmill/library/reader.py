@@ -41,7 +41,7 @@ class Example(NamedTuple, Generic[Matrix]):
 
 
 class Reader:
-    """One split of a finished output, by position in its manifest or by id.
+    """A split, subset or union of a finished output, by position in its manifest or by id.
 
     `copy` defaults to the normalized features, if there are any. Threads and forked processes may
     share a reader, and it can be pickled.
@@ -54,7 +54,7 @@ class Reader:
 
     def __init__(self, output: PathLike, split: str = "train", copy: Copy | None = None) -> None:
         plan = finished_plan(output)
-        splits, copies = list(plan.settings.corpus), plan.settings.copies
+        splits, copies = plan.settings.manifests, plan.settings.copies
         chosen = copies[-1] if copy is None else copy
         require(split in splits, f"{output} has no split '{split}'. Choose from: {splits}.")
         require(chosen in copies, f"{output} has no '{chosen}' features. Choose from: {copies}.")

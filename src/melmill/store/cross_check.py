@@ -15,6 +15,7 @@ from melmill.store.layout import Layout
 from melmill.store.listing import decode_id
 from melmill.store.manifests import read_lines
 from melmill.store.plan import JobId, Plan
+from melmill.store.selection import selected
 
 
 class _Cut(NamedTuple):
@@ -40,7 +41,7 @@ def original_layout(plan: Plan, damaged: Set[JobId]) -> Layout:
 def of_manifests(
     plan: Plan, home: Layout, copies: list[str], threads: int, export: str | None = None
 ) -> Iterator[str]:
-    manifests = product(copies, [*plan.settings.corpus, *plan.settings.shuffled])
+    manifests = product(copies, plan.settings.manifests)
     check = partial(_first_difference, plan, home, export)
     return filter(None, map_in_processes(check, manifests, threads))
 
@@ -65,9 +66,10 @@ def stored_cuts(
     plan: Plan, home: Layout, copy: str, splits: list[str], export: str | None
 ) -> Iterator[_Cut]:
     layout = plan.layout
-    for shard in plan.shards_of(*splits):
+    for shard, kept in selected(plan, *splits):
         path, keys = stored_at(plan, home, shard.name(copy), export)
-        frames = read_arrays(layout.index(RAW, shard.raw), "placement")[0]["frames"].tolist()
+        (placement,) = read_arrays(layout.index(RAW, shard.raw), "placement")
+        frames = (placement["frames"] * kept).tolist()
         with layout.listing(shard.group.listing).open("rb") as lines:
             for line, key, count in zip(lines, keys, frames, strict=True):
                 if count:

@@ -32,7 +32,7 @@ class Layout:
     def manifests(
         self, settings: Settings, copies: list[str], export: str | None = None
     ) -> list[Path]:
-        splits = [*settings.corpus, *settings.shuffled]
+        splits = settings.manifests
         return [self.manifest(c, settings.name, split, export) for c in copies for split in splits]
 
     def shard(self, copy: str, shard: str) -> Path:
@@ -90,6 +90,10 @@ class Layout:
 
     def stats(self, name: str) -> Path:
         return self.state / "stats" / f"{name}.stats"
+
+    @property
+    def subsets(self) -> Path:
+        return self.state / "subsets.npy"
 
     def speaker_stats(self, shard: str) -> Path:
         return self.state / "speakers" / f"{shard}.npy"

@@ -17,25 +17,28 @@ def sources(plan: Plan, rule: str, name: str) -> list[JobId]:
         case "extract" | "check_joins":
             return []
         case "stats":
-            shards = [] if plan.frozen_stats else plan.shards_of(*settings.stats_from)
-            return [("extract", shard.raw) for shard in shards]
+            names = [] if plan.frozen_stats else settings.lineage(*settings.stats_from)
+            chosen = once("subsets") if settings.subsets.keys() & names else []
+            return [("extract", shard.raw) for shard in plan.shards_of(*names)] + chosen
         case "publish_stats":
             return of_rule("stats")
-        case "speaker_stats" | "publish_raw":
-            return of_rule("extract") + once("check_joins") * (rule == "publish_raw")
+        case "speaker_stats" | "subsets":
+            return of_rule("extract")
+        case "publish_raw":
+            return of_rule("extract") + once("check_joins", "subsets")
         case "normalize" | "validate":
             copies = settings.computed if rule == "validate" else [RAW]
             stats = [("stats", plan.stats)] * settings.needs_global_stats
             return [*map(plan.shard(name).job, copies), *stats, *once("speaker_stats")]
         case "publish_normalized":
-            return of_rule("normalize") + once("check_joins")
+            return of_rule("normalize") + once("check_joins", "subsets")
         case "report":
             return of_rule("validate") + once(*plan.receipts.keys() - {"report", "verdict"})
         case "verdict":
             return once("report")
         case _ if rule in plan.receipts:  # an export's files
             archives = plan.archive_jobs(rule.removeprefix("export_"))
-            return of_rule("extract") + archives + once("check_joins")
+            return of_rule("extract") + archives + once("check_joins", "subsets")
     return [plan.shard(name).job(plan.shard(name).copy_named(name))]
 
 

@@ -49,12 +49,11 @@ def main() -> int:
 
 def _log_to(path: Path) -> None:
     """Everything goes to the job's log, and warnings and errors to the terminal too."""
+    from melmill.workflow.messages import LOG_FORMAT, terminal_handler
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    file, terminal = logging.FileHandler(path, "w", errors="replace"), logging.StreamHandler()
-    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    terminal.setFormatter(logging.Formatter("melmill: %(message)s"))
-    terminal.setLevel(logging.WARNING)
-    logging.basicConfig(handlers=[file, terminal])
+    file = logging.FileHandler(path, "w", errors="replace")
+    logging.basicConfig(format=LOG_FORMAT, handlers=[file, terminal_handler()])
     log.setLevel(logging.INFO)
 
 

@@ -24,6 +24,7 @@ from melmill.store.layout import Layout
 from melmill.store.listing import read_listing
 from melmill.store.plan import Plan
 from melmill.store.rows import FileRows, Rows, chunks
+from melmill.store.selection import selected
 from melmill.store.shard import ShardReader
 
 
@@ -47,11 +48,11 @@ def _holds(file: BinaryIO, key: str, values: Rows) -> bool:
 
 
 def _folders(layout: Layout, settings: Settings) -> Iterator[tuple[str, str, Path]]:
-    for copy, split in product(settings.copies, settings.corpus):
+    for copy, split in product(settings.copies, [*settings.corpus, *settings.subsets]):
         yield copy, split, layout.export("kaldi") / copy / split
 
 
-def _write_directories(plan: Plan, _: int) -> None:
+def _write_directories(plan: Plan, threads: int) -> None:
     layout, options = plan.layout.resolved(), plan.settings.features
     for copy, split, folder in _folders(layout, plan.settings):
         with tempfile.TemporaryFile(dir=layout.state) as scratch:
@@ -61,7 +62,10 @@ def _write_directories(plan: Plan, _: int) -> None:
                 kaldi_directory.write(
                     folder,
                     lambda: map(Line.decode, in_order()),
-                    [layout.archive("kaldi", s.name(copy), "ark") for s in plan.shards_of(split)],
+                    [
+                        layout.archive("kaldi", s.name(copy), "ark")
+                        for s, _ in selected(plan, split)
+                    ],
                     sums.total if copy == RAW else sums.neutral,
                     options.hop / options.sample_rate,
                 )
@@ -100,7 +104,7 @@ class _PartialSums:
 
 def _lines(plan: Plan, copy: str, split: str, sums: _PartialSums) -> Iterator[Line]:
     layout, rate = plan.layout, plan.settings.features.sample_rate
-    for archive, shard in enumerate(plan.shards_of(split)):
+    for archive, (shard, kept) in enumerate(selected(plan, split)):
         index = layout.index(RAW, shard.raw)
         placement, audio = read_arrays(index, "placement", "audio")
         listing = layout.listing(shard.group.listing)
@@ -109,10 +113,12 @@ def _lines(plan: Plan, copy: str, split: str, sums: _PartialSums) -> Iterator[Li
         speakers = [key(utterance.speaker or utterance.id) for utterance in utterances]
         numbers = [0] * len(speakers)
         if copy == RAW:
-            numbers = sums.add(speakers, *read_arrays(index, "utterance_moments"))
+            (moments,) = read_arrays(index, "utterance_moments")
+            moments[~kept] = 0
+            numbers = sums.add(speakers, moments)
         frames, seconds = placement["frames"].tolist(), (audio["samples"] / rate).tolist()
         for row, offset in enumerate(stored_at(plan, layout, shard.name(copy), "kaldi")[1]):
-            if not offset:
+            if not (offset and kept[row]):
                 continue
             supervisions = sorted(utterances[row].supervisions, key=lambda s: s.get("start", 0))
             words = (word for s in supervisions for word in str(s.get("text") or "").split())

@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 def needs(plan: Plan) -> Counter[str]:
     """Bytes, by copy and export."""
     settings, options, found = plan.settings, plan.settings.features, Counter[str]()
-    value_bytes = 2 if settings.dtype == "float16" else 4
     moments = 2 * (options.dim + 1) * 8 * (1 + settings.needs_speaker_stats)
     for shard in plan.shards:
         frames, utterances = (
@@ -33,7 +32,7 @@ def needs(plan: Plan) -> Counter[str]:
             if not plan.is_done(*shard.job(copy)):
                 values = frames * settings.dim(copy) * (copy in settings.copies)
                 records = utterances * (_RECORD_BYTES[copy] + moments * (copy == RAW))
-                found[copy] += round(values * value_bytes + records)
+                found[copy] += round(values * settings.bytes_per_value + records)
         for export, copy in product(chosen_exports(settings), settings.copies):
             if not plan.is_done(export.rules[0], shard.name(copy)):
                 values, records = (
@@ -75,6 +74,6 @@ def check(plan: Plan) -> None:
     if (needed := needs(plan)).total() > free(plan.layout.root):
         raise MelmillError(
             f"{describe(needed, plan.layout.root)} Make room (`melmill clean` removes superseded "
-            "shards), choose another output, or store less with storage.dtype: float16 or "
+            "shards), choose another output, or need less with storage.compression: lilcom or "
             "keep_raw: false."
         )

@@ -24,7 +24,8 @@ from melmill.workflow.planning.planner import Planner
 _FIRST_HOURS = {False: 0.08, True: 0.4}  # for each core, without and with a GPU
 _GROWTH, _LARGEST_SHARE = 8, 0.25
 _TELLING_SECONDS = 3  # a smaller difference between two trials would be mostly noise
-_SNAKEMAKE_SECONDS, _SECONDS_BETWEEN_JOBS = 0.5, 0.05
+_UNTRIED_SECONDS = 0.8  # for Snakemake to read its rules, and for the verdict
+_SECONDS_BETWEEN_JOBS = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def forecast(settings: Settings, cores: int, scratch: Path, began: float) -> For
         for wave, small in zip(last.waves, base.waves, strict=True)
     ]
     seconds = [own + _SECONDS_BETWEEN_JOBS for own, _ in waves]
-    seconds += [min(seconds), *seconds[-1:] * bool(settings.subsets)]  # the verdict; like a report
+    seconds += seconds[-1:] * bool(settings.subsets)  # they take as long as the report
     sizes = Counter(
         {
             part: round(own + projected(own, base.disk[part]))
@@ -85,7 +86,7 @@ def forecast(settings: Settings, cores: int, scratch: Path, began: float) -> For
         hours=sample["hours"] * whole / last.amount,
         utterances=sum(group.utterances for group in plan.inventory.groups),
         disk=sizes,
-        seconds=planning + _SNAKEMAKE_SECONDS + sum(seconds),
+        seconds=planning + _UNTRIED_SECONDS + sum(seconds),
         bottleneck=_bottleneck(last, max(waves)[1], whole / last.amount),
         sample=sample | {"devices": last.report["computed"]["devices"]},
     )

@@ -8,7 +8,7 @@ from melmill.base import Json, Stopwatch
 from melmill.config import Settings
 from melmill.store import Layout, Plan, Shard
 
-_PROGRESS_SECONDS = 5
+_PROGRESS_SECONDS = 1
 
 
 @dataclass
