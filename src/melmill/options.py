@@ -1,4 +1,4 @@
-"""Feature, CMVN and delta options, under Kaldi's names and in Kaldi's units.
+"""Feature, CMVN and delta options, under Kaldi's names and in Kaldi's units where it has them.
 
 The schema has each option's range or choices. Here is what options demand of one another.
 """
@@ -25,8 +25,8 @@ def changed(options: Any) -> list[str]:
 
 
 @dataclass(frozen=True)
-class FeatureOptions:
-    """The defaults are those of Lhotse's fbank. A `FeatureType` gives them meaning."""
+class KaldiOptions:
+    """The defaults are those of Lhotse's fbank."""
 
     type: str = "fbank"
     sample_rate: int = 16000
@@ -66,6 +66,49 @@ class FeatureOptions:
     def band(self) -> tuple[float, float]:
         """The filters' lowest and highest frequency, in Hz."""
         return self.low_freq, self.high_freq + (self.sample_rate / 2 if self.high_freq <= 0 else 0)
+
+
+@dataclass(frozen=True)
+class FeatureOptions(KaldiOptions):
+    """With the choices in which other toolkits differ. A `FeatureType` gives them meaning."""
+
+    n_fft: int = 0
+    win_length: int = 0
+    hop_length: int = 0
+    """These three are in samples. 0 leaves them to Kaldi's options."""
+    periodic_window: bool = False
+    framing: str = "kaldi"
+    pad_mode: str = "symmetric"
+    preemphasize_signal: bool = False
+    magnitude_epsilon: float = 0.0
+    mel_scale: str = "kaldi"
+    normalize_filters: bool = False
+    allow_empty_filters: bool = False
+    log_unit: str = "ln"
+    log_floor: float = 2.0**-23
+    log_offset: float = 0.0
+    dynamic_range: float = 0.0
+    normalize_utterance: bool = False
+    variance_offset: float = 0.0
+    deviation_offset: float = 1e-5
+    stack_frames: int = 1
+    stack_shift: int = 1
+    stack_centered: bool = False
+
+    def idle(self) -> dict[str, str]:
+        """The options that are set but would have no effect, each with the reason."""
+        reasons = {
+            "pad_mode": self.snip_edges and "with snip_edges",
+            "preemphasize_signal": not self.preemphasis_coefficient
+            and "without preemphasis_coefficient",
+            "magnitude_epsilon": self.use_power and "with use_power",
+            "stack_centered": self.stack_frames == 1 and "without stack_frames",
+        }
+        for name in ("log_unit", "log_floor", "log_offset", "dynamic_range"):
+            reasons[name] = not self.use_log_fbank and "without use_log_fbank"
+        for name in ("variance_offset", "deviation_offset"):
+            reasons[name] = not self.normalize_utterance and "without normalize_utterance"
+        return {name: reason for name in changed(self) if (reason := reasons.get(name))}
 
 
 @dataclass(frozen=True)

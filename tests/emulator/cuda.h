@@ -119,6 +119,7 @@ inline void sincospif(float x, float* sine, float* cosine) {
 #define fabsf __builtin_fabsf
 #define rintf __builtin_rintf
 #define logf __builtin_logf
+#define sqrt __builtin_sqrt
 #define sqrtf __builtin_sqrtf
 #define fmaf __builtin_fmaf
 #define fma __builtin_fma

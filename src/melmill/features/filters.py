@@ -16,8 +16,8 @@ ZERO_CROSSINGS = 6
 ROLLOFF = 0.99
 
 
-def kaldi_window(options: FeatureOptions, length: int) -> Floats:
-    angle = 2 * np.pi * np.arange(length) / (length - 1)
+def window(options: FeatureOptions, length: int) -> Floats:
+    angle = 2 * np.pi * np.arange(length) / (length if options.periodic_window else length - 1)
     match options.window_type:
         case "povey":
             return (0.5 - 0.5 * np.cos(angle)) ** 0.85
@@ -39,12 +39,19 @@ def kaldi_bank(options: FeatureOptions, hertz: Floats, warp: float) -> Floats:
     return _triangles(_mel(hertz), edges if warp == 1 else _warped(edges, options, warp))
 
 
-def slaney_bank(options: FeatureOptions, hertz: Floats) -> Floats:
-    """Slaney's scale has 15 even steps up to 1 kHz, then 27 for each factor of 6.4."""
-    top = 15 + 27 * math.log(options.sample_rate / 2000, 6.4)
-    mels = np.linspace(0, top, options.num_mel_bins + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * 6.4 ** ((mels - 15) / 27))
-    return _triangles(hertz, edges) * 2 / (edges[2:] - edges[:-2])
+def hertz_bank(options: FeatureOptions, hertz: Floats) -> Floats:
+    """Triangles that are straight in Hz, between points that are evenly spaced in mel."""
+    if options.mel_scale == "slaney":
+        edges = _slaney_points(options.band, options.num_mel_bins + 2)
+    else:  # HTK's scale is Kaldi's, but for a factor
+        low, high = map(_mel, options.band)
+        edges = _hertz(np.linspace(low, high, options.num_mel_bins + 2))
+    if options.mel_scale == "speechbrain":  # each side is as wide as the lower one
+        widths = 2 * np.diff(edges)[:-1]
+        bank = np.maximum(1 - 2 * np.abs(hertz[:, None] - edges[1:-1]) / widths, 0)
+    else:
+        bank, widths = _triangles(hertz, edges), edges[2:] - edges[:-2]
+    return bank * 2 / widths if options.normalize_filters else bank
 
 
 def delta_filters(options: DeltaOptions) -> Floats:
@@ -98,6 +105,17 @@ def _mel(hertz: Any) -> Floats:
     return 1127 * np.log(1 + np.asarray(hertz) / 700)
 
 
+def _hertz(mels: Floats) -> Floats:
+    return 700 * (np.exp(mels / 1127) - 1)
+
+
+def _slaney_points(band: tuple[float, float], count: int) -> Floats:
+    """Slaney's scale has 15 even steps up to 1 kHz, then 27 for each factor of 6.4."""
+    low, high = (f * 15 / 1000 if f < 1000 else 15 + 27 * math.log(f / 1000, 6.4) for f in band)
+    mels = np.linspace(low, high, count)
+    return np.where(mels < 15, mels * 1000 / 15, 1000 * 6.4 ** ((mels - 15) / 27))
+
+
 def _triangles(positions: Floats, edges: Floats) -> Floats:
     peaks = [np.interp(positions, edges[i : i + 3], [0, 1, 0]) for i in range(len(edges) - 2)]
     return np.column_stack(peaks)
@@ -118,5 +136,4 @@ def _warped(edges: Floats, options: FeatureOptions, warp: float) -> Floats:
         f"The VTLN factor {warp:g} leaves nothing between vtln_low and vtln_high. "
         "Factors usually lie from 0.8 to 1.25.",
     )
-    hertz = 700 * (np.exp(edges / 1127) - 1)
-    return _mel(np.interp(hertz, [low, *knees, high], [low, *knees / warp, high]))
+    return _mel(np.interp(_hertz(edges), [low, *knees, high], [low, *knees / warp, high]))

@@ -70,8 +70,16 @@ class Frontend:
         warps: ArrayLike | None = None,
     ) -> Ragged:
         """`keys` seed each item's dither; `warps` override the VTLN factor for each item."""
-        frames = self.excerpt_features(_whole(audio, options.num_frames), options, keys, warps)
-        return self._finish(frames, options, audio.used) if options.needs_maximum else frames
+        framewise = options.framewise
+        frames = self.excerpt_features(_whole(audio, framewise.num_frames), framewise, keys, warps)
+        if options.dynamic_range:
+            return replace(frames, data=self._run("floored", None, frames, options))
+        if options.needs_maximum:
+            return self._finish(frames, options, audio.used)
+        if options == framewise:
+            return frames
+        moments = self.moments(frames) if options.normalize_utterance else None
+        return self.rows(_whole(frames, options.num_rows), options, moments)
 
     def moments(self, features: Ragged) -> Array:
         """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
@@ -122,7 +130,7 @@ class Frontend:
         keys: ArrayLike | None,
         warps: ArrayLike | None,
     ) -> Ragged:
-        """The frames come back as their type's `finish` takes them."""
+        """Takes `framewise` options. The frames come back as their `finish` takes them."""
         items = len(excerpts.held)
         keys = np.broadcast_to(np.asarray(0 if keys is None else keys, np.uint64), items)
         warps = np.broadcast_to(
@@ -132,8 +140,15 @@ class Frontend:
         if options.needs_maximum:
             beyond = excerpts.firsts + excerpts.counts > options.computed_frames(excerpts.totals)
             last_rows = (np.cumsum(excerpts.counts) - 1)[beyond & (excerpts.counts > 0)]
-            self.tensor(result).index_fill_(0, self.upload(last_rows), PADDING)
+            if len(last_rows):
+                self.tensor(result).index_fill_(0, self.upload(last_rows), PADDING)
         return Ragged.packed(result, excerpts.counts, excerpts.used)
+
+    def rows(self, frames: Excerpts, options: FeatureType, moments: Array | None) -> Ragged:
+        """Stacks frames, which are first normalized by their utterance's `moments`, if given."""
+        frames = replace(frames, held=self._checked_features(frames.held))
+        result = self._run("rows", None, frames, options, moments)
+        return Ragged.packed(result, frames.counts, frames.used)
 
     def upload(self, array: NDArray[Any]) -> Array:
         import torch

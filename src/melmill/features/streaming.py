@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -97,14 +98,14 @@ class ResampleStream(_Stream):
 
 
 class FeatureStream(_Stream):
-    """`Frontend.features`, chunk by chunk. The frames still need their type's `finish`."""
+    """`Frontend.features`, chunk by chunk, as far as `framewise` and without `finish`."""
 
     def __init__(
         self, frontend: Frontend, options: FeatureType, key: int = 0, warp: float | None = None
     ) -> None:
         super().__init__(frontend)
         options.mel_bank(warp)  # which checks them
-        self._options, self._key, self._warp = options, key, warp
+        self._options, self._key, self._warp = options.framewise, key, warp
 
     def finish(self) -> torch.Tensor:
         """The remaining frames, which reach past the end of the signal."""
@@ -112,8 +113,9 @@ class FeatureStream(_Stream):
 
     def _complete_outputs(self) -> int:
         options = self._options
-        # Without the edge sample, the first frame mirrors one more than it covers.
-        first_end = options.frame_start(0) + options.window + (not options.repeats_edge)
+        if self.received <= -options.frame_start(0) - options.repeats_edge:
+            return 0  # the first frame may mirror more samples than it covers
+        first_end = options.frame_start(0) + options.window
         return min(
             1 + (self.received - first_end) // options.hop, options.num_frames(self.received)
         )
@@ -124,6 +126,33 @@ class FeatureStream(_Stream):
 
     def _compute(self, excerpt: Excerpts) -> Ragged:
         return self.frontend.excerpt_features(excerpt, self._options, self._key, self._warp)
+
+
+class StackedStream(FeatureStream):
+    """With its frames stacked. A frame that two calls' rows share is computed in both."""
+
+    def __init__(
+        self, frontend: Frontend, options: FeatureType, key: int = 0, warp: float | None = None
+    ) -> None:
+        super().__init__(frontend, options, key, warp)
+        self._stacking = options
+
+    def finish(self) -> torch.Tensor:
+        return self._finish(self._stacking.num_frames(self.received))
+
+    def _complete_outputs(self) -> int:
+        first_end = self._stacking.row_start(0) + self._stacking.stack_frames
+        return 1 + (super()._complete_outputs() - first_end) // self._stacking.stack_shift
+
+    def _first_needed(self, output: int) -> int:
+        return super()._first_needed(self._stacking.row_start(output))
+
+    def _compute(self, excerpt: Excerpts) -> Ragged:
+        totals = self._options.num_frames(excerpt.totals)
+        firsts, counts = self._stacking.frames_under(excerpt.firsts, excerpt.counts, totals)
+        frames = super()._compute(replace(excerpt, firsts=firsts, counts=counts))
+        rows = replace(excerpt, held=frames, origins=firsts, totals=totals)
+        return self.frontend.rows(rows, self._stacking, None)
 
 
 class NormalizeStream:

@@ -18,7 +18,7 @@ PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 
-class _Kaldi(TypedDict, total=False):
+class _Frames(TypedDict, total=False):
     sample_rate: int
     sample_scale: float
     frame_length: float
@@ -31,6 +31,24 @@ class _Kaldi(TypedDict, total=False):
     window_type: str
     blackman_coeff: float
     round_to_power_of_two: bool
+    n_fft: int
+    win_length: int
+    hop_length: int
+    periodic_window: bool
+    framing: str
+    pad_mode: str
+    preemphasize_signal: bool
+    log_floor: float
+    log_offset: float
+    normalize_utterance: bool
+    variance_offset: float
+    deviation_offset: float
+    stack_frames: int
+    stack_shift: int
+    stack_centered: bool
+
+
+class _Filters(_Frames, total=False):
     num_mel_bins: int
     low_freq: float
     high_freq: float
@@ -41,14 +59,24 @@ class _Kaldi(TypedDict, total=False):
     raw_energy: bool
     energy_floor: float
     htk_compat: bool
+    mel_scale: str
+    normalize_filters: bool
+    allow_empty_filters: bool
 
 
-class FbankKeywords(_Kaldi, total=False):
+class SpectrogramKeywords(_Frames, total=False):
     use_power: bool
     use_log_fbank: bool
+    magnitude_epsilon: float
+    log_unit: str
+    dynamic_range: float
 
 
-class MfccKeywords(_Kaldi, total=False):
+class FbankKeywords(_Filters, SpectrogramKeywords, total=False):
+    pass
+
+
+class MfccKeywords(_Filters, total=False):
     num_ceps: int
     cepstral_lifter: float
 

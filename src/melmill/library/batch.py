@@ -14,8 +14,12 @@ from melmill.features.ragged import Ragged
 from melmill.library.arguments import converted
 
 Items = torch.Tensor | Sequence[torch.Tensor]
+Samples = torch.Tensor | NDArray[Any]
+Audio = Samples | Sequence[Samples]
 Lengths = torch.Tensor | NDArray[np.integer[Any]] | Sequence[int]
 Device = str | torch.device
+
+_MOST_CHANNELS = 64
 
 
 class Batch(NamedTuple):
@@ -83,7 +87,7 @@ class ItemType(NamedTuple):
 
 
 AUDIO = ItemType(
-    1, (torch.int16, torch.float32), "mono audio of shape (samples,), in int16 or float32"
+    1, (torch.int16, torch.float32), "mono audio of shape (samples,), in int16, float32 or float64"
 )
 FRAMES = ItemType(
     2, (torch.float16, torch.float32), "features of shape (frames, dim), in float16 or float32"
@@ -105,6 +109,25 @@ def as_tensor(name: str, value: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
         return value
     return converted(name, value, lambda given: torch.from_numpy(np.array(given)), "numbers")
+
+
+def as_audio(audio: Any) -> Any:
+    """With tensors for arrays and float32 for float64. All else is left for `AUDIO` to judge."""
+    if isinstance(audio, Batch):
+        return Batch(_as_samples(audio.values), audio.lengths)
+    return list(map(_as_samples, audio)) if isinstance(audio, list | tuple) else _as_samples(audio)
+
+
+def _as_samples(samples: Any) -> Any:
+    if isinstance(samples, np.ndarray):
+        require(
+            samples.ndim != 2 or not 0 < samples.shape[1] <= min(_MOST_CHANNELS, len(samples) - 1),
+            f"An array of shape {samples.shape} looks like (samples, channels), and a batch is "
+            "(items, samples). Pick a channel with [:, 0], or transpose it.",
+        )
+        samples = as_tensor("audio", samples)
+    is_double = isinstance(samples, torch.Tensor) and samples.dtype == torch.float64
+    return samples.float() if is_double else samples
 
 
 def as_batch(result: Ragged, dtype: torch.dtype = torch.float32) -> Batch:

@@ -1,4 +1,4 @@
-"""Fbank, MFCC and Whisper's log-mel."""
+"""Fbank, MFCC, spectrograms and Whisper's log-mel."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -10,11 +10,27 @@ from numpy.typing import NDArray
 
 from melmill.errors import require
 from melmill.features.dither import dither_key
-from melmill.features.streaming import FeatureStream
+from melmill.features.streaming import FeatureStream, StackedStream
 from melmill.features.types import feature_type
 from melmill.library import arguments
-from melmill.library.arguments import FbankKeywords, MfccKeywords, PathLike, WhisperKeywords
-from melmill.library.batch import AUDIO, Batch, Device, Items, Lengths, as_batch, frontend_on
+from melmill.library.arguments import (
+    FbankKeywords,
+    MfccKeywords,
+    PathLike,
+    SpectrogramKeywords,
+    WhisperKeywords,
+)
+from melmill.library.batch import (
+    AUDIO,
+    Audio,
+    Batch,
+    Device,
+    Lengths,
+    as_audio,
+    as_batch,
+    frontend_on,
+)
+from melmill.library.module import FeatureModule
 from melmill.library.output import finished_plan
 from melmill.library.stream import Stream
 from melmill.options import FeatureOptions
@@ -79,7 +95,7 @@ class Features:
 
     def __call__(
         self,
-        audio: Items,
+        audio: Audio,
         lengths: Lengths | None = None,
         *,
         ids: Sequence[str] | None = None,
@@ -87,13 +103,20 @@ class Features:
     ) -> Batch:
         """From items of shape (samples,) to a `Batch` of shape (items, frames, dim).
 
-        Samples are int16, or float32 with a full scale of 1, whatever the preset.
+        Samples are int16, or floats with a full scale of 1, in tensors or NumPy arrays.
         `ids` seed each item's dither. `warps` replace `vtln_warp` for each item.
         """
-        frontend, batch = AUDIO.gather(audio, lengths)
+        frontend, batch = AUDIO.gather(as_audio(audio), lengths)
         keys = self._keys([""] * len(batch) if ids is None else ids, len(batch))
         factors = None if warps is None else _factors(warps, len(batch))
         return as_batch(frontend.features(batch, self._described, keys, factors), self._dtype)
+
+    def module(self) -> torch.nn.Module:
+        """The same features in torch's own operators, for `torch.export`.
+
+        It takes a padded batch and optionally its lengths, and gives values and lengths.
+        """
+        return FeatureModule(self)
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
@@ -108,31 +131,41 @@ class Features:
         return np.array([dither_key(self._described.seed, name) for name in ids], np.uint64)
 
 
-class _KaldiFeatures(Features):
+class _Streamed(Features):
     def stream(self, *, id: str = "", warp: float | None = None, device: Device = "cpu") -> Stream:
         """For one utterance in chunks. `id` and `warp` are its share of `ids` and `warps`."""
         arguments.check_type("id", id, str)
         if warp is not None:
             arguments.check_type("warp", warp, float)
-        key = dither_key(self._described.seed, id)
-        return Stream(FeatureStream(frontend_on(device), self._described, key, warp), self._dtype)
+        options = self._described
+        for name in ("normalize_utterance", "dynamic_range"):
+            require(
+                not getattr(options, name),
+                f"With {name}, a frame depends on the whole utterance, so there is no stream. "
+                "Pass the audio in one piece, or turn that option off.",
+            )
+        kind = StackedStream if options.stack_frames > 1 else FeatureStream
+        key = dither_key(options.seed, id)
+        return Stream(kind(frontend_on(device), options, key, warp), self._dtype)
 
 
-class Fbank(_KaldiFeatures):
-    """Kaldi's compute-fbank-feats. `options` overlay the defaults of Lhotse or Kaldi (`preset`).
+class Fbank(_Streamed):
+    """A mel spectrogram: Lhotse's, Kaldi's or another toolkit's (`preset`), with `options`.
 
-    They have Kaldi's names and units: milliseconds and Hz. `dither` and `energy_floor` go by
+    Most have Kaldi's names and units: milliseconds and Hz. `dither` and `energy_floor` go by
     `sample_scale`, the worth of a full-scale sample: 1 for Lhotse, 32768 for Kaldi.
 
     >>> melmill.Fbank("kaldi", num_mel_bins=40)(torch.zeros(16000)).values.shape
     torch.Size([1, 98, 40])
+    >>> melmill.Fbank("vocos")(torch.zeros(24000)).values.shape
+    torch.Size([1, 94, 100])
     """
 
     _type, _keywords = "fbank", FbankKeywords
 
     def __init__(
         self,
-        preset: Preset = "lhotse",
+        preset: str = "lhotse",
         *,
         dtype: torch.dtype = torch.float32,
         **options: Unpack[FbankKeywords],
@@ -140,8 +173,27 @@ class Fbank(_KaldiFeatures):
         super().__init__(preset, dtype, options)
 
 
-class Mfcc(_KaldiFeatures):
-    """Kaldi's compute-mfcc-feats, with the presets, units and sample scale of `Fbank`.
+class Spectrogram(_Streamed):
+    """What `Fbank` takes its filters of: every bin from 0 Hz to the Nyquist frequency.
+
+    >>> melmill.Spectrogram("vits")(torch.zeros(22050)).values.shape
+    torch.Size([1, 86, 513])
+    """
+
+    _type, _keywords = "spectrogram", SpectrogramKeywords
+
+    def __init__(
+        self,
+        preset: str = "lhotse",
+        *,
+        dtype: torch.dtype = torch.float32,
+        **options: Unpack[SpectrogramKeywords],
+    ) -> None:
+        super().__init__(preset, dtype, options)
+
+
+class Mfcc(_Streamed):
+    """Kaldi's compute-mfcc-feats, with the units and sample scale of `Fbank`.
 
     >>> melmill.Mfcc(num_ceps=20)(torch.zeros(16000)).values.shape
     torch.Size([1, 100, 20])
@@ -174,7 +226,7 @@ class WhisperLogMel(Features):
         super().__init__("lhotse", dtype, options)
 
 
-BY_TYPE: dict[str, Any] = {kind._type: kind for kind in (Fbank, Mfcc, WhisperLogMel)}
+BY_TYPE: dict[str, Any] = {kind._type: kind for kind in (Fbank, Mfcc, Spectrogram, WhisperLogMel)}
 
 
 def _factors(warps: Warps, items: int) -> NDArray[np.float64]:

@@ -15,10 +15,8 @@ from melmill.corpus import repeated_key
 from melmill.errors import ConfigError, require
 from melmill.features.types import FeatureType
 from melmill.library.arguments import PathLike, as_path, converted
-from melmill.library.batch import Device, Lengths, as_tensor
+from melmill.library.batch import Device, Lengths, Samples, as_tensor
 from melmill.library.features import BY_TYPE, Fbank, Features
-
-Samples = NDArray[Any] | torch.Tensor
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class _Config:
 
 @register_extractor
 class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
-    """A `Fbank`, `Mfcc` or `WhisperLogMel` that runs on `device`, as a Lhotse `FeatureExtractor`.
+    """A `Fbank` or its like that runs on `device`, as a Lhotse `FeatureExtractor`.
 
     As Lhotse expects, arrays give arrays, and tensors give tensors on `device`.
 
@@ -58,13 +56,18 @@ class LhotseExtractor(FeatureExtractor):  # type: ignore[misc]
             features = _Config(Fbank() if features is None else features, str(device))
         require(
             isinstance(features.features, Features),
-            f"Expected melmill's Fbank, Mfcc or WhisperLogMel, not {features.features!r}.",
+            f"Expected melmill's Fbank, Mfcc or the like, not {features.features!r}.",
         )
         converted("device", features.device, torch.device, "a device of torch's")
         super().__init__(features)
         require(
             not self._described.snip_edges,
             "Lhotse cannot describe the frames of snip_edges=True. Set it to False.",
+        )
+        require(
+            self._described.framing == "kaldi" and self._described.stack_shift == 1,
+            "Lhotse demands Kaldi's number of frames of an extractor, and these features have "
+            "another. Store them with the workflow, whose manifests fit, or call them directly.",
         )
         # Manifests get a type that stock Lhotse knows, so they can be mixed without melmill.
         self.name = self._described.lhotse_type

@@ -9,7 +9,16 @@ from melmill.errors import require
 from melmill.features.filters import Sinc
 from melmill.features.streaming import ResampleStream
 from melmill.library.arguments import PathLike, check_type
-from melmill.library.batch import AUDIO, Batch, Device, Items, Lengths, as_batch, frontend_on
+from melmill.library.batch import (
+    AUDIO,
+    Audio,
+    Batch,
+    Device,
+    Lengths,
+    as_audio,
+    as_batch,
+    frontend_on,
+)
 from melmill.library.output import finished_plan
 from melmill.library.stream import Stream
 
@@ -45,9 +54,9 @@ class Resample:
         """To the rate of a finished output's features."""
         return cls(source_rate, finished_plan(output).settings.features.sample_rate)
 
-    def __call__(self, audio: Items, lengths: Lengths | None = None) -> Batch:
-        """From int16, or float32 with a full scale of 1, to the latter: (items, samples)."""
-        frontend, batch = AUDIO.gather(audio, lengths)
+    def __call__(self, audio: Audio, lengths: Lengths | None = None) -> Batch:
+        """From int16, or floats with a full scale of 1, to float32: (items, samples)."""
+        frontend, batch = AUDIO.gather(as_audio(audio), lengths)
         return as_batch(frontend.resample(batch, self.source_rate, self.target_rate))
 
     def stream(self, *, device: Device = "cpu") -> Stream:

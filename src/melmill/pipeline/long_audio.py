@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from numpy.typing import NDArray
 
 from melmill.audio.levels import NOTHING, Levels, combine
 from melmill.config import Settings
-from melmill.features.ragged import Ragged
+from melmill.features.frontend import Frontend
+from melmill.features.ragged import Excerpts, Ragged
 from melmill.features.streaming import FeatureStream, ResampleStream
 from melmill.pipeline.engine import Engine
 from melmill.pipeline.loader import LongClip, checked_length
 from melmill.pipeline.meter import Meter
 from melmill.store import FileRows, Rows
+from melmill.store.rows import chunks
 
 _BATCH_SAMPLES = 1 << 22
 _PIECES = 16  # to a batch, so that it can be halved
@@ -87,7 +90,7 @@ def _through(resamplers: list[ResampleStream], samples: torch.Tensor) -> torch.T
 
 
 class _Spool:
-    """Float32 on disk, finished as it is read, since that can take the maximum."""
+    """Float32 on disk, finished as it is read, since that can take the maximum or the moments."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self._options, self._dtype = settings.features, settings.dtype
@@ -103,8 +106,32 @@ class _Spool:
             self._maximum = max(self._maximum, values.max())
 
     def __len__(self) -> int:
-        return self._frames
+        return self._options.num_rows(self._frames)
 
     def __getitem__(self, where: slice, /) -> NDArray[Any]:
-        values = FileRows(self._file, 0, self._frames, self._options.dim, "float32")[where]
-        return self._options.finish(values, self._maximum).astype(self._dtype, copy=False)
+        options = self._options
+        if options == options.framewise:
+            values = options.finish(self._stored()[where], self._maximum)
+        else:
+            values = self._rows(range(len(self))[where])
+        return values.astype(self._dtype, copy=False)
+
+    def _stored(self) -> Rows:
+        return FileRows(self._file, 0, self._frames, self._options.frame_dim, "float32")
+
+    def _rows(self, wanted: range) -> NDArray[np.float32]:
+        first, count = self._options.frames_under(wanted.start, len(wanted), self._frames)
+        bounds = np.array([first, self._frames, wanted.start, len(wanted)])[:, None]
+        frames = Excerpts(_as_batch(self._stored()[first : first + count]), *bounds)
+        return Frontend().rows(frames, self._options, self._moments).data.numpy()
+
+    @cached_property
+    def _moments(self) -> torch.Tensor | None:
+        if not self._options.normalize_utterance:
+            return None
+        parts = [Frontend().moments(_as_batch(chunk)) for chunk in chunks(self._stored())]
+        return torch.stack(parts).sum(dim=0)
+
+
+def _as_batch(frames: NDArray[np.float32]) -> Ragged:
+    return Ragged.packed(torch.tensor(frames), [len(frames)])

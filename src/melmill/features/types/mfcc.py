@@ -6,15 +6,17 @@ import numpy as np
 
 from melmill.errors import require
 from melmill.features.filters import Floats
-from melmill.features.types.base import DECIBELS, KALDI_PRESET, FeatureType
+from melmill.features.types.base import DECIBELS, FeatureType
+from melmill.features.types.presets import KALDI
 
 MIN_LIFTER = 0.001
 
 
 class MfccType(FeatureType):
-    PRESETS = {"lhotse": {"num_mel_bins": 23}, "kaldi": KALDI_PRESET | {"use_energy": True}}
+    PRESETS = {"lhotse": {"num_mel_bins": 23}, "kaldi": KALDI | {"use_energy": True}}
     MOST_DROP = 24  # real recordings reach 21: cepstra give no deviation for a band
-    FOREIGN = {"use_power": "fbank", "use_log_fbank": "fbank"}
+    FOREIGN = dict.fromkeys(["use_power", "use_log_fbank", "magnitude_epsilon"], "fbank")
+    FOREIGN |= dict.fromkeys(["log_unit", "dynamic_range"], "fbank")
     lhotse_type = "kaldi-mfcc"
 
     def __post_init__(self) -> None:
@@ -30,7 +32,7 @@ class MfccType(FeatureType):
         )
 
     @property
-    def dim(self) -> int:
+    def frame_dim(self) -> int:
         return self.num_ceps
 
     def projection(self) -> Floats:
@@ -48,7 +50,7 @@ class MfccType(FeatureType):
     def allowance(self, log_mel: Floats) -> Floats:
         return np.sqrt(log_mel**2 @ self.projection() ** 2)
 
-    def band_levels(self, mean: Floats, deviation: Floats) -> Floats | None:
+    def frame_levels(self, mean: Floats, deviation: Floats) -> Floats | None:
         columns = np.arange(self.dim) != self.energy_column  # C0 only lifts all bands alike
         if self.num_ceps < 8:
             return None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from melmill.errors import require
 from melmill.features import filters
 from melmill.features.filters import Floats
 from melmill.features.types.base import FFT_NOISE, LOG_MEL, PADDING, FeatureType
+from melmill.options import FeatureOptions
 
 DYNAMIC_RANGE = 8.0
+_FILTERS = FeatureOptions(low_freq=0, high_freq=0, mel_scale="slaney", normalize_filters=True)
 
 
 class WhisperType(FeatureType):
@@ -42,7 +45,7 @@ class WhisperType(FeatureType):
 
     def filters(self, hertz: Floats, warp: float) -> Floats:
         require(warp == 1, "Whisper's log-mel has no VTLN. Remove the warp factors.")
-        return filters.slaney_bank(self, hertz)
+        return filters.hertz_bank(replace(_FILTERS, num_mel_bins=self.num_mel_bins), hertz)
 
     def finish(self, frames: Any, maximum: Any) -> Any:
         finished = (frames.clip(min=maximum - DYNAMIC_RANGE) + 4) / 4
@@ -57,5 +60,5 @@ class WhisperType(FeatureType):
         at_floor = LOG_MEL + 4 * FFT_NOISE * 10 ** (DYNAMIC_RANGE / 2)
         return np.minimum(log_mel, at_floor) / math.log(10) / 4
 
-    def band_levels(self, mean: Floats, deviation: Floats) -> Floats:
+    def frame_levels(self, mean: Floats, deviation: Floats) -> Floats:
         return 40 * (mean + deviation)

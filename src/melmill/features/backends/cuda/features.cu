@@ -1,4 +1,4 @@
-// Samples to fbank, MFCC or Whisper's log-mel, with nothing between them in device memory.
+// Samples to a spectrogram, mel filters' values or cepstra, with nothing between them in device memory.
 //
 // A block stages the samples of FRAMES frames, and teams of threads turn each into a spectrum.
 // Then the threads regroup with a frame to a lane, so that a warp shares every weight it loads.
@@ -8,7 +8,7 @@
 
 constexpr int STAGED = (FRAMES - 1) * HOP + 2 * TEAM * LIVE_POINTS;
 constexpr int MEL_QUADS = (FILTERS + 3) / 4;
-constexpr int MEL_ROW = (CEPSTRA ? 4 * MEL_QUADS : DIM) | 1;
+constexpr int MEL_ROW = (CEPSTRA || !FILTERS ? 4 * MEL_QUADS : DIM) | 1;
 constexpr int CEPSTRUM_ROW = DIM | 1;
 constexpr int FIRST_MEL_COLUMN = !CEPSTRA && ENERGY_COLUMN == 0;
 constexpr int COLUMNS_AT_ONCE = THREADS / FRAMES;
@@ -29,6 +29,17 @@ struct __align__(16) Filter {
   int first_bin, first_quad, quads;  // weights come four at a time
 };
 
+// A NaN in the audio has to reach the features, so floors are comparisons and not max().
+struct Logarithm {
+  float offset, floor, of_floor, scale;
+
+  __device__ __forceinline__ float operator()(float value) const {
+    if (!USE_LOG) return value;
+    if (ADD_OFFSET) value += offset;
+    return value <= floor ? of_floor : scale * __logf(value);
+  }
+};
+
 // The position within the signal that stands in for one outside it.
 __device__ __noinline__ int64 mirrored(int64 position, int64 total) {
   const int64 period = max(2 * (total - 1 + REPEAT_EDGE), int64(1));
@@ -43,7 +54,8 @@ __device__ __forceinline__ float dot(float4 weights, const float* values, float 
 
 __device__ __forceinline__ void compute_spectra(Shared& shared, const SpectrumTables& tables,
                                                 float dither, uint64 key, int64 first_frame,
-                                                float preemphasis, float energy_floor) {
+                                                float preemphasis, float energy_floor,
+                                                float epsilon) {
   // A warp's frames lie TURNS rows apart, which puts their rows in different banks.
   constexpr int TURNS = FRAMES * LANES / WARP;
   const Member me;
@@ -55,19 +67,18 @@ __device__ __forceinline__ void compute_spectra(Shared& shared, const SpectrumTa
     load_frame(me, shared.samples + frame * HOP, dither, splitmix(key, first_frame + frame), z);
     if (REMOVE_DC) remove_dc(me, z);
     if (ENERGY_COLUMN >= 0 && RAW_ENERGY) energy = frame_energy(me, z);
-    emphasize_and_window(me, preemphasis, tables.window, z);
+    if (EMPHASIZE_FRAME) emphasize_and_window(me, preemphasis, tables.window, z);
+    else apply_window(me, tables.window, z);
     if (ENERGY_COLUMN >= 0 && !RAW_ENERGY) energy = frame_energy(me, z);
     if (ENERGY_COLUMN >= 0 && me.t == 0)
       shared.log_energies[frame] = logf(energy < energy_floor ? energy_floor : energy);
     complex_fft(me, tables, shared.spectra[frame], z);
-    store_spectrum(me, tables, z, shared.spectra[frame]);
+    store_spectrum(me, tables, z, epsilon, shared.spectra[frame]);
   }
 }
 
-// A NaN in the audio has to reach the features, so floors are comparisons and not max().
 __device__ __forceinline__ void apply_filters(Shared& shared, const Filter* bank,
-                                              const float4* weights, float floor, float log_floor,
-                                              float log_scale) {
+                                              const float4* weights, Logarithm logarithm) {
   const int frame = threadIdx.x % FRAMES;
 #pragma unroll
   for (int base = 0; base < FILTERS; base += COLUMNS_AT_ONCE) {
@@ -79,8 +90,7 @@ __device__ __forceinline__ void apply_filters(Shared& shared, const Filter* bank
     float sum = dot(quads[0], bins, 0);
 #pragma unroll 1
     for (int quad = 1; quad < filter.quads; ++quad) sum = dot(quads[quad], bins + 4 * quad, sum);
-    if (USE_LOG) sum = sum <= floor ? log_floor : log_scale * __logf(sum);
-    shared.mels[frame][FIRST_MEL_COLUMN + index] = sum;
+    shared.mels[frame][FIRST_MEL_COLUMN + index] = logarithm(sum);
   }
   if (CEPSTRA && threadIdx.x < FRAMES)
     for (int padding = FILTERS; padding < 4 * MEL_QUADS; ++padding) shared.mels[frame][padding] = 0;
@@ -103,21 +113,29 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
          const Filter* __restrict__ banks, const float4* __restrict__ weights,
          const float4* __restrict__ dct, float scale, float dither, float preemphasis,
          float energy_floor, float mel_floor, float log_mel_floor, float log_scale,
-         float* __restrict__ result) {
+         float log_offset, float epsilon, float* __restrict__ result) {
   Shared& shared = dynamic_shared<Shared>();
   const Item& item = items[owners[blockIdx.x]];
   const int64 done = (blockIdx.x - item.first_tile) * FRAMES;
   if (done >= item.count) return;
 
   const int64 first_frame = item.first + done, total = item.total;
-  stage_samples<STAGED, THREADS>(
-      shared.samples, audio, item, first_frame * HOP + FIRST_SAMPLE, scale,
-      [total](int64 at) { return at >= 0 && at < total ? at : mirrored(at, total); });
+  const int64 start = first_frame * HOP + FIRST_SAMPLE;
+  const auto locate = [total](int64 at) {
+    return !MIRROR || (at >= 0 && at < total) ? at : mirrored(at, total);
+  };
+  if (EMPHASIZE_SIGNAL)
+    stage_emphasized<STAGED, THREADS>(shared.samples, audio, item, start, scale, preemphasis, locate);
+  else
+    stage_samples<STAGED, THREADS>(shared.samples, audio, item, start, scale, locate);
   __syncthreads();
-  compute_spectra(shared, *tables, dither, item.key, first_frame, preemphasis, energy_floor);
+  compute_spectra(shared, *tables, dither, item.key, first_frame, preemphasis, energy_floor, epsilon);
   __syncthreads();
-  apply_filters(shared, banks + item.bank * FILTERS, weights, mel_floor, log_mel_floor, log_scale);
-  __syncthreads();
+  const Logarithm logarithm{log_offset, mel_floor, log_mel_floor, log_scale};
+  if (FILTERS) {
+    apply_filters(shared, banks + item.bank * FILTERS, weights, logarithm);
+    __syncthreads();
+  }
   if (CEPSTRA) {
     apply_dct(shared, dct);
     __syncthreads();
@@ -131,6 +149,7 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
     if (i >= values) break;
     result[base] = int(column) == ENERGY_COLUMN ? shared.log_energies[frame]
                    : CEPSTRA                    ? shared.cepstra[frame][column]
-                                                : shared.mels[frame][column];
+                   : FILTERS                    ? shared.mels[frame][column]
+                                                : logarithm(shared.spectra[frame][column]);
   }
 }

@@ -27,6 +27,11 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
+    8: Shape(2, 2, 32, 256, 4),
+    16: Shape(4, 2, 32, 256, 4),
+    32: Shape(4, 4, 32, 256, 4),
+    64: Shape(8, 4, 32, 256, 4),
+    128: Shape(8, 8, 32, 256, 4),
     256: Shape(16, 8, 32, 256, 4),
     400: Shape(20, 10, 32, 512, 2),
     512: Shape(16, 16, 32, 512, 2),
@@ -34,6 +39,7 @@ SHAPES = {
     2048: Shape(32, 32, 8, 256, 2),
 }
 """By FFT size. At 512, an H100 takes 0.36 ms for an hour with 512 threads, and 0.45 with 256."""
+LEAST_CLASSIC_FFT = 256
 
 
 def features(
@@ -43,8 +49,9 @@ def features(
     keys: NDArray[np.uint64],
     warps: NDArray[np.float64],
 ) -> Array:
-    if options.fft_size not in SHAPES:
-        raise KernelUnavailable(f"The kernel has FFTs of {list(SHAPES)}, not {options.fft_size}.")
+    sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not options.is_classic]
+    if options.fft_size not in sizes:
+        raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
     audio, shape = excerpts.held.data, SHAPES[options.fft_size]
     kernel = _kernel(options, shape, audio.element_size() == 2)
     if kernel.shared_bytes > launcher.max_shared_bytes:
@@ -77,19 +84,24 @@ def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
         "HOP": options.hop,
         "FIRST_SAMPLE": options.frame_start(0),
         "REPEAT_EDGE": options.repeats_edge,
+        "MIRROR": options.pad_mode != "zeros",
+        "EMPHASIZE_SIGNAL": options.preemphasize_signal,
+        "EMPHASIZE_FRAME": options.frame_preemphasis > 0 or options.is_classic,
         "DITHER": options.dither > 0,
         "REMOVE_DC": options.removes_dc,
         "RAW_ENERGY": options.raw_energy,
         "ENERGY_COLUMN": -1 if options.energy_column is None else options.energy_column,
         "USE_POWER": options.use_power,
+        "ADD_EPSILON": options.magnitude_epsilon > 0,
         "USE_LOG": options.use_log_fbank,
-        "FILTERS": options.num_mel_bins,
+        "ADD_OFFSET": options.log_offset > 0,
+        "FILTERS": options.num_mel_bins * options.has_filters,
         "CEPSTRA": options.projection() is not None,
         "DIM": options.dim,
     }
     # No less than `struct Shared`, which the compiler checks.
     samples = (shape.frames - 1) * options.hop + options.window + 2 * shape.team
-    mels = shape.frames * (options.num_mel_bins + 4)
+    mels = shape.frames * (constants["FILTERS"] + 4)
     spectra = shape.frames * (shape.points * (shape.team + 1) + 1)
     floats = max(samples, mels) + max(spectra, mels) + shape.frames
     source = Path(__file__).with_suffix(".cu")
@@ -97,9 +109,10 @@ def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
 
 
 def _settings(options: FeatureType) -> tuple[float, ...]:
-    log_scale = 1 / math.log(10) if options.log10 else 1.0
     frames = (options.sample_scale, options.dither, options.preemphasis, options.least_energy)
-    return (*frames, options.mel_floor, log_scale * math.log(options.mel_floor), log_scale)
+    floor, scale = options.mel_floor, options.log_scale
+    logarithm = (floor, scale * math.log(floor), scale, options.log_offset)
+    return (*frames, *logarithm, options.magnitude_epsilon)
 
 
 def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
@@ -116,7 +129,7 @@ def _sparse_bank(options: FeatureType, warp: float) -> list[tuple[int, NDArray[n
     """Each filter's first bin and weights, widened to whole quads within the spectrum."""
     sparse = []
     for weights in options.mel_bank(warp).T:
-        live = np.flatnonzero(weights)
+        live = np.flatnonzero(weights) if weights.any() else [0]
         width = (live[-1] - live[0]) // 4 * 4 + 4
         first = min(live[0], len(weights) - width)
         sparse.append((first, weights[first : first + width].astype(np.float32)))

@@ -1,4 +1,4 @@
-"""Launches the kernels that read features: moments.cu, normalize.cu and deltas.cu."""
+"""Launches the kernels that read features. Each has a file of its name."""
 
 from pathlib import Path
 
@@ -9,11 +9,14 @@ from melmill.features import filters
 from melmill.features.backends.cuda import tiles
 from melmill.features.backends.cuda.runtime import Argument, Kernel, Launcher
 from melmill.features.ragged import Array, Excerpts, Ragged
+from melmill.features.types import FeatureType
 from melmill.options import CmvnOptions, DeltaOptions
 
 THREADS = 128
 MOMENTS_TILE = 256
 DELTAS_TILE = 32
+ROWS_TILE = 128
+FLOOR_THREADS = 512
 NORMALIZE_TILE = 1024
 """Each tile first sums a whole window, so shorter tiles read more."""
 NORMALIZE_DEPTH = 8
@@ -69,6 +72,36 @@ def deltas(launcher: Launcher, features: Ragged, options: DeltaOptions) -> Array
     result = tiles.new_result(launcher, features, features.lengths, orders * features.data.shape[1])
     weights, work = launcher.table(_delta_filters, options), _cut(launcher, features, DELTAS_TILE)
     _launch_on_columns(launcher, kernel, work, features, weights, result)
+    return result
+
+
+def floored(launcher: Launcher, frames: Ragged, options: FeatureType) -> Array:
+    kernel, dim = _kernel("floored", "floored", THREADS=FLOOR_THREADS), frames.data.shape[1]
+    result = tiles.new_result(launcher, frames, frames.lengths, dim)
+    arguments = _cut(launcher, frames, MOST_FRAMES).items, frames.data, dim, options.dynamic_range
+    launcher.launch(kernel, len(frames), FLOOR_THREADS, *arguments, result)
+    return result
+
+
+def rows(
+    launcher: Launcher, frames: Excerpts, options: FeatureType, moments: Array | None
+) -> Array:
+    kernel = _kernel(
+        "rows",
+        "rows",
+        NORMALIZE=moments is not None,
+        STACKED=options.stack_frames,
+        SHIFT=options.stack_shift,
+        FIRST_FRAME=options.row_start(0),
+        REPEAT_EDGES=options.stack_centered,
+        TILE_FRAMES=ROWS_TILE,
+        DEPTH=NORMALIZE_DEPTH,
+    )
+    result = tiles.new_result(launcher, frames.held, frames.counts, options.dim)
+    work = tiles.cut(launcher, frames, ROWS_TILE)
+    offsets = np.float64(options.variance_offset), np.float64(options.deviation_offset)
+    arguments = *work, len(work.owners), frames.held.data, options.dim, moments, *offsets, result
+    launcher.launch(kernel, -(-len(work.owners) * options.dim // THREADS), THREADS, *arguments)
     return result
 
 

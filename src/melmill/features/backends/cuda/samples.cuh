@@ -41,3 +41,32 @@ __device__ __forceinline__ void stage_samples(float* staged, const Sample* audio
     staged[i] = at >= 0 && at < length ? scale * held[at] : 0.0f;
   }
 }
+
+// The same for the signal after pre-emphasis, which leaves its first sample as it is.
+template <int COUNT, int THREADS, class Locate>
+__device__ __forceinline__ void stage_emphasized(float* staged, const Sample* audio, const Item& item,
+                                                 int64 start, float scale, float preemphasis,
+                                                 Locate locate) {
+  const Sample* held = audio + item.start;
+  const int64 origin = item.origin, length = item.held;
+  if (INT16) scale /= 32768;
+  const auto emphasized = [=](float sample, float before) {
+    return scale * fmaf(-preemphasis, before, sample);
+  };
+
+  if (start > origin && start + COUNT <= origin + length) {
+    const Sample* first = held + (start - origin);
+#pragma unroll 16
+    for (int base = 0; base < COUNT; base += THREADS) {
+      const int i = min(base + int(threadIdx.x), COUNT - 1);  // so that no load waits for a branch
+      const float value = emphasized(first[i], first[i - 1]);
+      if (base + int(threadIdx.x) < COUNT) staged[i] = value;
+    }
+    return;
+  }
+#pragma unroll 4
+  for (int i = threadIdx.x; i < COUNT; i += THREADS) {
+    const int64 at = locate(start + i) - origin;
+    staged[i] = at >= 0 && at < length ? emphasized(held[at], at ? held[at - 1] : Sample(0)) : 0.0f;
+  }
+}

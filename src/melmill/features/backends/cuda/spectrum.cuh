@@ -86,6 +86,14 @@ __device__ __forceinline__ void emphasize_and_window(Member me, float preemphasi
   }
 }
 
+__device__ __forceinline__ void apply_window(Member me, const float2* window, Complex* z) {
+#pragma unroll
+  for (int point = 0; point < LIVE_POINTS; ++point) {
+    const float2 weight = window[me.t + TEAM * point];
+    z[point] = {weight.x * z[point].x, weight.y * z[point].y};
+  }
+}
+
 // Member t receives everyone's values number t, t + TEAM, ..., one part of the numbers at a time.
 template <float Complex::*PART>
 __device__ __forceinline__ void transpose(Member me, float* row, Complex* z) {
@@ -119,8 +127,11 @@ __device__ __forceinline__ void complex_fft(Member me, const SpectrumTables& tab
 
 // Bins k and BINS - k of the complex transform give the same two bins of the real one.
 __device__ __forceinline__ void store_spectrum(Member me, const SpectrumTables& tables,
-                                               const Complex* z, float* row) {
-  const auto level = [](float power) { return USE_POWER ? power : sqrtf(power); };
+                                               const Complex* z, float epsilon, float* row) {
+  const auto level = [epsilon](float power) {
+    if (ADD_EPSILON) return (power + epsilon) * rsqrtf(power + epsilon);  // quicker, and never 0
+    return USE_POWER ? power : sqrtf(power);
+  };
   const int partner = (TEAM - me.t) % TEAM;
 #pragma unroll
   for (int point = 0; point < POINTS / 2; ++point) {

@@ -1,4 +1,4 @@
-"""Samples to the energies of mel filters, for an FFT whose size is a power of two.
+"""Samples to the energies of mel filters.
 
 Each lane takes its own stretch of the frames, so the code reads as if for one frame at a time.
 """
@@ -9,6 +9,7 @@ import numba
 import numpy as np
 import torch
 
+from melmill.features.backends.numba import fft
 from melmill.features.backends.numba.compiler import Array, array, compiled, inner
 from melmill.features.backends.numba.simd import LANES, get, put, spread
 from melmill.features.ragged import Ragged
@@ -23,14 +24,13 @@ class MelEnergies:
     block_frames = _BLOCK_FRAMES
 
     def __init__(self, options: FeatureType, warp: float) -> None:
-        self._options, bins = options, options.fft_size // 2
+        self._options = options
+        self._roots, self._places = fft.tables(options.fft_size)
         self._window = options.window_weights().astype(np.float32)
-        roots = np.exp(-1j * np.pi * np.arange(bins) / bins)
-        self._roots = roots.astype(np.complex64).view(np.float32).reshape(bins, 2)
-        bits = bins.bit_length() - 1
-        self._places = np.array([int(f"{k:0{bits}b}"[::-1], 2) for k in range(bins)])
         self._bank = np.ascontiguousarray(options.mel_bank(warp).T, np.float32)
-        self._spans = np.array([np.flatnonzero(row)[[0, -1]] for row in self._bank])
+        self._spans = np.array(
+            [np.flatnonzero(row)[[0, -1]] if row.any() else (0, 0) for row in self._bank]
+        )
 
     def __call__(self, samples: torch.Tensor, hop: int) -> tuple[torch.Tensor, torch.Tensor]:
         frames = 1 + (len(samples) - len(self._window)) // hop
@@ -53,10 +53,17 @@ class MelEnergies:
         values[counts.sum() :] = 0
         kinds = (data if data.dtype == kind else np.empty(0, kind) for kind in ("int16", "float32"))
         items = np.stack([audio.starts, audio.lengths, counts], axis=1)
-        framing = hop, self._window, options.preemphasis, options.removes_dc, options.raw_energy
-        filtering = self._roots, self._places, self._bank, self._spans, options.use_power
-        edges = scale, first, options.repeats_edge
-        _compute_items(*kinds, items, *edges, *framing, *filtering, values, energies)
+        edges = scale, first, options.pad_mode != "zeros", options.repeats_edge
+        framing = (
+            hop,
+            self._window,
+            options.frame_preemphasis,
+            options.removes_dc,
+            options.raw_energy,
+        )
+        filtering = self._roots, self._places, self._bank, self._spans
+        level = options.use_power, options.magnitude_epsilon
+        _compute_items(*kinds, items, *edges, *framing, *filtering, *level, values, energies)
         return torch.from_numpy(values), torch.from_numpy(energies)
 
 
@@ -105,33 +112,9 @@ def _load_frame(
 
 
 @inner
-def _transform(z: Array, roots: Array) -> None:
-    """An FFT of pairs of rows as complex numbers, which leaves them in bit-reversed order."""
-    gap, stride = len(z) // 2, 2
-    while gap >= 2:
-        for k in range(gap // 2):
-            cos, sin = spread(roots[k * stride, 0]), spread(roots[k * stride, 1])
-            for group in range(stride // 2):
-                a = 2 * (k + group * gap)
-                ar, ai, br, bi = get(z, a), get(z, a + 1), get(z, a + gap), get(z, a + gap + 1)
-                put(z, a, ar + br)
-                put(z, a + 1, ai + bi)
-                put(z, a + gap, (ar - br) * cos - (ai - bi) * sin)
-                put(z, a + gap + 1, (ar - br) * sin + (ai - bi) * cos)
-        gap, stride = gap // 2, stride * 2
-
-
-@inner
-def _power(z: Array, roots: Array, places: Array, power: Array) -> None:
-    """The real signal's spectrum is that of its even samples plus, turned, that of its odd ones."""
-    bins = len(power)
-    for k in range(bins):
-        a, b = 2 * places[k], 2 * places[(bins - k) & (bins - 1)]
-        ar, ai, br, bi = get(z, a), get(z, a + 1), get(z, b), get(z, b + 1)
-        cos, sin = spread(roots[k, 0]), spread(roots[k, 1])
-        real = ar + br + (ai + bi) * cos + (ar - br) * sin
-        imaginary = ai - bi + (ai + bi) * sin - (ar - br) * cos
-        put(power, k, (real * real + imaginary * imaginary) * spread(0.25))
+def _magnitudes(power: Array, epsilon: float) -> None:
+    for i in range(len(power)):
+        power[i] = np.sqrt(power[i] + epsilon)
 
 
 @inner
@@ -156,19 +139,20 @@ def _compute(
     bank: Array,
     spans: Array,
     use_power: bool,
+    epsilon: float,
     values: Array,
     energies: Array,
 ) -> None:
     turns, columns = -(-len(values) // LANES), len(bank)
     signal = _deal(samples, turns * hop, (turns - 1) * hop + len(window))
-    z, spectrum, sums = _rows(2 * len(roots)), _rows(len(roots)), _rows(columns + 1)
+    z, spectrum, sums = _rows(len(roots)), _rows(bank.shape[1]), _rows(columns + 1)
     for turn in range(turns):
         energy = _load_frame(signal[turn * hop :], window, preemphasis, remove_dc, raw_energy, z)
         put(sums, columns, energy)
-        _transform(z, roots)
-        _power(z, roots, places, spectrum)
+        fft.transform(z, roots)
+        fft.power(z, roots, places, spectrum)
         if not use_power:
-            np.sqrt(spectrum, spectrum)
+            _magnitudes(spectrum.reshape(-1), epsilon)
         _filter(spectrum, bank, spans, sums)
         for lane, frame in enumerate(range(turn, len(values), turns)):
             energies[frame], row = sums[columns, lane], values[frame]
@@ -177,8 +161,10 @@ def _compute(
 
 
 @inner
-def _gather(signal: Array, start: int, scale: float, repeat_edge: bool, samples: Array) -> None:
-    """From `start` on, mirrored beyond the signal's ends as `lengths.mirrored` does."""
+def _gather(
+    signal: Array, start: int, scale: float, mirror: bool, repeat_edge: bool, samples: Array
+) -> None:
+    """From `start` on. Beyond the signal's ends lie zeros, or what `lengths.mirrored` gives."""
     low = min(max(-start, 0), len(samples))
     high = max(min(len(signal) - start, len(samples)), low)
     inside, within = signal[start + low :][: high - low], samples[low:high]
@@ -188,13 +174,16 @@ def _gather(signal: Array, start: int, scale: float, repeat_edge: bool, samples:
     for begin, end in ((0, low), (high, len(samples))):
         for i in range(begin, end):
             distance = abs(2 * ((start + i) % period) - period + repeat_edge)
-            samples[i] = np.float32(signal[(period - repeat_edge - distance) // 2]) * scale
+            mirrored = np.float32(signal[(period - repeat_edge - distance) // 2])
+            samples[i] = mirrored * scale if mirror else 0
 
 
 @compiled(
-    *(array("int16"), array("float32"), array("int64", 2), numba.float32, numba.intp, numba.bool_),
+    *(array("int16"), array("float32"), array("int64", 2)),
+    *(numba.float32, numba.intp, numba.bool_, numba.bool_),
     *(numba.intp, array("float32"), numba.float32, numba.bool_, numba.bool_),
-    *(array("float32", 2), array("int64"), array("float32", 2), array("int64", 2), numba.bool_),
+    *(array("float32", 2), array("int64"), array("float32", 2), array("int64", 2)),
+    *(numba.bool_, numba.float32),
     *(array("float32", 2, writable=True), array("float32", writable=True)),
 )
 def _compute_items(
@@ -203,6 +192,7 @@ def _compute_items(
     items: Array,
     scale: float,
     first_sample: int,
+    mirror: bool,
     repeat_edge: bool,
     hop: int,
     window: Array,
@@ -214,6 +204,7 @@ def _compute_items(
     bank: Array,
     spans: Array,
     use_power: bool,
+    epsilon: float,
     values: Array,
     energies: Array,
 ) -> None:
@@ -225,9 +216,9 @@ def _compute_items(
             count, at = min(_BLOCK_FRAMES, frames - first), first_sample + first * hop
             samples = np.empty((count - 1) * hop + len(window), np.float32)
             if len(shorts):
-                _gather(shorts[start : start + length], at, scale, repeat_edge, samples)
+                _gather(shorts[start : start + length], at, scale, mirror, repeat_edge, samples)
             else:
-                _gather(floats[start : start + length], at, scale, repeat_edge, samples)
+                _gather(floats[start : start + length], at, scale, mirror, repeat_edge, samples)
             own = values[done : done + count], energies[done : done + count]
-            _compute(samples, *framing, roots, places, bank, spans, use_power, *own)
+            _compute(samples, *framing, roots, places, bank, spans, use_power, epsilon, *own)
             done += count

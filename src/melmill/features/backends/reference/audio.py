@@ -28,19 +28,29 @@ def resample(x: ArrayLike, source: int, target: int, length: int | None = None) 
 
 
 def features(x: ArrayLike, options: FeatureType, key: int = 0, warp: float | None = None) -> Floats:
-    samples = as_samples(x)
-    centred = remove_dc(raw_frames(samples, options, key), options)
+    frames = framewise(as_samples(x), options.framewise, key, warp)
+    return stacked(normalized(frames, options), options)
+
+
+def framewise(samples: Floats, options: FeatureType, key: int, warp: float | None) -> Floats:
+    centred = remove_dc(raw_frames(emphasized(samples, options), options, key), options)
     windowed = emphasize_and_window(centred, options)
-    exponent = 2 if options.use_power else 1
-    values = magnitudes(windowed, options) ** exponent @ options.mel_bank(warp)
+    values = levels(magnitudes(windowed, options), options) @ options.mel_bank(warp)
     if options.use_log_fbank:
-        values = (np.log10 if options.log10 else np.log)(np.maximum(values, options.mel_floor))
+        values = np.maximum(values + options.log_offset, options.mel_floor)
+        values = options.log_factor * (np.log10 if options.log10 else np.log)(values)
     if (projection := options.projection()) is not None:
         values = values @ projection
     values[options.computed_frames(len(samples)) :] = PADDING
     values = options.finish(values, values.max(initial=PADDING))
     energy = np.square(centred if options.raw_energy else windowed).sum(axis=1)
     return with_energy(values, np.log(np.maximum(energy, options.least_energy)), options)
+
+
+def emphasized(samples: Floats, options: FeatureType) -> Floats:
+    if not options.preemphasize_signal:
+        return samples
+    return np.concatenate([samples[:1], samples[1:] - options.preemphasis * samples[:-1]])
 
 
 def raw_frames(samples: Floats, options: FeatureType, key: int) -> Floats:
@@ -50,6 +60,8 @@ def raw_frames(samples: Floats, options: FeatureType, key: int) -> Floats:
     outside = (positions < 0) | (positions >= len(samples))
     positions[outside] = options.mirrored(positions[outside], len(samples))
     frames = options.sample_scale * samples[positions]
+    if options.pad_mode == "zeros":
+        frames[outside] = 0
     if options.dither:
         frames += options.dither * dither.noise(key, numbers, options.window)
     return frames
@@ -61,11 +73,18 @@ def remove_dc(frames: Floats, options: FeatureType) -> Floats:
 
 def emphasize_and_window(frames: Floats, options: FeatureType) -> Floats:
     before = np.hstack([frames[:, :1], frames[:, :-1]])
-    return (frames - options.preemphasis * before) * options.window_weights()
+    return (frames - options.frame_preemphasis * before) * options.window_weights()
 
 
 def magnitudes(windowed: Floats, options: FeatureType) -> Floats:
-    return np.abs(np.fft.rfft(windowed, options.fft_size))[:, : options.fft_size // 2]
+    bins = options.fft_size // 2 + (not options.has_filters)
+    return np.abs(np.fft.rfft(windowed, options.fft_size))[:, :bins]
+
+
+def levels(magnitudes: Floats, options: FeatureType) -> Floats:
+    return (
+        magnitudes**2 if options.use_power else np.hypot(magnitudes, options.magnitude_epsilon**0.5)
+    )
 
 
 def with_energy(values: Floats, energy: Floats, options: FeatureType) -> Floats:
@@ -75,3 +94,23 @@ def with_energy(values: Floats, energy: Floats, options: FeatureType) -> Floats:
         return values
     others = np.delete(values, column, axis=1) if values.shape[1] == options.dim else values
     return np.insert(others, column, energy, axis=1)
+
+
+def normalized(frames: Floats, options: FeatureType) -> Floats:
+    if not options.normalize_utterance or len(frames) == 0:
+        return frames
+    return (frames - frames.mean(axis=0)) / options.divisor(unbiased_variance(frames))
+
+
+def unbiased_variance(frames: Floats) -> Floats:
+    """That of a single frame is 0."""
+    return frames.var(axis=0, ddof=min(len(frames) - 1, 1))
+
+
+def stacked(frames: Floats, options: FeatureType) -> Floats:
+    rows = np.arange(options.num_rows(len(frames)))
+    numbers = options.row_start(rows)[:, None] + np.arange(options.stack_frames)
+    values = frames[numbers.clip(0, len(frames) - 1)]
+    if not options.stack_centered:
+        values[numbers >= len(frames)] = 0
+    return values.reshape(len(rows), options.dim)

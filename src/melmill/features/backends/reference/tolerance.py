@@ -32,24 +32,30 @@ def features_with_allowance(
     If `x` was resampled, `original` is the same stretch of audio before that: sound that the
     resampler removed still leaves its rounding errors behind.
     """
-    samples = audio.as_samples(x)
-    expected = audio.features(samples, options, key, warp)
-    if len(expected) == 0:
-        return expected, np.zeros_like(expected)
+    values, allowance = _framewise(audio.as_samples(x), options.framewise, key, warp, original)
+    if options.normalize_utterance and len(values):
+        allowance = _normalized_allowance(values, allowance, options)
+    return audio.stacked(audio.normalized(values, options), options), audio.stacked(
+        allowance, options
+    )
 
-    raw = audio.raw_frames(samples, options, key)
-    centred = audio.remove_dc(raw, options)
-    windowed = audio.emphasize_and_window(centred, options)
-    sizes = np.abs(raw)
-    if original is not None:
-        loudness = _loudness(audio.as_samples(original), len(samples))
-        sizes = np.maximum(sizes, audio.raw_frames(loudness, options, key))
 
-    allowance = options.allowance(_mel_allowance(windowed, sizes, options, options.mel_bank(warp)))
-    amplitude = np.linalg.norm(centred if options.raw_energy else windowed, axis=1)
-    noise = 2 * SAMPLE_NOISE * np.linalg.norm(sizes, axis=1)
-    in_energy = LOG_MEL + _swing(_floored_log(2, options.least_energy), amplitude, noise)
-    return expected, audio.with_energy(allowance, in_energy, options)
+def scaled_to_fit(
+    values: Floats, allowance: Floats, found: Floats, rows: int, options: FeatureType
+) -> tuple[Floats, Floats]:
+    """For the start of a normalized utterance of so many `rows`, whose statistics are not at hand.
+
+    Each column of the unnormalized `values` gets the shift and scale that suit `found` best.
+    """
+    weights = (allowance + 1e-30) ** -2.0
+    centred = values - np.average(values, axis=0, weights=weights)
+    spread = np.maximum((weights * centred**2).sum(axis=0), 1)
+    middle = np.average(found, axis=0, weights=weights)
+    scale = np.maximum((weights * centred * (found - middle)).sum(axis=0) / spread, 0)
+    least_variance = values.var(axis=0) * len(values) / (2 * rows * options.stack_shift)
+    error = 2 * allowance / options.divisor(least_variance)
+    rounding = np.finfo(found.dtype).eps * np.abs(found).max(axis=0)
+    return middle + scale * centred, error + rounding
 
 
 def normalized_with_allowance(
@@ -90,6 +96,32 @@ def deltas_with_allowance(
     return frames.deltas(x, options), frames.filtered(error, weights)
 
 
+def _framewise(
+    samples: Floats, options: FeatureType, key: int, warp: float | None, original: ArrayLike | None
+) -> tuple[Floats, Floats]:
+    expected = audio.framewise(samples, options, key, warp)
+    if len(expected) == 0:
+        return expected, np.zeros_like(expected)
+
+    raw = audio.raw_frames(samples, options, key)
+    sizes = np.abs(raw)
+    if options.preemphasize_signal:
+        raw = audio.raw_frames(audio.emphasized(samples, options), options, key)
+    centred = audio.remove_dc(raw, options)
+    windowed = audio.emphasize_and_window(centred, options)
+    if original is not None:
+        loudness = _loudness(audio.as_samples(original), len(samples))
+        sizes = np.maximum(sizes, audio.raw_frames(loudness, options, key))
+
+    allowance = options.allowance(_mel_allowance(windowed, sizes, options, options.mel_bank(warp)))
+    if options.dynamic_range:  # the floor is as uncertain as the largest value
+        allowance = np.maximum(allowance, allowance.flat[expected.argmax()])
+    amplitude = np.linalg.norm(centred if options.raw_energy else windowed, axis=1)
+    noise = 2 * SAMPLE_NOISE * np.linalg.norm(sizes, axis=1)
+    in_energy = LOG_MEL + _swing(_floored_log(2, options.least_energy), amplitude, noise)
+    return expected, audio.with_energy(allowance, in_energy, options)
+
+
 def _mel_allowance(windowed: Floats, sizes: Floats, options: FeatureType, bank: Floats) -> Floats:
     spectrum = audio.magnitudes(windowed, options)
     amplitude = np.sqrt(spectrum**2 @ bank)
@@ -106,14 +138,25 @@ def _mel_allowance(windowed: Floats, sizes: Floats, options: FeatureType, bank: 
 
     exponent = 2
     if not options.use_power:
-        exponent, amplitude, noise = 1, spectrum @ bank, noise * width
+        exponent, amplitude, noise = 1, audio.levels(spectrum, options) @ bank, noise * width
     if options.use_log_fbank:
-        return LOG_MEL + _swing(_floored_log(exponent, options.mel_floor), amplitude, noise)
+        log = _floored_log(exponent, options.mel_floor, options.log_offset)
+        return LOG_MEL + _swing(log, amplitude, noise)
     return LOG_MEL * amplitude**exponent + _swing(lambda a: a**exponent, amplitude, noise)
 
 
-def _floored_log(exponent: int, floor: float) -> Callable[[Floats], Floats]:
-    return lambda amplitude: np.log(np.maximum(amplitude**exponent, floor))
+def _normalized_allowance(values: Floats, allowance: Floats, options: FeatureType) -> Floats:
+    """The errors move each value, its column's mean, and its column's deviation."""
+    variance = audio.unbiased_variance(values)
+    doubt = np.sqrt(np.square(allowance).sum(axis=0) / max(len(values) - 1, 1))
+    least = options.divisor(np.maximum(np.sqrt(variance) - doubt, 0) ** 2)
+    distance = np.abs(values - values.mean(axis=0))
+    farthest = (distance + allowance + allowance.mean(axis=0)) / least
+    return farthest - distance / options.divisor(variance) + FLOAT32_EPSILON * farthest
+
+
+def _floored_log(exponent: int, floor: float, offset: float = 0) -> Callable[[Floats], Floats]:
+    return lambda amplitude: np.log(np.maximum(amplitude**exponent + offset, floor))
 
 
 def _swing(rising: Callable[[Floats], Floats], amplitude: Floats, noise: Floats) -> Floats:

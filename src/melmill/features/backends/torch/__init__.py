@@ -7,3 +7,4 @@ fixed steps from the start of each signal, and an output has the same bits howev
 from melmill.features.backends.torch.features import features
 from melmill.features.backends.torch.frames import deltas, moments, normalize
 from melmill.features.backends.torch.resample import resample
+from melmill.features.backends.torch.utterances import floored, rows

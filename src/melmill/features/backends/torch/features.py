@@ -1,5 +1,6 @@
 """Samples to features, before their type's `finish`."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from melmill.features.backends.torch import dither
 from melmill.features.backends.torch.blocks import Signal, signals
 from melmill.features.backends.torch.sparse import SparseMatrix
 from melmill.features.backends.torch.spectrum import MelEnergies
-from melmill.features.ragged import Excerpts
+from melmill.features.ragged import Excerpts, Ragged
 from melmill.features.types import FeatureType
 
 CPU_FRAME_STEP = 32
@@ -25,6 +26,9 @@ def features(
     warps: NDArray[np.float64],
 ) -> torch.Tensor:
     device = excerpts.held.data.device
+    if options.preemphasize_signal and len(warps):
+        emphasized = [_emphasized(item, options.preemphasis) for item in excerpts.held]
+        excerpts = replace(excerpts, held=Ragged.join(emphasized))
     if len(warps) and _is_plain(excerpts, options, warps):
         return _blocks(options, float(warps[0]), device).whole(excerpts)
     shape = (int(excerpts.counts.sum()), options.dim)
@@ -38,6 +42,13 @@ def features(
     return result
 
 
+def _emphasized(held: torch.Tensor, coefficient: float) -> torch.Tensor:
+    """Where this is not the start of the signal, no frame takes the first sample."""
+    samples = held / 32768 if held.dtype == torch.int16 else held.clone()
+    samples[1:] -= samples[:-1] * coefficient
+    return samples
+
+
 def _is_plain(excerpts: Excerpts, options: FeatureType, warps: NDArray[np.float64]) -> bool:
     is_whole = not excerpts.firsts.any() and (excerpts.held.lengths == excerpts.totals).all()
     is_alike = not options.dither and (warps == warps[0]).all()
@@ -45,7 +56,8 @@ def _is_plain(excerpts: Excerpts, options: FeatureType, warps: NDArray[np.float6
 
 
 def _is_compiled(options: FeatureType, device: torch.device) -> bool:
-    return device.type == "cpu" and options.fft_size.bit_count() == 1
+    is_400 = options.fft_size == 400 and not options.is_classic
+    return device.type == "cpu" and (options.fft_size.bit_count() == 1 or is_400)
 
 
 class _Blocks:
@@ -74,8 +86,12 @@ class _Blocks:
     def _columns(self, values: torch.Tensor, energy: torch.Tensor) -> torch.Tensor:
         options = self.options
         if options.use_log_fbank:
+            if options.log_offset:
+                values += options.log_offset
             values.clamp_(min=options.mel_floor)
             values = values.log10_() if options.log10 else values.log_()
+            if options.log_factor != 1:
+                values *= options.log_factor
         if self.dct is not None:
             values = (self.dct @ values.T).T
         if options.energy_column is None:
@@ -93,6 +109,8 @@ class _Blocks:
         samples = signal.read(
             start, (count - 1) * options.hop + options.window, options.sample_scale
         )
+        if options.pad_mode == "zeros":
+            return samples
         low = max(start, options.frame_start(signal.first))
         last = min(first + count, signal.first + len(signal.outputs)) - 1
         high = options.frame_start(last) + options.window

@@ -20,11 +20,13 @@ class MelEnergies:
         if options.removes_dc:  # measured from the first sample, a constant gives exactly zero
             centred = centred - centred[:, :1]
             centred = windowed = centred.sub_(centred.mean(dim=1, keepdim=True))
-        if options.preemphasis:
+        if options.frame_preemphasis:
             before = torch.cat([centred[:, :1], centred[:, :-1]], dim=1)
-            windowed = centred - before.mul_(options.preemphasis)
+            windowed = centred - before.mul_(options.frame_preemphasis)
         windowed = windowed * self._window
         squares = torch.view_as_real(torch.fft.rfft(windowed, options.fft_size)).square_()
         power = torch.add(*squares.unbind(dim=2)).T
-        values = self._bank @ (power if options.use_power else power.sqrt_())
+        values = self._bank @ (
+            power if options.use_power else power.add_(options.magnitude_epsilon).sqrt_()
+        )
         return values.T, (centred if options.raw_energy else windowed).square().sum(dim=1)
