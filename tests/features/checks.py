@@ -4,7 +4,23 @@ import numpy as np
 import torch
 
 from melmill.features.ragged import Ragged
+from melmill.features.types import feature_type
 from melmill.features.types.base import FFT_NOISE, LOG_MEL
+
+UNUSUAL = {
+    "stacked": feature_type(
+        "nemo",
+        n_fft=128,
+        win_length=101,
+        hop_length=45,
+        num_mel_bins=50,
+        allow_empty_filters=True,
+        stack_frames=3,
+        stack_shift=2,
+    ),
+    "floored": feature_type("speechbrain", "spectrogram", pad_mode="reflect", dynamic_range=50),
+}
+"""Many of the options beyond Kaldi's at once, since each set of them is compiled."""
 
 
 def batch(frontend, arrays):
@@ -36,3 +52,18 @@ def assert_within(actual, expected, allowance):
 def assert_same_bits(actual, expected):
     assert actual.dtype == expected.dtype
     assert_within(actual, expected, 0)
+
+
+def difficult_signals(rng):
+    time = np.arange(5000) / 16000
+    return {
+        "silence": 0 * time,
+        "constant": 0 * time + 0.37,
+        "offset": 0.9 + 1e-4 * rng.standard_normal(len(time)),
+        "hum": 0.9 * np.sin(2 * np.pi * 50 * time),
+        "tone": 0.9 * np.sin(2 * np.pi * 1000 * time),
+        "above the band": 0.9 * np.sin(2 * np.pi * 7950 * time),
+        "square": np.sign(np.sin(2 * np.pi * 200 * time)),
+        "click": 1.0 * (np.arange(len(time)) == 2000),
+        "whisper quiet": 1e-7 * rng.standard_normal(len(time)),
+    }

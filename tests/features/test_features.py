@@ -12,7 +12,14 @@ from melmill.features.backends import reference
 from melmill.features.backends.reference.tolerance import features_with_allowance
 from melmill.features.ragged import Ragged
 from melmill.features.types import feature_type
-from tests.features.checks import arrays, assert_same_bits, assert_within, batch, log_mel_allowance
+from tests.features.checks import (
+    arrays,
+    assert_same_bits,
+    assert_within,
+    batch,
+    difficult_signals,
+    log_mel_allowance,
+)
 
 preset = feature_type
 OPTIONS = {
@@ -47,21 +54,6 @@ def test_lengths_from_no_sample_up(frontend, speech, options):
     for signal, key, result in zip(signals, keys.tolist(), results, strict=True):
         assert len(result) == options.num_frames(len(signal))
         assert_within(result, *features_with_allowance(signal, options, key))
-
-
-def difficult_signals(rng):
-    time = np.arange(5000) / 16000
-    return {
-        "silence": 0 * time,
-        "constant": 0 * time + 0.37,
-        "offset": 0.9 + 1e-4 * rng.standard_normal(len(time)),
-        "hum": 0.9 * np.sin(2 * np.pi * 50 * time),
-        "tone": 0.9 * np.sin(2 * np.pi * 1000 * time),
-        "above the band": 0.9 * np.sin(2 * np.pi * 7950 * time),
-        "square": np.sign(np.sin(2 * np.pi * 200 * time)),
-        "click": 1.0 * (np.arange(len(time)) == 2000),
-        "whisper quiet": 1e-7 * rng.standard_normal(len(time)),
-    }
 
 
 @every_kind

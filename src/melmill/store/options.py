@@ -26,3 +26,9 @@ def stored_options(options: FeatureOptions | CmvnOptions | DeltaOptions) -> Json
     always = next(v for kind, v in _ALWAYS_STORED.items() if isinstance(options, kind)).split()
     values = ((field, getattr(options, field.name)) for field in fields(options))
     return {f.name: value for f, value in values if f.name in always or value != f.default}
+
+
+def later_defaults() -> Json:
+    """What stored feature options mean by leaving one out."""
+    always = _ALWAYS_STORED[FeatureOptions].split()
+    return {f.name: f.default for f in fields(FeatureOptions) if f.name not in always}

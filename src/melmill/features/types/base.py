@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from melmill.audio import lengths
 from melmill.errors import ConfigError, require
@@ -18,6 +19,7 @@ from melmill.options import FeatureOptions, KaldiOptions, changed
 FLOAT32_EPSILON = 2.0**-23
 DECIBELS = 10 / math.log(10)
 MAX_FRAME_SAMPLES = 1 << 16
+MAX_STACKED_DIM = 4096
 LOG_MEL = 1e-3
 """The error allowed in the logarithm of a strong filter."""
 FFT_NOISE = 2.5e-7
@@ -76,6 +78,11 @@ class FeatureType(FeatureOptions):
             self.framing != "same" or self.frame_hop <= self.fft_size,
             f"The framing 'same' needs a hop of at most the FFT's size, {self.fft_size}, and it "
             f"is {self.frame_hop}. Shorten the hop, or raise n_fft.",
+        )
+        require(
+            self.stack_frames == 1 or self.dim <= MAX_STACKED_DIM,
+            f"Stacked frames would have {self.dim:,} columns, and the limit is "
+            f"{MAX_STACKED_DIM:,}. Lower stack_frames.",
         )
         low, high = self.band
         require(
@@ -249,6 +256,13 @@ class FeatureType(FeatureOptions):
         )
         bank.flags.writeable = False
         return bank
+
+    def empty_columns(self) -> NDArray[np.bool_]:
+        """Those of filters that cover no bin, which are constant whatever the audio."""
+        empty = np.zeros(self.frame_dim, bool)
+        if self.allow_empty_filters and self.projection() is None:
+            empty[np.arange(self.frame_dim) != self.energy_column] = ~self.mel_bank().any(axis=0)
+        return np.tile(empty, self.stack_frames)
 
     def filters(self, hertz: Floats, warp: float) -> Floats:
         if self.mel_scale == "kaldi":

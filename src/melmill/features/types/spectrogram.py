@@ -8,7 +8,7 @@ from melmill.errors import require
 from melmill.features.filters import Floats
 from melmill.features.types.base import FeatureType
 from melmill.features.types.fbank import FbankType
-from melmill.features.types.presets import TOOLKITS
+from melmill.features.types.presets import TOOLKITS, Preset
 
 MAX_FFT_SIZE = 4096
 _FOR_FILTERS = """
@@ -18,15 +18,13 @@ _FOR_FILTERS = """
 _LINEAR = {"use_log_fbank": False}
 
 
+def _without_filters(preset: Preset) -> Preset:
+    return {name: value for name, value in preset.items() if name not in _FOR_FILTERS.split()}
+
+
 class SpectrogramType(FeatureType):
-    PRESETS = {
-        name: {
-            option: value for option, value in preset.items() if option not in _FOR_FILTERS.split()
-        }
-        for name, preset in (
-            {"lhotse": _LINEAR} | TOOLKITS | {"vits": TOOLKITS["vits"] | _LINEAR}
-        ).items()
-    }
+    PRESETS = {"lhotse": _LINEAR} | {name: _without_filters(p) for name, p in TOOLKITS.items()}
+    PRESETS["vits"] |= _LINEAR
     MOST_DROP = FbankType.MOST_DROP
     FOREIGN = FbankType.FOREIGN | dict.fromkeys(_FOR_FILTERS.split(), "fbank")
     has_filters = is_classic = False

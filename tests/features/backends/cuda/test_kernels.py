@@ -16,6 +16,7 @@ from melmill.features.streaming import FeatureStream, ResampleStream
 from melmill.features.types import feature_type
 from melmill.options import CmvnOptions, DeltaOptions
 from tests.emulator import Emulator, SanitizedEmulator
+from tests.features.checks import UNUSUAL
 
 preset = feature_type
 FEATURES = [
@@ -24,6 +25,7 @@ FEATURES = [
     preset(type="whisper"),
     preset(sample_rate=22050, use_energy=True),
     preset(sample_rate=44100),
+    *UNUSUAL.values(),
 ]
 CMVN = [
     CmvnOptions(norm_vars=True),
@@ -53,7 +55,7 @@ def run_every_kernel(frontend, audio, frames):
     moments = frontend.moments(frames)
     results += [frontend.normalize(frames, cmvn, np.ones((2, 6)), moments).data for cmvn in CMVN]
     results += [moments, frontend.deltas(frames, DeltaOptions(2)).data]
-    assert list(frontend.backends.values()) == ["cuda-kernel"] * 5
+    assert list(frontend.backends.values()) == ["cuda-kernel"] * 7
     return results
 
 

@@ -53,9 +53,7 @@ def scaled_to_fit(
     middle = np.average(found, axis=0, weights=weights)
     scale = np.maximum((weights * centred * (found - middle)).sum(axis=0) / spread, 0)
     least_variance = values.var(axis=0) * len(values) / (2 * rows * options.stack_shift)
-    error = 2 * allowance / options.divisor(least_variance)
-    rounding = np.finfo(found.dtype).eps * np.abs(found).max(axis=0)
-    return middle + scale * centred, error + rounding
+    return middle + scale * centred, 2 * allowance / options.divisor(least_variance)
 
 
 def normalized_with_allowance(
