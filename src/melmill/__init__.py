@@ -23,6 +23,7 @@ __all__ = [
     "OnlineCmvn",
     "Reader",
     "Resample",
+    "Spectrogram",
     "Stream",
     "WhisperLogMel",
     "__version__",
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from melmill.library.cmvn import CmvnStream, OnlineCmvn
     from melmill.library.cmvn_state import CmvnState
     from melmill.library.dataset import FeatureDataset
-    from melmill.library.features import Fbank, Mfcc, WhisperLogMel
+    from melmill.library.features import Fbank, Mfcc, Spectrogram, WhisperLogMel
     from melmill.library.lhotse_extractor import LhotseExtractor
     from melmill.library.normalization import Normalization
     from melmill.library.reader import Example, Reader

@@ -25,7 +25,9 @@ properties:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      preset: {enum: [lhotse, kaldi]}
+      preset:
+        enum: [lhotse, kaldi, hifigan, bigvgan, vits, vocos, f5, nemo, nemo-2.4, espnet, speechbrain,
+               torchaudio, librosa, w2v-bert, funasr]
       type: {type: string, description: Such as fbank or mfcc.}
       conf: {$ref: "#/$defs/path"}
       sample_rate: {type: integer, minimum: 1000, maximum: 768000, description: It is in Hz.}
@@ -54,6 +56,27 @@ properties:
       use_log_fbank: {type: boolean}
       num_ceps: {type: integer, minimum: 1, maximum: 2048}
       cepstral_lifter: {type: number, minimum: 0, maximum: 1000000}
+      n_fft: {$ref: "#/$defs/samples"}
+      win_length: {$ref: "#/$defs/samples"}
+      hop_length: {$ref: "#/$defs/samples"}
+      periodic_window: {type: boolean}
+      framing: {enum: [kaldi, center, center_drop_last, same]}
+      pad_mode: {enum: [symmetric, reflect, zeros]}
+      preemphasize_signal: {type: boolean}
+      magnitude_epsilon: {$ref: "#/$defs/addend"}
+      mel_scale: {enum: [kaldi, htk, slaney, speechbrain]}
+      normalize_filters: {type: boolean}
+      allow_empty_filters: {type: boolean}
+      log_unit: {enum: [ln, log10, db]}
+      log_floor: {$ref: "#/$defs/addend"}
+      log_offset: {$ref: "#/$defs/addend"}
+      dynamic_range: {type: number, minimum: 0, maximum: 1000}
+      normalize_utterance: {type: boolean}
+      variance_offset: {$ref: "#/$defs/addend"}
+      deviation_offset: {$ref: "#/$defs/addend"}
+      stack_frames: {type: integer, minimum: 1, maximum: 16}
+      stack_shift: {type: integer, minimum: 1, maximum: 16}
+      stack_centered: {type: boolean}
   cmvn:
     type: [object, "null"]
     additionalProperties: false
@@ -110,6 +133,8 @@ $defs:
   positive_count: {type: integer, minimum: 1, maximum: 1.0e+12}
   seconds: {type: [number, "null"], exclusiveMinimum: 0, maximum: 1.0e+12}
   milliseconds: {type: number, exclusiveMinimum: 0, maximum: 65536, description: It is in milliseconds.}
+  samples: {type: integer, minimum: 0, maximum: 65536, description: It is in samples.}
+  addend: {type: number, minimum: 0, maximum: 1.0e+10}
   hertz: {type: number, minimum: -384000, maximum: 384000, description: It is in Hz.}
   channel: {type: integer, minimum: 0, maximum: 255}
   seed: {type: integer, minimum: 0, maximum: 1.0e+40}

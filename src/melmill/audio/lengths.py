@@ -36,8 +36,23 @@ def frame_start(frame: Any, window: int, hop: int, snip_edges: bool) -> Any:
     return frame * hop + (0 if snip_edges else hop // 2 - window // 2)
 
 
-def mirrored(index: Any, samples: int, repeat_edge: bool) -> Any:
+def padded_frame_count(samples: Any, fft_size: int, hop: int, padding: int) -> Any:
+    """As in torch.stft, after `padding` samples in all are added at the ends."""
+    return (samples > 0) * frame_count(samples + padding, fft_size, hop, True)
+
+
+def padded_frame_start(frame: Any, window: int, fft_size: int, hop: int, before: int) -> Any:
+    """With `before` samples added in front. A short window lies in the middle of its FFT."""
+    return frame * hop - before + (fft_size - window) // 2
+
+
+def stacked_count(frames: Any, shift: int) -> Any:
+    return (frames + shift - 1) // shift
+
+
+def mirrored(index: Any, samples: Any, repeat_edge: bool) -> Any:
     """Folds an index into the signal. Kaldi repeats the edge sample; Whisper does not."""
-    last = samples - 1
-    period = max(2 * (last + repeat_edge), 1)
-    return (period - repeat_edge - abs(2 * (index % period) - period + repeat_edge)) // 2
+    edge = int(repeat_edge)
+    period = 2 * (samples - 1 + edge)
+    period = period + (period == 0)
+    return (period - edge - abs(2 * (index % period) - period + edge)) // 2

@@ -15,7 +15,7 @@ from melmill.config.schema import checked
 from melmill.config.settings import TICK_POWER, Settings, Source
 from melmill.config.subsets import in_order, subset
 from melmill.errors import ConfigError, require
-from melmill.features.types import feature_type
+from melmill.features.types import TOOLKITS, feature_type
 from melmill.options import CmvnOptions, DeltaOptions
 
 _LOCATION_KEYS = ("path", "recordings", "supervisions")
@@ -46,12 +46,14 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
     stats_from, stats = cmvn.pop("stats_from"), cmvn.pop("stats")
     if len(corpus) == 1 and "stats_from" not in given["cmvn"]:
         stats_from = list(corpus)
+    if given["features"].get("preset") in TOOLKITS and "mode" not in given["cmvn"]:
+        cmvn["mode"] = "none"
     use_speakers = cmvn.pop("use_speakers")
-    del merged["channel"]
+    del merged["channel"], merged["features"]  # a preset brings its own type and rate
     settings = Settings(
         corpus=corpus,
         output=os.path.normpath(expanded(merged.pop("output"))),
-        features=feature_type(**merged.pop("features")),
+        features=feature_type(**given["features"]),
         cmvn=CmvnOptions(**cmvn),
         stats_from=stats_from,
         stats=stats and _absolute(stats),
@@ -171,7 +173,8 @@ def _check_combinations(settings: Settings) -> None:
 def _check_splits(settings: Settings) -> None:
     for split, source in settings.corpus.items():
         require(
-            source.window is None or source.window * 1000 >= settings.features.frame_length,
+            source.window is None
+            or source.window * settings.features.sample_rate >= settings.features.window,
             f"corpus.{split}.window is {source.window} seconds, less than a frame. Lengthen it.",
         )
     parts, manifests = [*settings.corpus, *settings.subsets], settings.manifests

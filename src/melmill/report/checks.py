@@ -121,7 +121,8 @@ def _accounts(settings: Settings, splits: Json, subsets: Json) -> Iterator[Json]
         f"max_rejected: {math.ceil(100 * worst) / 100}\n" * (settings.max_rejected < worst < 1),
     )
 
-    if settings.dtype == "float16" and settings.features.sample_scale > 1 and settings.keep_raw:
+    mixes = settings.keep_raw and not settings.features.lhotse_type.startswith("melmill")
+    if settings.dtype == "float16" and settings.features.sample_scale > 1 and mixes:
         yield check(
             "float16_mixing",
             "warn",

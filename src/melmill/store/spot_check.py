@@ -42,12 +42,12 @@ def samples_needed(timeline: Timeline, options: FeatureType) -> int:
 
 
 def _most_frames(options: FeatureType) -> int:
-    return min(MOST_FRAMES, _MOST_VALUES // options.fft_size)
+    return min(MOST_FRAMES, _MOST_VALUES // options.fft_size // options.stack_shift)
 
 
 def _head(options: FeatureType) -> int:
     guard = round(_GUARD_SECONDS * options.sample_rate)
-    return _most_frames(options) * options.hop + options.window + guard
+    return (_most_frames(options) + options.stack_frames - 1) * options.hop + options.window + guard
 
 
 def check_raw(
@@ -73,8 +73,10 @@ def check_raw(
     for step, size in zip(timeline.steps, timeline.step_lengths(len(audio), length), strict=True):
         audio = reference.resample(audio, *step, size)
     key = dither_key(options.seed, utterance.id)
+    is_fitted = options.normalize_utterance and len(samples) >= enough
+    described = options.unnormalized if is_fitted else options
     expected, allowance = tolerance.features_with_allowance(
-        audio, options, key, utterance.warp, original if timeline.steps else None
+        audio, described, key, utterance.warp, original if timeline.steps else None
     )
     found = stored[:most]
     if len(stored) > most:
@@ -83,6 +85,11 @@ def check_raw(
             maximum = max(chunk.max() for chunk in chunks(stored))
             expected = np.maximum(expected, options.floor(float(maximum)))
             allowance = allowance + _rounding(maximum, settings)
+    if is_fitted:
+        expected, allowance = tolerance.scaled_to_fit(
+            expected, allowance, found, len(stored), options
+        )
+        allowance = allowance + 2 * _rounding(np.abs(expected).max(axis=0), settings)
     return _compare(found, expected, allowance, settings)
 
 

@@ -18,7 +18,8 @@ _BELOW, _ABOVE = (0.2, 0.43), (0.65, 0.88)
 class Bandwidth:
     def __init__(self, options: FeatureType) -> None:
         self._options = options
-        bank = options.mel_bank()
+        self._is_live = options.mel_bank().any(axis=0)
+        bank = options.mel_bank()[:, self._is_live]
         hertz = np.arange(len(bank)) * options.sample_rate / options.fft_size
         self._centres = hertz @ bank / bank.sum(axis=0)
         self._bias = DECIBELS * self._log_gain(bank, hertz)
@@ -38,7 +39,7 @@ class Bandwidth:
         result = np.full(len(mean), np.nan)
         if not self.can_tell or (levels := self._options.band_levels(mean, deviation)) is None:
             return result
-        levels = levels - self._bias
+        levels = levels[:, self._is_live] - self._bias
         for rate in _HIDDEN_RATES:
             if not (covered := source_rates >= 2 * _ABOVE[1] * rate).any():
                 continue
@@ -54,7 +55,7 @@ class Bandwidth:
         natural = hertz**2 / (hertz**2 + 3000**2) + 1e-3  # levels out the slope of speech
         tilt = np.abs(1 - options.preemphasis * delay) ** 2 / natural
         exponent = 1 if options.use_power else 2
-        return exponent * np.log(tilt ** (1 / exponent) @ bank)
+        return exponent * np.log(np.maximum(tilt ** (1 / exponent) @ bank, 1e-30))
 
 
 def _mean_within(band: tuple[float, float], shares: Floats, levels: Floats) -> Floats:

@@ -84,7 +84,8 @@ def mean_and_deviation(moments: Floats) -> tuple[Floats, Floats]:
 
 
 def is_constant(mean: Floats, deviation: Floats, options: FeatureType) -> NDArray[np.bool_]:
-    return deviation <= LEAST_DEVIATION * (1 if options.use_log_fbank else np.abs(mean))
+    is_still = deviation <= LEAST_DEVIATION * (1 if options.use_log_fbank else np.abs(mean))
+    return is_still & ~options.empty_columns()
 
 
 def text_of(utterance: Utterance) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from melmill.base import Json, digest, read_json
 from melmill.config import Settings
 from melmill.errors import ConfigError
 from melmill.store import Layout, Plan, cmvn_files, kaldi_matrix, stored_options
+from melmill.store.options import later_defaults
 
 Matrix = list[list[float]]
 
@@ -44,9 +46,10 @@ def _read(path: Path, settings: Settings, previous: Plan | None) -> tuple[Matrix
 
 def _check_fit(path: Path, theirs: Json, settings: Settings, is_certain: bool) -> None:
     """Another output's statistics may be meant, as those that a model was trained with."""
+    theirs = theirs and later_defaults() | theirs
     differences = {
         name: f"{name} was {theirs[name]} and is {value}"
-        for name, value in stored_options(settings.features).items()
+        for name, value in asdict(settings.features).items()
         if name != "seed" and theirs.get(name, value) != value
     }
     cause = f"{path} was taken from other features: {', '.join(differences.values())}."
