@@ -1,13 +1,13 @@
 """Spans of one recording, decoded once however they overlap."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
-from melmill.audio.decoder import AudioInfo
+from melmill.audio.decoder import AudioInfo, Decoder
 from melmill.audio.flac.stream import FlacStream
 from melmill.audio.formats import open_decoder
 from melmill.audio.limits import check_amplitude, check_layout, check_length, is_doubtful
@@ -26,10 +26,12 @@ SEEK_SAMPLES = 1 << 14
 class Recording:
     """An open recording, for one thread at a time. Any order of reads works; rising is fastest."""
 
-    def __init__(self, location: Location) -> None:
-        self._source = Source(location)
+    def __init__(
+        self, location: Location, decoder_for: Callable[[Source], Decoder] = open_decoder
+    ) -> None:
+        self._source, self._decoder_for = Source(location), decoder_for
         try:
-            self._decoder = open_decoder(self._source)
+            self._decoder = decoder_for(self._source)
         except BaseException:
             self._source.close()
             raise
@@ -181,7 +183,7 @@ class Recording:
     def _restart(self) -> None:
         self._forget()
         self._decoder.close()
-        self._decoder = open_decoder(self._source)
+        self._decoder = self._decoder_for(self._source)
         self._position, self._fault = 0, None
 
 
