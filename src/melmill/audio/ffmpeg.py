@@ -77,20 +77,27 @@ class FfmpegDecoder(Decoder):
                     raise
 
     def _interleave(self, frames: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
-        layout = "s16" if self.dtype is np.int16 else "flt"
-        converter = av.AudioResampler(layout, frame_size=_BLOCK_SAMPLES)
-        samples = 0
-        for frame in chain(frames, [None]):
-            if frame:
-                if (frame.sample_rate, frame.layout.nb_channels) != (self.rate, self.channels):
-                    raise damaged(self._source.name, "its rate or channels change midway")
-                frame.pts = None  # the samples count, not their timestamps
+        converter, samples = av.AudioResampler("s16" if self.dtype is np.int16 else "flt"), 0
+        for frame in chain(self._joined(frames), [None]):
             for block in converter.resample(frame):
                 samples += block.samples
                 yield block.to_ndarray().reshape(-1, self.channels)
         if (decoded := samples / self.rate) < (least := self._least_seconds()):
             self._source.check_storage()
             raise truncated(self._source.name, f"{decoded:.2f} s of at least {least:.2f} s")
+
+    def _joined(self, frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+        """Converting each short frame would take longer than decoding it."""
+        waiting = av.AudioFifo()
+        for frame in frames:
+            if (frame.sample_rate, frame.layout.nb_channels) != (self.rate, self.channels):
+                raise damaged(self._source.name, "its rate or channels change midway")
+            frame.pts = None  # the samples count, not their timestamps
+            waiting.write(frame)
+            while block := waiting.read(_BLOCK_SAMPLES):
+                yield block
+        if rest := waiting.read():
+            yield rest
 
     def _least_seconds(self) -> float:
         """How much must decode, in containers that state their duration rather than guess it."""
