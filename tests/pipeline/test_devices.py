@@ -128,7 +128,7 @@ def test_a_killed_job_frees_its_gpu(tmp_path):
 
 @pytest.mark.parametrize(
     ("cores", "cards", "jobs"),
-    [(8, [Card()], 1), (16, [Card()], 2), (32, [Card()] * 3, 6), (64, [Card(mode=3)] * 2, 2)],
+    [(4, [Card()], 1), (64, [Card()], 8), (32, [Card()] * 3, 9), (64, [Card(mode=3)] * 2, 2)],
 )
 def test_with_no_flag_every_gpu_gets_the_jobs_that_the_cores_can_feed(host, cores, cards, jobs):
     host(*cards)

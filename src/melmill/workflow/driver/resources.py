@@ -5,7 +5,9 @@ import math
 from melmill.store import Group, Plan
 from melmill.store.layout import SHARD_RULES
 
-_THREADS_OF_A_PROCESS = 8  # more would wait for its GIL
+_THREADS_OF_A_PROCESS = 4  # more begin to wait for its GIL
+_MOST_THREADS = 8
+_MOST_JOBS_ON_A_GPU = 8  # they take turns on it, and each has half a gigabyte of its own there
 _SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
 _COMPUTING_MEMORY_MB, _USUAL_MEMORY_MB = 8000, 2000
 _KILOBYTES_PER_UTTERANCE = 4
@@ -15,8 +17,8 @@ _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file syst
 
 def computing_jobs(cores: int, gpus: int) -> int:
     """As many as keep these cores busy, and the same number for each GPU."""
-    devices = max(gpus, 1)
-    return devices * math.ceil(cores / _THREADS_OF_A_PROCESS / devices)
+    jobs = math.ceil(cores / _THREADS_OF_A_PROCESS)
+    return gpus * min(math.ceil(jobs / gpus), _MOST_JOBS_ON_A_GPU) if gpus else jobs
 
 
 def local_jobs(rule: str, cores: int, gpu_jobs: int) -> int:
@@ -31,14 +33,15 @@ def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str]) -> int:
         return max(1, cores - 1)  # both start when extraction ends
     if not {last, "validate"}.issubset(to_do):
         return cores
-    # Writing an utterance's line takes about as long as validating a second of it.
-    utterances, seconds = sum(g.utterances for g in groups), sum(g.seconds for g in groups)
-    share = max(1, round(cores * utterances / (utterances + seconds)))
+    # Writing an utterance's line takes about as long as validating a second of it in float32.
+    writing = sum(group.utterances for group in groups)
+    validating = sum(group.seconds for group in groups) * plan.settings.bytes_per_value / 4
+    share = max(1, round(cores * writing / (writing + validating)))
     return {last: share, "validate": max(1, cores - share)}.get(rule, cores)
 
 
 def cluster_threads(shard: Group) -> int:
-    return max(1, min(math.ceil(shard.seconds / _SECONDS_PER_THREAD), _THREADS_OF_A_PROCESS))
+    return max(1, min(math.ceil(shard.seconds / _SECONDS_PER_THREAD), _MOST_THREADS))
 
 
 def memory_mb(rule: str, shards: list[Group], attempt: int) -> int:
