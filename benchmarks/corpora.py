@@ -39,18 +39,21 @@ def link(files: list[tuple], folder: Path, hours: float) -> Path:
     return folder
 
 
-def segmented(recordings: Path, folder: Path, kind: str, hours: float, copies: int) -> None:
-    """A Kaldi data directory: links to one recording of `hours`, in segments of 3 s."""
-    folder.mkdir()
+def long_recording(recordings: Path, path: Path, hours: float) -> None:
     minute, minutes = _speech(recordings, 16000)[: 60 * 16000], max(1, round(60 * hours))
-    (container, coding), path = FORMATS[kind], folder / f"recording.{kind}"
+    container, coding = FORMATS[path.suffix[1:]]
     with soundfile.SoundFile(path, "w", 16000, 1, coding, format=container) as file:
         for _ in range(minutes):
             file.write(minute)
-    starts = range(0, len(minute) * minutes // 16000 - 3, 3)
+
+
+def segmented(path: Path, folder: Path, copies: int) -> None:
+    """A Kaldi data directory: links to one recording, in segments of 3 s."""
+    folder.mkdir()
+    starts = range(0, int(soundfile.info(path).duration) - 3, 3)
     with (folder / "wav.scp").open("w") as scp, (folder / "segments").open("w") as segments:
         for copy in range(copies):
-            (linked := path.with_stem(str(copy))).hardlink_to(path)
+            (linked := folder / f"{copy}{path.suffix}").hardlink_to(path)
             scp.write(f"{copy} {linked}\n")
             segments.writelines(f"{copy}-{at} {copy} {at} {at + 3}\n" for at in starts)
 

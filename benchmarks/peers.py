@@ -10,12 +10,27 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import soundfile
+
 KALDI_FBANK = ["--num-mel-bins=80", "--dither=0", "--snip-edges=false", "--high-freq=-400"]
 LHOTSE_BATCH_SECONDS = 600
 
 
 def audio_in(corpus: Path) -> list[Path]:
     return sorted(path for path in corpus.rglob("*") if path.is_file())
+
+
+def decode(files: list[Path], processes: int) -> tuple[float, float]:
+    """The hours that soundfile decodes, and its seconds."""
+    with multiprocessing.get_context("fork").Pool(processes) as pool:
+        start = time.perf_counter()
+        hours = sum(pool.map(_decode, files))
+        return hours, time.perf_counter() - start
+
+
+def _decode(path: Path) -> float:
+    samples, rate = soundfile.read(path, dtype="float32")
+    return len(samples) / rate / 3600
 
 
 def lhotse(

@@ -28,7 +28,7 @@ import soundfile
 from benchmarks import corpora, ours, peers, speech
 
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
-SECTIONS += ("resample", "disk", "lossy", "long", "compact", "compact_disk", "largest")
+SECTIONS += ("resample", "disk", "opus", "long", "compact", "compact_disk", "largest")
 REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
@@ -38,6 +38,9 @@ TARGETS = [  # our figure, the rivals' figures (the best counts), the least rati
     ("melmill, 100 h of 3 s", "melmill, 100 h of 12 s", 0.5),
     ("melmill, no GPU, WAV", "kaldi on the cores", 1),
     ("melmill, no GPU", "lhotse on the cores", 2),
+    ("melmill, opus", "soundfile, opus", 0.9),
+    ("melmill, opus", "lhotse, opus", 1),
+    ("melmill, opus, hours long", "soundfile, opus, hours long", 0.9),
     ("melmill, lilcom", "lhotse, lilcom", 10),
     ("melmill, lilcom to disk", "the other version's export", 5),
 ]
@@ -85,9 +88,9 @@ class Benchmark:
             fbank.append(peers.kaldi_fbank(wav, self.fresh(), "cuda", 4))
         self.record("kaldi", hours, min(fbank) + cmvn)
 
-    def lhotse(self, name: str = "lhotse", hours: float = 25, rate: int = 16000, **how) -> None:
+    def lhotse(self, name="lhotse", hours=25, rate=16000, kind="flac", **how) -> None:
         """Its extraction and statistics. It has no online CMVN."""
-        corpus, devices = self.corpus("flac", hours, rate), ["cpu", *["cuda"] * self.has_gpu]
+        corpus, devices = self.corpus(kind, hours, rate), ["cpu", *["cuda"] * self.has_gpu]
         routes = [
             peers.lhotse(corpus, self.fresh(), device, self.cores, **how) for device in devices
         ]
@@ -118,9 +121,7 @@ class Benchmark:
 
     def segments(self) -> None:
         for kind in ("opus", "mp3"):
-            if not (folder := self.ram / f"segments-{kind}").exists():
-                corpora.segmented(self.recordings, folder, kind, self.scale, 2 * self.cores)
-            spans = self.melmill(f"melmill, {kind} in segments", folder).spans
+            spans = self.melmill(f"melmill, {kind} in segments", self.segmented(kind, 32)).spans
             checks = spans["validate"] + spans["report"]
             print(f"    validation and the report: {checks / spans['extract']:.2f} of extraction")
 
@@ -134,9 +135,15 @@ class Benchmark:
         shutil.rmtree(output)
         self.record("as many bytes to disk", hours, write_synced(self.disk_folder, 2 * hours, 4))
 
-    def lossy(self) -> None:
-        for kind in ("mp3", "opus"):
-            self.melmill(f"melmill, {kind}", self.corpus(kind, 30))
+    def opus(self) -> None:
+        """Beside processes that do nothing but decode."""
+        self.melmill("melmill, opus", self.corpus("opus", 100), cmvn=COMPACT["cmvn"])
+        files = peers.audio_in(self.corpus("opus", 10))
+        self.record("soundfile, opus", *peers.decode(files, self.cores))
+        self.lhotse("lhotse, opus", 10, kind="opus")
+        self.melmill("melmill, opus, hours long", self.segmented("opus", 100), cmvn=COMPACT["cmvn"])
+        files = [self._recording("opus")] * self.cores
+        self.record("soundfile, opus, hours long", *peers.decode(files, self.cores))
 
     def long(self) -> None:
         """One recording of 20 hours, which repeats a minute: so must its features."""
@@ -166,6 +173,11 @@ class Benchmark:
             corpora.link(self._encoded(kind, rate, seconds), folder, hours * self.scale)
         return folder
 
+    def segmented(self, kind: str, hours: int) -> Path:
+        if not (folder := self.ram / f"segments-{kind}-{hours}").exists():
+            corpora.segmented(self._recording(kind), folder, max(2, round(hours * self.scale)))
+        return folder
+
     def fresh(self) -> Path:
         remove(self.output.rglob("*.h5"))
         shutil.rmtree(self.output, ignore_errors=True)
@@ -184,6 +196,11 @@ class Benchmark:
                 best = max(rivals.split("|"), key=self.speeds.__getitem__)
                 ratio = self.speeds[name] / self.speeds[best]
                 print(f"{name}, against {best}: {ratio:.2f}x (target {least:.3g}x)")
+
+    def _recording(self, kind: str) -> Path:
+        if not (path := self.ram / f"recording.{kind}").exists():
+            corpora.long_recording(self.recordings, path, self.scale)
+        return path
 
     def _encode(self, kind: str, rate: int, seconds: float) -> list[tuple]:
         hours = (5 if kind in ("flac", "wav") else 0.5) * self.scale

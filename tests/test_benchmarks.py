@@ -57,7 +57,6 @@ def test_scale():
 def test_workflow(tmp_path):
     """Kaldi's section is left out: it runs programs from the PATH."""
     sizes = f"--scale 0.0001 --rounds 1 --cores 2 --ram {tmp_path} --disk {tmp_path}"
-    said = benchmark(f"workflow demo/audio/dev --no-gpu {sizes} --only clips lhotse segments")
-    assert "against melmill, 100 h of 12 s" in said
-    assert re.search(r"lhotse on the cores +[\d,]+x", said)
-    assert said.count("of extraction") == 2
+    said = benchmark(f"workflow demo/audio/dev --no-gpu {sizes} --only compact opus")
+    assert "against soundfile, opus, hours long" in said
+    assert re.search(r"lhotse, lilcom on the cores +[\d,]+x", said)

@@ -20,6 +20,7 @@ from melmill.audio.fingerprint import (
     signature,
 )
 from melmill.errors import Rejected
+from melmill.features.recordings import open_recording
 from melmill.features.types import FeatureType
 from melmill.pipeline.clips import CLIP, Clips
 from melmill.pipeline.flac_file import Flac, FlacFile
@@ -222,7 +223,7 @@ class _Reader:
         if self._opened is None:
             _ = self.origin  # first, so that a change during decoding shows as a change
             try:
-                self._opened = self._stack.enter_context(Recording(self._audio))
+                self._opened = self._stack.enter_context(open_recording(self._audio))
             except Rejected as why:
                 self._opened = why
         if isinstance(self._opened, Rejected):

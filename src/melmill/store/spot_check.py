@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from melmill.audio import Recording, Timeline, Utterance
+from melmill.audio import Timeline, Utterance
 from melmill.config import Settings
 from melmill.features.backends import reference
 from melmill.features.backends.reference import tolerance
 from melmill.features.dither import dither_key
 from melmill.features.filters import Floats
+from melmill.features.recordings import open_recording
 from melmill.features.types import FeatureType
 from melmill.store.rows import Rows, chunks
 
@@ -57,9 +58,9 @@ def check_raw(
     options = settings.features
     most = _most_frames(options)
     with ExitStack() as stack:
-        rate = (
-            kept[1] if kept else (recording := stack.enter_context(Recording(utterance.audio))).rate
-        )
+        if not kept:
+            recording = stack.enter_context(open_recording(utterance.audio))
+        rate = kept[1] if kept else recording.rate
         timeline = Timeline(utterance, rate, options.sample_rate)
         enough, first = samples_needed(timeline, options), timeline.first
         count = enough if timeline.count is None else min(timeline.count, enough)
