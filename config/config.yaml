@@ -15,6 +15,7 @@
 corpus: null
 channel: 0 # of audio with several, unless the corpus names one
 allow_commands: false # run the shell commands in wav.scp and in Lhotse sources
+storage_options: {} # for fsspec, such as endpoint_url. Keys come from the environment.
 
 name: corpus # the manifests' prefix
 output: results

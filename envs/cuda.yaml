@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python==3.11.*
   - av>=15
+  - fsspec>=2024.6
   - h5py>=3.12
   - jinja2>=3.1
   - joblib>=1.3
@@ -14,10 +15,12 @@ dependencies:
   - pandas>=2.2
   - platformdirs>=4
   - psutil>=5.9
+  - pyarrow>=17
   - pygments
   - pysoundfile>=0.13
   - python-xxhash>=3.4
   - pyyaml>=6
+  - tqdm>=4.66
   - pip
   - pip:
       - cuda-bindings>=12.9

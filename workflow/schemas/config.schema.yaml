@@ -10,6 +10,7 @@ properties:
     additionalProperties: {$ref: "#/$defs/source"}
   channel: {$ref: "#/$defs/channel"}
   allow_commands: {type: boolean}
+  storage_options: {type: [object, "null"]}
   name: {$ref: "#/$defs/name"}
   output: {$ref: "#/$defs/path"}
   accept_vanished: {type: boolean}

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import xxhash
 
-from melmill.base import checksum
+from melmill.base import checksum, map_requests
 
 UNSETTLED = 1
 """Stands for files that changed while they were read. It matches none."""
@@ -28,6 +27,13 @@ def combined(values: Iterable[int]) -> int:
 def signature(paths: Sequence[str | bytes]) -> int:
     """Changes with any write, copy or change of permissions. No program can set ctime back."""
     return _signature(paths[0]) % _MODULUS if len(paths) == 1 else combined(map(_signature, paths))
+
+
+def signatures(files: Sequence[Sequence[str | bytes]]) -> list[int]:
+    """Of each list of paths. Rows that share their files ask the storage once."""
+    distinct = list(dict.fromkeys(keys := list(map(tuple, files))))
+    found = dict(zip(distinct, map_requests(signature, distinct), strict=True))
+    return list(map(found.__getitem__, keys))
 
 
 def _signature(path: str | bytes) -> int:
@@ -63,15 +69,6 @@ def fingerprint_of_part(descriptor: int, part: bytes | memoryview) -> int:
     return (fingerprint_of(header) + fingerprint_of(part)) % _MODULUS
 
 
-def has_fingerprint(paths: list[str], expected: int, begin: int, end: int) -> bool:
-    """With an `end`, it is of those bytes of the one file."""
-    if not end:
-        checksums = list(map(_checksum, paths))
-        # A stored fingerprint of a command's several files may be their plain sum.
-        return expected in (combined(checksums), sum(checksums) % _MODULUS)
-    try:
-        with Path(paths[0]).open("rb", buffering=0) as file:
-            part = os.pread(file.fileno(), end - begin, begin)
-            return fingerprint_of_part(file.fileno(), part) == expected
-    except OSError:
-        return False
+def has_summed_fingerprint(paths: list[str], expected: int) -> bool:
+    """A stored fingerprint of a command's several files may be their plain sum."""
+    return len(paths) > 1 and sum(map(_checksum, paths)) % _MODULUS == expected

@@ -14,6 +14,8 @@ MAX_SECONDS = MAX_HOURS * 3600.0
 MAX_AMPLITUDE = 100.0
 """In multiples of full scale. Only floating-point audio can exceed 1."""
 MAX_PIPE_BYTES = 64 << 30
+MAX_MEMBER_BYTES = 1 << 30
+"""Of audio in a container or a bucket, which is held in memory while it is decoded."""
 _LEAST_BYTES_PER_SECOND = 500  # no codec gets speech into less
 
 

@@ -4,12 +4,19 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+from melmill.audio.fingerprint import fingerprint
 from melmill.errors import Rejected
 
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 _FORBIDDEN = {errno.EACCES, errno.EPERM}
+
+
+class Seconds(NamedTuple):
+    value: float
+    is_guess: bool = False
+    """Whether it comes of the size alone, and of no header."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +42,31 @@ class Location(ABC):
         """What decides the samples beside the content of those files. It enters shards' names."""
         return self.text
 
+    def fingerprint(self) -> int:
+        """Changes with the content alone. It is 0 if that cannot be opened."""
+        return fingerprint(self.files())
+
+    def container(self) -> str | None:
+        """The file or object that holds it, among other audio."""
+        return None
+
+    def offset(self) -> int:
+        """Rises through its container."""
+        return 0
+
+    def held(self) -> object:
+        """While the result is kept, opening the audio again costs little."""
+        return None
+
+    def seconds(self) -> Seconds | None:
+        """Its duration, if that is known without a look at the audio."""
+        return None
+
     def lhotse_opens(self) -> bool:
         return True
+
+    def lhotse_source(self) -> str:
+        return self.text
 
 
 class File(Location):

@@ -8,11 +8,13 @@ from typing import Any
 import yaml
 
 from melmill import bundled
+from melmill.audio.containers.remote import is_url
 from melmill.base import Json
 from melmill.base.files import expanded
 from melmill.config.kaldi_options import in_our_terms, with_option_file
 from melmill.config.schema import checked
 from melmill.config.settings import TICK_POWER, Settings, Source
+from melmill.config.storage import check_options, checked_url
 from melmill.config.subsets import in_order, subset
 from melmill.errors import ConfigError, require
 from melmill.features.types import TOOLKITS, feature_type
@@ -42,6 +44,7 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         split: _source(split, source, merged["channel"])
         for split, source in (merged.pop("corpus") or {}).items()
     }
+    require(not is_url(merged["output"]), "The output cannot be a URL. Choose a folder.")
     cmvn = merged.pop("cmvn")
     stats_from, stats = cmvn.pop("stats_from"), cmvn.pop("stats")
     if len(corpus) == 1 and "stats_from" not in given["cmvn"]:
@@ -75,10 +78,15 @@ def _absolute(path: str) -> str:
     return os.path.normpath(expanded(path).absolute())
 
 
+def _place(path: str) -> str:
+    path = path.removeprefix("file://")
+    return checked_url(path) if is_url(path) else _absolute(path)
+
+
 def _one_or_several(paths: str | list[str]) -> str | list[str]:
     if isinstance(paths, str):
-        return _absolute(paths)
-    return list(map(_absolute, paths)) if len(paths) > 1 else _absolute(paths[0])
+        return _place(paths)
+    return list(map(_place, paths)) if len(paths) > 1 else _place(paths[0])
 
 
 def _spelled_out(corpus: Any) -> Any:
@@ -106,7 +114,7 @@ def _source(split: str, source: Json, channel: int) -> Source:
     rest: Json = {"channel": channel} | {k: v for k, v in source.items() if k not in _LOCATION_KEYS}
     for key in "root", "exclude":
         if isinstance(rest.get(key), str):
-            rest[key] = _absolute(rest[key])
+            rest[key] = _place(rest[key])
     if "speaker_pattern" in rest:
         _check_pattern(f"corpus.{split}.speaker_pattern", rest["speaker_pattern"])
     return Source(location, speeds=[float(s) for s in rest.pop("speeds", [1])], **rest)
@@ -121,6 +129,7 @@ def _check_pattern(key: str, pattern: str) -> None:
 
 
 def _check_combinations(settings: Settings) -> None:
+    check_options(settings.storage_options)
     settings.features.mel_bank()  # refuses empty filters
     settings.cmvn.check_dim(settings.features.dim)
     mode, reach = settings.cmvn.mode, settings.deltas.order * settings.deltas.window

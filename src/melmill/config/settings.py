@@ -69,6 +69,7 @@ class Settings:
     shuffle_seed: int
     export: list[str]
     accept_vanished: bool = False
+    storage_options: Json = field(default_factory=dict)
     compression: str = "none"
     tick_power: int = TICK_POWER
     subsets: dict[str, Subset] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Holds a length that a listing claims against the audio, where it may be in the wrong unit."""
 
 from melmill.audio import Utterance, probe
-from melmill.audio.estimate import estimate_seconds
+from melmill.audio.estimate import estimate
 from melmill.audio.timeline import transformed_seconds
 from melmill.corpus.reading import Malformed
 from melmill.corpus.values import seconds
@@ -26,7 +26,7 @@ def check_span(utterance: Utterance, start: float, duration: float, name: str) -
     if duration < LEAST_SUSPECT:
         return
     end = start + duration
-    guess = sum(map(estimate_seconds, utterance.audio.files()))
+    guess = estimate(utterance.audio)
     if 0 < _GROSS * guess < end:
         try:
             info = probe(utterance.audio)

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from melmill.audio import File, Utterance
-from melmill.audio.formats import AUDIO_SUFFIXES, LESSER_SUFFIXES, UNREAD_SUFFIXES, is_audio_name
+from melmill.audio import Utterance
+from melmill.audio.formats import AUDIO_SUFFIXES, LESSER_SUFFIXES, UNREAD_SUFFIXES
 from melmill.base import map_requests
 from melmill.corpus.account import some
+from melmill.corpus.containers import files
 from melmill.corpus.folder_labels import FolderLabels, Labels, Lookup, spoken_text
 from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
@@ -24,17 +25,21 @@ _Found = tuple[str, str, Labels]
 
 
 def read_folder(folder: str, reading: Reading) -> Iterator[Block]:
-    return reading.in_blocks(_read_files, _Tree(reading).read(folder))
+    blocks = reading.in_blocks(_read_files, _Tree(reading).read(folder))
+    if files.is_plain(folder):
+        return blocks
+    # Only this process knows the archive's members, or has listed the bucket.
+    return reading.ahead(placed for block in blocks for placed in block(reading.watch))
 
 
-def _read_files(files: list[_Found], watch: Watch) -> Listing:
-    transcripts = [labels[2] for _, _, labels in files if labels[2]]
+def _read_files(found: list[_Found], watch: Watch) -> Listing:
+    transcripts = [labels[2] for _, _, labels in found if labels[2]]
     texts = iter(map_requests(partial(spoken_text, watch=watch), transcripts))
-    for name, path, (said, custom, transcript) in files:
+    for name, path, (said, custom, transcript) in found:
         if transcript:
             said = said | {"text": next(texts)}
         labels = said.get("speaker"), None, None, [said], custom, False
-        yield Utterance._make((name, File(path), *_WHOLE_FILE, *labels)), path
+        yield Utterance._make((name, files.locate(path), *_WHOLE_FILE, *labels)), path
 
 
 class _Tree:
@@ -63,44 +68,39 @@ class _Tree:
             )
 
     def _walk(
-        self, folder: str, prefix: str, above: frozenset[tuple[int, int]], outer: tuple[Lookup, ...]
+        self, folder: str, prefix: str, above: frozenset[object], outer: tuple[Lookup, ...]
     ) -> Iterator[_Found]:
         try:
-            status = os.stat(folder)  # noqa: PTH116
-            if (identity := (status.st_dev, status.st_ino)) in above:
+            if (identity := _identity(folder)) in above:
                 return  # a link back up the tree
             self._reading.watch(folder)
-            with os.scandir(folder) as scan:
-                entries = {  # a folder sorts as the paths within it do
-                    f"{entry.name}/" if _is_folder(entry) else entry.name: entry
-                    for entry in scan
-                    if entry.name[0] != "."
-                }
+            entries = dict(files.entries(folder))
         except PermissionError:
             if prefix == "lost+found/":
                 return
             raise CorpusError(f"{folder} may not be listed; check its permissions") from None
         names = sorted(entries, key=None if "".join(entries).isascii() else os.fsencode)
         stems = _audio_stems(names)
-        others = {name: entries[name].path for name in names if name not in stems}
+        within = folder.removesuffix("/") + "/"
+        others = {name: within + name.removesuffix("/") for name in names if name not in stems}
         outer = (*self._labels.within(folder, others), *outer)
         lookups = (*self._labels.beside(folder, others), *outer)
         for name in names:
-            entry = entries[name]
+            path = within + name.removesuffix("/")
             if stem := stems.get(name):
                 labels = None
                 for lookup in lookups:
-                    labels = labels or lookup(entry.path, stem)
-                yield _printable(prefix + stem), entry.path, labels or _NO_LABELS
+                    labels = labels or lookup(path, stem)
+                yield printable(prefix + stem), path, labels or _NO_LABELS
             elif name[-1] == "/":
-                if entry.path != self._reading.output:
-                    yield from self._walk(entry.path, prefix + name, above | {identity}, outer)
-            elif entry.is_symlink():
-                self._reading.watch(entry.path)  # it may lead to a folder once its disk is mounted
+                if path != self._reading.output:
+                    yield from self._walk(path, prefix + name, above | {identity}, outer)
+            elif entries[name]:
+                self._reading.watch(path)  # it may lead to a folder once its disk is mounted
         heard = set(stems.values())
         for name, path in others.items():
-            if name[-1] != "/" and self._labels.passes_over(path, _printable(prefix + name)):
-                stem, suffix = os.path.splitext(_printable(name))  # noqa: PTH122
+            if name[-1] != "/" and self._labels.passes_over(path, printable(prefix + name)):
+                stem, suffix = os.path.splitext(printable(name))  # noqa: PTH122
                 self._reading.account.skipped[suffix.lower() or "without extension"] += 1
                 if suffix.lower() in UNREAD_SUFFIXES and stem not in heard:
                     self._unread[suffix.lower()] += 1
@@ -127,13 +127,13 @@ def _speaker(pattern: str, name: str, path: str) -> str:
     )
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    if not entry.is_symlink():
-        return entry.is_dir()
-    # Following a link costs a request to the storage, so one named like audio is taken for audio.
-    return not is_audio_name(entry.name) and os.path.isdir(entry.path)  # noqa: PTH112
+def _identity(folder: str) -> object:
+    if not files.is_plain(folder):
+        return folder
+    status = os.stat(folder)  # noqa: PTH116
+    return status.st_dev, status.st_ino
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     r"""Bytes that are not UTF-8 become escapes such as \xe9, so that manifests can hold the id."""
     return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")

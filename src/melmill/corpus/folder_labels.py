@@ -9,8 +9,10 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from melmill.audio.containers.remote import as_url
 from melmill.base import Json
 from melmill.corpus.account import some
+from melmill.corpus.containers import files
 from melmill.corpus.kaldi_table import read_pairs
 from melmill.corpus.listing import read_listing
 from melmill.corpus.reading import Reading, Watch
@@ -65,13 +67,13 @@ class FolderLabels:
         for name, path in paths.items():
             if name.lower().endswith(".trans.txt"):
                 self._read_texts(path, chapters)
-        files = {
+        texts = {
             name[: -len(suffix)]: path
             for suffix in reversed(_TRANSCRIPTS)
             for name, path in paths.items()
             if name.lower().endswith(suffix) and path not in self._used
         }
-        timit = _TIMIT_TEXT.search(next(iter(files.values()), ""))
+        timit = _TIMIT_TEXT.search(next(iter(texts.values()), ""))
         if talker := timit and timit[1]:
             self._account.layouts.append("TIMIT")
             self._note_split(Path(folder).parent.parent)
@@ -80,11 +82,11 @@ class FolderLabels:
             text, speaker = chapters.get(stem), talker
             if text is not None and stem.count("-") == 2:  # LibriSpeech
                 speaker = stem.partition("-")[0]
-            if path := files.get(stem.removesuffix(".WAV") if talker else stem):
+            if path := texts.get(stem.removesuffix(".WAV") if talker else stem):
                 self._used.add(path)
             return None if text is None and not path else (supervision(text, speaker), None, path)
 
-        if files or chapters:
+        if texts or chapters:
             yield find
 
     def within(self, folder: str, paths: dict[str, str]) -> Iterator[Lookup]:
@@ -140,7 +142,7 @@ class FolderLabels:
         rows: dict[str, Labels | None] = {}
         for block in read_listing(path, self._reading):
             for u, _ in block(self._reading.watch):
-                file = os.path.normpath(u.audio.text)
+                file = as_url(os.path.normpath(str(u.audio)))
                 is_part = file in rows or u.start or u.duration or len(u.supervisions) != 1
                 rows[file] = None if is_part else (u.supervisions[0], u.custom, None)
         self._used.add(path)
@@ -172,4 +174,4 @@ def _in_vctk(folder: str, _: str, stem: str) -> Labels | None:
     if not (name := _VCTK_NAME.fullmatch(stem)):
         return None
     path = Path(folder, "txt", name[2], f"{name[1]}.txt")
-    return supervision(None, name[2]), None, str(path) if path.is_file() else None
+    return supervision(None, name[2]), None, str(path) if files.is_file(path) else None

@@ -1,13 +1,13 @@
 """Finds how a table's columns are named and separated, even where no line says so."""
 
 import csv
-import os
 import re
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from melmill.corpus.containers import files
 from melmill.corpus.layouts import LJSPEECH, WAV2VEC, ListingLayout
 from melmill.corpus.names import role_of
 from melmill.corpus.reading import Reading
@@ -38,7 +38,7 @@ def find_header(path: str, reading: Reading) -> Header | None:
         return Header(1, WAV2VEC.signature.split(), "\t", layout=WAV2VEC)
     folder = Path(reading.hints.root or Path(path).parent)
     ids = {line.partition("|")[0] for line in lines if "|" in line}
-    if any(os.path.exists(folder / LJSPEECH.audio.format(name)) for name in ids):  # noqa: PTH110
+    if any(files.exists(folder / LJSPEECH.audio.format(name)) for name in ids):
         unnamed = Header(0, LJSPEECH.signature.split(), "|", layout=LJSPEECH)
         return _named(lines[:1], given) or unnamed
     return _named(lines, given)

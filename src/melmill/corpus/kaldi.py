@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from melmill.audio import File, Location, Utterance
+from melmill.audio import Location, Utterance
 from melmill.audio.formats import is_audio_name
 from melmill.corpus.claims import check_claim
+from melmill.corpus.containers import files
 from melmill.corpus.kaldi_table import KaldiTable, read_pairs
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Listing, Malformed, Reading
@@ -15,7 +16,6 @@ from melmill.corpus.supervisions import supervision
 from melmill.corpus.values import channel_index, number, positive, seconds, span_length
 from melmill.errors import CorpusError
 
-_ARCHIVE_OFFSET = re.compile(r"\.ark:\d+$")
 _TO_THE_END = re.compile(r"-1([.,]0*)?")
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 
@@ -86,15 +86,11 @@ class _DataDirectory:
             return self._reading.command(entry[:-1].rstrip()), channel
         if not entry:
             raise Malformed("no audio follows the id; add a path, or a command that ends with |")
-        if ":" in entry and _ARCHIVE_OFFSET.search(entry):
-            raise Malformed(
-                f"{entry} lies inside an archive; write `wav-copy {entry} - |` in its place"
-            )
         if entry[0] == entry[-1] and entry[0] in "\"'":
             entry = entry[1:-1]
-        elif (" " in entry or "\t" in entry) and all(map(is_audio_name, files := entry.split())):
-            entry, channel = self._reading.file_of_channel(files, channel)  # as in ESPnet
-        return File(self._paths.absolute(entry)), channel
+        elif (" " in entry or "\t" in entry) and all(map(is_audio_name, each := entry.split())):
+            entry, channel = self._reading.file_of_channel(each, channel)  # as in ESPnet
+        return files.locate(self._paths.absolute(entry)), channel
 
     def _utterance(
         self,
@@ -184,7 +180,7 @@ class _DataDirectory:
 
     def _file(self, name: str) -> str | None:
         path = self._folder / name
-        if not (path.is_file() or path.is_symlink()):
+        if not (files.is_file(path) or path.is_symlink()):
             return None
         self._reading.watch(str(path))
         return str(path)

@@ -7,14 +7,16 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
-from melmill.audio import File, Location
+from melmill.audio import Location
 from melmill.audio.limits import MAX_RATE, MAX_SECONDS, MIN_RATE
 from melmill.audio.records import Transform, Utterance
 from melmill.base import Json
 from melmill.corpus.claims import LEAST_SUSPECT, check_claim, check_span
+from melmill.corpus.containers import files
 from melmill.corpus.entries import Entries
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Listing, Malformed, Reading
+from melmill.corpus.tarred import in_shar, without_placeholders
 from melmill.corpus.values import label, number, positive, seconds
 from melmill.errors import CorpusError
 
@@ -137,7 +139,7 @@ class _Converter:
             duration = None
             if not offset and abs(length - declared) < 0.5 / rate:
                 del fields["duration"]
-        audio = File(self._paths.absolute(source["source"]))
+        audio = files.locate(self._paths.absolute(source["source"]))
         span = 0, float(start), duration, declared, (), 1.0, None
         names = speaker, None if recording_id == name else recording_id, None
         return [Utterance(name, audio, *span, *names, [fields], cut.get("custom") or None)]
@@ -162,7 +164,7 @@ class _Converter:
             seconds(cut["start"], "start"),
             seconds(cut["duration"], "duration"),
             supervisions,
-            cut.get("custom") or None,
+            without_placeholders(cut.get("custom")),
         )
 
     def recording(self, recording: Json, supervisions: list[Json]) -> list[Utterance]:
@@ -193,7 +195,7 @@ class _Converter:
         groups = _group(supervisions, channels)
         utterances = []
         for candidates, group in groups:
-            audio, channel = self._source(recording, candidates)
+            audio, channel = self._source(name, recording, candidates)
             own_name = name if len(groups) == 1 else f"{name}-{candidates[0]}"
             speakers = {fields.get("speaker") for fields in group}
             utterances.append(
@@ -215,7 +217,9 @@ class _Converter:
             _check_claims(utterances[-1])
         return utterances
 
-    def _source(self, recording: Json, candidates: list[int]) -> tuple[Location, int | None]:
+    def _source(
+        self, name: str, recording: Json, candidates: list[int]
+    ) -> tuple[Location, int | None]:
         """The first candidate's place, unless any channel of one file will do."""
         for source in recording["sources"]:
             if candidates[0] in source["channels"]:
@@ -225,12 +229,14 @@ class _Converter:
         held, kind = source["channels"], source["type"]
         free = len(held) > 1 and candidates == held == list(range(len(held)))
         channel = None if free else held.index(candidates[0])
-        if kind == "file":
-            return File(self._paths.absolute(source["source"])), channel
+        if kind == "shar":
+            return in_shar(self._paths.manifest, name), channel
+        if kind in ("file", "url"):
+            return files.locate(self._paths.absolute(source["source"])), channel
         if kind == "command":
             return self._reading.command(source["source"].strip()), channel
         raise Malformed(
-            f"a source of type {kind!r} cannot be honoured, only 'file' or 'command'; "
+            f"a source of type {kind!r} cannot be honoured, only a file, URL, command or Shar; "
             "write the audio out with `CutSet.save_audios`"
         )
 

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from melmill.corpus.embedded import TABLE, read_embedded
 from melmill.corpus.entries import is_yaml, open_manifest
 from melmill.corpus.headers import find_header
 from melmill.corpus.lhotse import read_cuts, read_recordings
@@ -17,13 +18,16 @@ from melmill.corpus.text import numbered_lines
 from melmill.errors import CorpusError
 
 FORMATS = (
-    "name a folder of audio, a Kaldi data directory, a manifest, or a table whose header has a "
-    "column `path`. For another table set `columns: {audio: NAME}` or, with no header, its number"
+    "name a folder of audio, a Kaldi data directory, containers, a manifest, or a table whose "
+    "header has a column `path`. For another table set `columns: {audio: NAME}` or, with no "
+    "header, its number"
 )
 
 
 def read_listing(path: str, reading: Reading) -> Iterator[Block]:
     reading.watch(path)
+    if TABLE.search(path):
+        return read_embedded(path, reading)
     if (first := next(numbered_lines(path), None)) is None:
         return iter(())
     named_json = ".json" in Path(path).name.lower()

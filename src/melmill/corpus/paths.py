@@ -4,10 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from melmill.audio.containers.remote import as_url, is_allowed, is_url
 from melmill.base.files import expanded, file_name
+from melmill.corpus.containers import files
 from melmill.corpus.reading import Malformed, Reading
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _PLACEHOLDER = re.compile(r"^(?:\$|\$?\{)[A-Za-z_]\w*\}?/+")
 _MAX_SEARCHES = 1000
@@ -19,14 +20,14 @@ class AudioPaths:
     def __init__(
         self, manifest: str, reading: Reading, working_directory_first: bool = False, also: str = ""
     ) -> None:
-        self._reading = reading
+        self.manifest, self._reading = manifest, reading
         folder, here = Path(manifest).parent, Path.cwd()
         near = [folder, folder / "clips"]
         first = [here, *near] if working_directory_first else [*near, here]
         bases = [*first, folder.parent, folder.parent.parent, Path(os.path.normpath(folder / also))]
         if root := reading.hints.root:
             bases = [Path(root)]
-        self._bases = list(dict.fromkeys(_with_slash(base) for base in bases))
+        self._bases = list(dict.fromkeys(_with_slash(base) for base in bases if base.parts))
         self._folder = _with_slash(folder)
         self._base = self._bases[0]
         self._searches = 0 if root else _MAX_SEARCHES
@@ -34,8 +35,10 @@ class AudioPaths:
     def absolute(self, path: str) -> str:
         if path.startswith("/"):
             return path
-        if ":" in path and (_URL.match(path) or _DRIVE.match(path)):
+        if ":" in path and _DRIVE.match(path):
             raise Malformed(f"{path} is no path on this machine; name a local copy of the audio")
+        if ":" in path and is_url(path):
+            return _allowed(as_url(path))
         if path.startswith("~/"):
             return str(expanded(path))
         path = _tidy(path)
@@ -43,12 +46,12 @@ class AudioPaths:
             for base in self._bases:
                 if file_name(base + path):
                     self._reading.watch(base + path)  # audio that turns up later decides anew
-                if os.path.lexists(base + path):
+                if files.exists(base + path):
                     self._base, self._searches = base, 0
                     break
             else:
                 self._searches -= 1
-        return self._base + path
+        return self._base + path if self._base[0] == "/" else _allowed(self._base + path)
 
     def id_of(self, path: str) -> str:
         """The path without its extension, from the manifest's folder on if it lies there."""
@@ -60,10 +63,20 @@ def without_suffix(path: str) -> str:
     return stem if dot and "/" not in suffix and stem[-1:] not in "/" else path
 
 
+def _allowed(url: str) -> str:
+    if not is_allowed(url):
+        shown = re.sub(r"(?<=//)[^/]*@|\?.*", "", url)  # those parts may be secret
+        raise Malformed(
+            f"{shown} lies under no URL that the config names; if you trust it, give its bucket "
+            "or folder as `root`, or else name a local copy of the audio"
+        )
+    return url
+
+
 def _tidy(path: str) -> str:
     path = path.replace("\\", "/").removeprefix("./")
     return _PLACEHOLDER.sub("", path) if path[:1] in "${" else path
 
 
 def _with_slash(folder: Path) -> str:
-    return str(folder).rstrip("/") + "/"
+    return as_url(str(folder).rstrip("/")) + "/"

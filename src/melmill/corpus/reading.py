@@ -52,6 +52,8 @@ class Reading:
     account: Account = field(default_factory=Account)
     output: str = ""
     """The run's own folder, which is no part of a corpus that it lies in."""
+    map: Callable[..., Iterator[Any]] = map
+    """It may spread its calls over processes."""
 
     def begin(self, layout: str) -> None:
         """For a format whose fields are fixed."""

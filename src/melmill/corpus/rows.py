@@ -1,17 +1,17 @@
 """Flat entries, one utterance each: the rows of a table, and JSON objects."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from melmill.audio import File, Utterance, probe
+from melmill.audio import Location, Utterance, probe
 from melmill.audio.limits import MAX_SECONDS
 from melmill.audio.timeline import MAX_OVERSHOOT
 from melmill.corpus.account import some
 from melmill.corpus.claims import LEAST_SUSPECT, check_claim
+from melmill.corpus.containers import files
 from melmill.corpus.layouts import ListingLayout
 from melmill.corpus.names import ALIASES, TIMES, meanings, role_of
 from melmill.corpus.paths import AudioPaths
@@ -28,6 +28,13 @@ _UNREADABLE = 16_000, math.inf
 """Any rate and length will do for audio that is going to be rejected."""
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _DISAGREEMENT_SECONDS = 0.05
+
+
+class Located(NamedTuple):
+    """A cell whose audio has been found already. Its name serves as a path would, for ids."""
+
+    name: str
+    audio: Location
 
 
 class RowFormat:
@@ -64,7 +71,7 @@ class RowFormat:
         self._custom = [
             (n, at) for at, n in enumerate(names) if n not in ("", holder) and at not in taken
         ]
-        self._latest = "", _UNREADABLE
+        self._latest: tuple[Location | None, tuple[int, float]] = None, _UNREADABLE
 
     def utterance(self, values: list[Any]) -> Utterance:
         values.append(None)
@@ -76,7 +83,10 @@ class RowFormat:
         if self._bounds and (found := self._bounds[1].fullmatch(values[self._bounds[0]])):
             inside, units = found.groupdict(), _IN_SAMPLES
             path, (start, end, length) = inside.get("audio", path), map(inside.get, TIMES)
+        file = None
         if type(path) is not str:
+            if type(path) is Located:
+                path, file = path
             if type(path) is dict:
                 path, bounds = _opened(path, self.meanings["audio"])
                 if bounds:
@@ -87,7 +97,7 @@ class RowFormat:
             raise Malformed("it names no audio file; fill that in, or remove the entry")
         if self.layout.audio:
             path = self.layout.audio.format(path)
-        file = self._paths.absolute(path)
+        file = file or files.locate(self._paths.absolute(path))
 
         recording = duration = declared = None
         if start is not None or end is not None or length is not None:
@@ -120,9 +130,7 @@ class RowFormat:
         span = channel, start or 0.0, duration, declared, (), 1.0, None
         said = [supervision(text, speaker, language, gender)], custom or None
         # By position, which is much quicker than by keyword.
-        utterance = Utterance._make(
-            (name, File(file), *span, speaker, recording, None, *said, crop)
-        )
+        utterance = Utterance._make((name, file, *span, speaker, recording, None, *said, crop))
         if (duration or declared or 0) >= LEAST_SUSPECT and not (
             duration and crop and self.time_unit
         ):
@@ -130,7 +138,7 @@ class RowFormat:
         return utterance
 
     def require_file(self, cell: str) -> None:
-        if cell and "/" not in cell and not os.path.lexists(self._paths.absolute(cell)):
+        if cell and "/" not in cell and not files.exists(self._paths.absolute(cell)):
             raise Malformed(
                 f"{cell!r} is no audio file; remove lines that are no utterances, such as totals"
             )
@@ -142,7 +150,7 @@ class RowFormat:
         return found[2] if found else 1
 
     def _span(
-        self, start: Any, end: Any, length: Any, units: dict[str, int], file: str
+        self, start: Any, end: Any, length: Any, units: dict[str, int], file: Location
     ) -> tuple[float | None, float | None, float | None]:
         """Start (None for a whole recording), duration, and the recording's declared duration."""
         start = None if start is None else self._seconds(start, "start", units, file)
@@ -165,19 +173,21 @@ class RowFormat:
             )
         return start or 0.0, duration, None
 
-    def _seconds(self, value: Any, role: str, units: dict[str, int], file: str) -> float | None:
+    def _seconds(
+        self, value: Any, role: str, units: dict[str, int], file: Location
+    ) -> float | None:
         if type(value) is str and value.lower() in _NO_VALUE:
             return None
         name = f"the {role}"
         time = number(value, name, self._decimal_comma) / (units[role] or self._measure(file)[0])
         return time if time <= MAX_SECONDS else seconds(time, name)
 
-    def _measure(self, file: str) -> tuple[int, float]:
+    def _measure(self, file: Location) -> tuple[int, float]:
         """Its rate and seconds. The rows of a file usually follow one another."""
         if file != self._latest[0]:
             self._latest = file, _UNREADABLE
             with suppress(Rejected):
-                info = probe(File(file))
+                info = probe(file)
                 self._latest = file, (info.rate, info.samples / info.rate)
         return self._latest[1]
 

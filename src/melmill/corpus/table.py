@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from melmill.audio.formats import is_audio_name
+from melmill.corpus.containers import files
 from melmill.corpus.doubts import survey
 from melmill.corpus.headers import Header
 from melmill.corpus.layouts import TABLES, WAV2VEC, recognise
@@ -67,7 +68,7 @@ def _with_words(
     """fairseq keeps the texts beside the table: as words, letter by letter, or as phones."""
     for suffix, spelling in (".wrd", {}), (".ltr", str.maketrans("|", " ", " ")), (".phn", {}):
         reading.watch(texts := str(Path(path).with_suffix(suffix)))
-        if Path(texts).is_file():
+        if files.is_file(texts):
             both = line_for_line((row for row in rows if row[1][0].strip(BLANK)), texts)
             told = ((n, [text.translate(spelling), *cells]) for (n, cells), text in both)
             return ["text", *names], told

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import Any, TypeVar
 
 from melmill.base.lines import count_lines
-from melmill.errors import CorpusError
+from melmill.corpus.containers import files
+from melmill.errors import CorpusError, Rejected
 
 MAX_LINE = 1 << 26
 """In characters. A 20-hour cut with its word alignments takes a fifth of this."""
@@ -52,6 +52,8 @@ def read_lines(path: str) -> Iterator[str]:
         raise CorpusError(
             f"{path} is cut short or damaged after line {number}; copy or write it again"
         ) from None
+    except Rejected as why:  # within an archive
+        raise CorpusError(str(why)) from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise CorpusError(f"{path} cannot be read: {error.strerror}") from None
 
@@ -59,7 +61,10 @@ def read_lines(path: str) -> Iterator[str]:
 def read_stretches(path: str) -> Iterator[tuple[int, str]]:
     """What `read_lines` gives and raises, but many lines at a time, with the first one's number."""
     number = 1
-    with suppress(OSError, EOFError, UnicodeError, zlib.error), _open(path, "strict") as file:
+    with (
+        suppress(OSError, Rejected, EOFError, UnicodeError, zlib.error),
+        _open(path, "strict") as file,
+    ):
         while len(text := file.read(_STRETCH) + file.readline(MAX_LINE)) < MAX_LINE:
             if not text:
                 return
@@ -99,7 +104,7 @@ def trimmed(lines: Iterable[str], first: int) -> Iterator[tuple[int, str]]:
 @contextmanager
 def _open(path: str, errors: str) -> Iterator[io.TextIOWrapper]:
     with ExitStack() as stack:
-        file: Any = stack.enter_context(Path(path).open("rb"))
+        file: Any = stack.enter_context(files.open_file(path))
         if file.peek(2).startswith(b"\x1f\x8b"):
             file = stack.enter_context(gzip.open(file))
         head = file.peek(64)[:64]

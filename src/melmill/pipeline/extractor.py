@@ -18,6 +18,7 @@ from melmill.pipeline.clips import Clips
 from melmill.pipeline.engine import Engine
 from melmill.pipeline.ledger import Ledger
 from melmill.pipeline.loader import Clip, FlacDecoder, LongClip
+from melmill.pipeline.members import fetched_ahead
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
 from melmill.pipeline.whole_files import load_whole_files
 from melmill.store.listing_columns import Columns
@@ -64,7 +65,7 @@ class Extractor:
         per_second = self._options.sample_rate * self._values_per_sample
         # Even the shortest clip costs about a second's work.
         tasks = Columns.batches(listing, self._transfers.batch_values / per_second, 1, rows)
-        return self._engine.threads.chain(self._work, tasks, self._transfers.depth)
+        return self._engine.threads.chain(self._work, fetched_ahead(tasks), self._transfers.depth)
 
     def _work(self, listed: Columns) -> Iterator[Batch]:
         while len(listed):

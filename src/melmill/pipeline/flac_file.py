@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from melmill.audio import AudioInfo, File, Location, probe
+from melmill.audio import AudioInfo, File, Location, Member, probe
 from melmill.audio.flac import stream as flac_stream
 from melmill.audio.flac.seek import locate
 from melmill.audio.flac.stream import FlacSpan
@@ -26,7 +26,7 @@ class Flac(NamedTuple):
 class FlacFile:
     """Anything doubtful about it is left to the libraries, which know how to refuse."""
 
-    def __init__(self, path: File, descriptor: int) -> None:
+    def __init__(self, path: Location, descriptor: int) -> None:
         self._path, self.descriptor = path, descriptor
         self._size = os.fstat(descriptor).st_size
         self.content = None
@@ -43,13 +43,18 @@ class FlacFile:
 
     @classmethod
     def open(cls, path: Location, stack: ExitStack) -> "FlacFile | None":
-        if not (isinstance(path, File) and path.text.lower().endswith(".flac")):
+        is_named = isinstance(path, File) and path.text.lower().endswith(".flac")
+        if not (is_named or isinstance(path, Member)):  # a member may have no name
             return None
         try:
-            descriptor = os.open(path.text, os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = path.open()
             stack.callback(os.close, descriptor)
             return cls(path, descriptor)
-        except (OSError, ValueError):
+        except (ValueError, Rejected):
+            return None
+        except OSError:
+            if not is_named:  # it has been tried often enough
+                raise
             return None
 
     def frames(self, channel: int, first: int, count: int) -> Flac | None:

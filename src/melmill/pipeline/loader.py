@@ -11,10 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import AudioInfo, File, Location, Recording, Timeline
+from melmill.audio import AudioInfo, File, Location, Member, Recording, Timeline
 from melmill.audio.fingerprint import (
     UNSETTLED,
-    fingerprint,
     fingerprint_of,
     fingerprint_of_part,
     signature,
@@ -154,7 +153,7 @@ class _Reader:
         self, audio: Location, options: FeatureType, decoder: FlacDecoder, stack: ExitStack
     ) -> None:
         self._audio, self._options, self._stack = audio, options, stack
-        self._files = audio.files()
+        self._files, self._held = audio.files(), audio.held()
         self._signature = signature(self._files)
         self._decoder = decoder
         self._flac = None if decoder == "library" else FlacFile.open(audio, stack)
@@ -166,7 +165,7 @@ class _Reader:
     def origin(self) -> Origin:
         content = self._flac and self._flac.content
         return Origin(
-            self._signature, fingerprint_of(content) if content else fingerprint(self._files)
+            self._signature, fingerprint_of(content) if content else self._audio.fingerprint()
         )
 
     def load(self, entry: Entry) -> Clip | LongClip:
@@ -209,7 +208,7 @@ class _Reader:
         is_slow = isinstance(self._opened, Recording) and not self._opened._decoder.seekable
         is_deep = clip.timeline.first > _FAR_SECONDS * clip.timeline.source_rate
         is_plain = isinstance(clip, Clip) and clip.timeline.gain == 1
-        return is_slow and is_deep and is_plain and isinstance(self._audio, File)
+        return is_slow and is_deep and is_plain and isinstance(self._audio, File | Member)
 
     def origin_of(self, clip: Clip | LongClip) -> Origin:
         """Of a long FLAC file, nothing is read but the frames that are needed."""

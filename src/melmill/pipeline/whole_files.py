@@ -1,6 +1,7 @@
 """Loads the utterances that are a whole, plain FLAC or WAV file, a batch at a time and in columns.
 
-Whatever is in any way unusual is left to `loader`, which gives the same for these.
+They may be members of a container. Whatever is in any way unusual is left to `loader`, which
+gives the same for these.
 """
 
 from typing import Any
@@ -8,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import File, Timeline
+from melmill.audio import LOCATIONS, Member, Timeline
 from melmill.base.files import file_name
 from melmill.features.backends.numba.files import FILE, FLAC, WAV, read_files
 from melmill.features.types import FeatureType
 from melmill.pipeline.clips import CLIP, Clips
 from melmill.pipeline.ledger import Ledger
 from melmill.pipeline.loader import longest_clip
+from melmill.pipeline.members import read_members
 from melmill.pipeline.transfers import Transfers
 from melmill.store.index import declared_seconds, is_misdeclared
 from melmill.store.listing_columns import Columns
@@ -28,11 +30,12 @@ def load_whole_files(
 ) -> tuple[list[Clips], int]:
     """Clips of one format each, and how many of `listed` have been looked at."""
     spans = zip(listed["audio"], listed["mark"], listed["start"], listed["duration"], strict=True)
-    numbers: dict[str, int] = {}
+    marks, numbers = listed["mark"], dict[str, int]()
+    taken = next((m for m in marks if m is False or issubclass(LOCATIONS[m], Member)), False)
     which = np.array(
         [
             numbers.setdefault(path, len(numbers))
-            if mark is False and not start and duration is None and _is_named_plain(path)
+            if mark == taken and not start and duration is None and (mark or _is_named_plain(path))
             else -1
             for path, mark, start, duration in spans
         ]
@@ -41,7 +44,11 @@ def load_whole_files(
         return [], len(listed)
     size = int(np.clip(transfers.batch_values * _BYTES_PER_VALUE, _LEAST_BUFFER, _LARGEST_BUFFER))
     data = transfers.staging((size // 16 * 16,), np.uint8)
-    read = read_files(list(map(file_name, numbers)), data, 4 * transfers.batch_values)
+    kind, most_samples = LOCATIONS[taken], 4 * transfers.batch_values
+    if issubclass(kind, Member):
+        read = read_members(list(map(kind, numbers)), data, most_samples)
+    else:
+        read = read_files(list(map(file_name, numbers)), data, most_samples)
     count = int(np.argmax(which >= len(read))) if len(read) < len(numbers) else len(listed)
     files = np.append(read, np.zeros(1, FILE))[which[:count]]
     places = np.flatnonzero(files["format"])
@@ -97,7 +104,8 @@ def _record(listed: Columns, files: NDArray[Any], ledger: Ledger) -> None:
     if any(listed["transforms"]):
         declared = [declared_seconds(entry.utterance) for entry in listed.entries()]
     codecs = np.where(files["format"] == FLAC, b"flac", b"pcm_16")
-    is_named_well = np.array([File(path).lhotse_opens() for path in listed["audio"]], bool)
+    located = zip(listed["mark"], listed["audio"], strict=True)
+    is_named_well = np.array([LOCATIONS[mark](text).lhotse_opens() for mark, text in located], bool)
     loadable = is_named_well & (files["bits"] % 8 == 0)
     info = files["rate"], files["channels"], files["total"], codecs, loadable
     misdeclared = list(map(is_misdeclared, declared, (files["total"] / files["rate"]).tolist()))

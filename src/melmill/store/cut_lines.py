@@ -62,7 +62,7 @@ def cut_lines(
             )
             recording = (
                 f', "recording": {{"id": {name}, "sources": [{{"type": "{u.audio.lhotse_type}", '
-                f'"channels": {numbers}, "source": {quoted(u.audio.text)}}}], '
+                f'"channels": {numbers}, "source": {quoted(u.audio.lhotse_source())}}}], '
                 f'"sampling_rate": {rate}, "num_samples": {total}, '
                 f'"duration": {total / rate}, '
                 f'"channel_ids": {numbers}{transforms}}}'

@@ -85,7 +85,7 @@ def _recording(
     utterance: Utterance, info: AudioInfo, timeline: Timeline, channels: list[int]
 ) -> Json:
     samples = timeline.recording_length(info.samples)
-    kind, source = utterance.audio.lhotse_type, utterance.audio.text
+    kind, source = utterance.audio.lhotse_type, utterance.audio.lhotse_source()
     recording = {
         "sources": [{"type": kind, "channels": channels, "source": source}],
         "sampling_rate": timeline.rate,

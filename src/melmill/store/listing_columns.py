@@ -20,6 +20,8 @@ class Columns:
 
     def __init__(self, records: list[list[Any]]) -> None:
         self._records = records
+        self.fetched: object = None
+        """Keeps in memory what has been fetched for these rows."""
 
     @classmethod
     def batches(

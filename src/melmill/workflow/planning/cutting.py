@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from itertools import chain
 
-from melmill.audio import File, probe
-from melmill.audio.estimate import estimate_seconds
+from melmill.audio import probe
+from melmill.audio.estimate import estimate, header_seconds
 from melmill.audio.records import Utterance, with_speed
 from melmill.audio.timeline import MAX_OVERSHOOT, transformed_seconds
 from melmill.base import Json, map_requests
@@ -93,8 +93,7 @@ def _cropped(utterance: Utterance) -> Utterance:
     declared = utterance.declared
     if not (utterance.crop and declared and utterance.duration is None):
         return utterance
-    audio = utterance.audio
-    if isinstance(audio, File) and abs(estimate_seconds(audio.text) - declared) <= _CROP_SLACK:
+    if (seconds := header_seconds(utterance.audio)) and abs(seconds - declared) <= _CROP_SLACK:
         return utterance
     if (_exact_seconds(utterance) or 0) <= declared + _CROP_SLACK:
         return utterance
@@ -122,7 +121,7 @@ def _estimated_seconds(utterance: Utterance) -> float:
         return max(0.0, utterance.duration)
     seconds = utterance.declared
     if not seconds:
-        seconds = sum(map(estimate_seconds, utterance.audio.files()))
+        seconds = estimate(utterance.audio)
         seconds = seconds or (_TYPICAL_SECONDS if utterance.audio.is_streamed else 0.0)
     return max(0.0, seconds - utterance.start)
 

@@ -1,19 +1,17 @@
 """Stops a run whose jobs would reject every row, and says what is likely to be wrong."""
 
 import os
-import re
 
 import numpy as np
 
-from melmill.audio import File, Utterance, probe
-from melmill.audio.estimate import estimate_seconds
+from melmill.audio import File, Lost, Member, Utterance, probe
+from melmill.audio.estimate import estimate
 from melmill.audio.timeline import MAX_OVERSHOOT, transformed_seconds
 from melmill.errors import CorpusError, Rejected
 from melmill.workflow.planning.split_table import SplitTable
 
 _SAMPLE = 100
 _LEAST_SECONDS = 0.005
-_IN_ARCHIVE = re.compile(r"\.(zip|tar|ark)[:/]")
 
 
 def refuse_hopeless(split: str, table: SplitTable) -> None:
@@ -43,11 +41,14 @@ def _as_listed(u: Utterance) -> Utterance:
 
 
 def _fault(utterance: Utterance) -> str | None:
-    if not isinstance(audio := utterance.audio, File):
+    if not isinstance(audio := utterance.audio, File | Member | Lost):
         return None
-    if not os.path.exists(path := audio.text):  # noqa: PTH110 - pathlib's raises on a stale mount
-        if _IN_ARCHIVE.search(path) or "shard_id" in (utterance.custom or ()):
-            return f"{path} seems to lie in an archive. Unpack it, and list the files."
+    path, why = str(audio), audio.why() if isinstance(audio, Lost) else None
+    if why and why.reason != "missing":
+        return f"{why}."
+    if why or (isinstance(audio, File) and not os.path.exists(path)):  # noqa: PTH110
+        if "shard_id" in (utterance.custom or ()) and not why:
+            return f"{path} seems to lie in an archive. Set `root` to the folder of audio_0.tar."
         return (
             f"{path} does not exist. Set `root` to the folder where relative paths start, or "
             "`columns: {audio: NAME}` if another column has the paths, or mount the disk."
@@ -56,7 +57,7 @@ def _fault(utterance: Utterance) -> str | None:
         return f"the segment lasts {utterance.duration:g} s. Set `time_unit` to that of its times."
     end = utterance.start + (utterance.duration or 0)
     least = max(utterance.start, end - MAX_OVERSHOOT)
-    if not least or least < transformed_seconds(estimate_seconds(path), utterance):
+    if not least or least < transformed_seconds(estimate(audio), utterance):
         return None
     try:
         info = probe(audio)

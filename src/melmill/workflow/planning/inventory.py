@@ -1,5 +1,6 @@
 """Turns the corpus into groups of utterances. Nothing is written to the output until `save`."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -10,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import Utterance
-from melmill.audio.fingerprint import combined, signature
+from melmill.audio.fingerprint import combined
+from melmill.audio.fingerprint import signatures as signatures_of
 from melmill.base import Workers, atomic, digest, map_requests, write_bytes
 from melmill.base.files import file_name
 from melmill.config import Settings
+from melmill.config.storage import open_storage
+from melmill.corpus.containers.files import forget, signature
 from melmill.errors import ConfigError
 from melmill.store import Group, Layout, Plan, read_listing
 from melmill.store.listing import SUFFIXES, encode_paths, listing_name, read_paths
@@ -43,7 +47,9 @@ class InventoryBuilder:
         self._reuse = Reuse(settings, layout, workers)
         self._watched: dict[str, int] = {}
         """The signatures of the listings and folders that have been read."""
-        corpus = list(settings.to_json()["corpus"].items())
+        open_storage(settings)
+        forget()
+        corpus = [*settings.to_json()["corpus"].items(), *settings.storage_options.items()]
         request = digest(
             corpus, settings.allow_commands, raw_options(settings), str(Path.cwd()), __version__
         )
@@ -78,7 +84,7 @@ class InventoryBuilder:
         watched = self._layout.listing(previous.inventory.watched, "paths")
         if not watched.exists():
             return False
-        files = [[file] for file in chain(*read_paths(watched))]
+        files = list(map(os.fsdecode, chain(*read_paths(watched))))
         if combined(map_requests(signature, files)) != previous.inventory.signature:
             return False
         shards = [(shard.group, shard.raw) for shard in previous.shards]
@@ -160,7 +166,7 @@ def _is_untouched(layout: Layout, shard: tuple[Group, str]) -> bool:
     if not _is_listed(layout, group):
         return False
     files = read_paths(layout.listing(group.listing, "paths"))
-    signatures = np.array(map_requests(signature, files), np.uint64)
+    signatures = np.array(signatures_of(files), np.uint64)
     if int(column_digest(signatures), 16) != group.signature:
         return False
     if (seen := load_seen(layout, raw, group.audio)) is None:

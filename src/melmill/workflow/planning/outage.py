@@ -4,11 +4,15 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 
+from melmill.audio.containers.remote import is_url
 from melmill.config import Source
+from melmill.corpus.containers import files
+from melmill.corpus.containers.patterns import fixed_folders, is_pattern
 from melmill.errors import CorpusError
 from melmill.store import Plan, Shard, load_seen, read_record
 from melmill.store.listing import read_paths
@@ -22,7 +26,7 @@ def refuse_vanished_source(previous: Plan, split: str, source: Source) -> None:
     before = previous.settings.corpus.get(split)
     if not before or before.location != source.location:
         return
-    for path in map(Path, source.paths):
+    for path in map(Path, filterfalse(is_url, map(_holder, source.paths))):
         if not (path.is_file() or _has_entries(path)):
             count = sum(shard.group.utterances for shard in previous.shards_of(split))
             share = "Some of the" if len(source.parts) > 1 else "All"
@@ -31,6 +35,12 @@ def refuse_vanished_source(previous: Plan, split: str, source: Source) -> None:
                 f"run: {path} is empty or gone. The output is untouched. If a disk is not mounted, "
                 "mount it and run again. If the split was moved or removed, say so in `corpus`."
             )
+
+
+def _holder(path: str) -> str:
+    """The file or folder that a source cannot do without."""
+    is_matched = is_pattern(path) and not files.exists(path)
+    return files.outermost(min(fixed_folders(path)) if is_matched else path)
 
 
 def refuse_outage(previous: Plan, split: str, source: Source, table: SplitTable) -> None:
@@ -66,13 +76,13 @@ def _lost_folders(previous: Plan, shard: Shard, table: SplitTable, is_tree: bool
         suspect |= (rows >= 0) & (table.rows["signature"][rows] != seen["signature"])
         suspect &= seen["fingerprint"] != 0
     paths = layout.listing(group.listing, "paths")
-    if not (suspect.any() and paths.exists()) or len(files := read_paths(paths)) != len(ids):
+    if not (suspect.any() and paths.exists()) or len(before := read_paths(paths)) != len(ids):
         return
     for at in np.flatnonzero(suspect).tolist():
         listed = rows[at] >= 0
-        if listed and not set(table.files(rows[at])) <= set(files[at]):
+        if listed and not set(table.files(rows[at])) <= set(before[at]):
             continue  # the listing names other audio now
-        folders = (_lost_folder(Path(os.fsdecode(file)), listed) for file in files[at])
+        folders = (_lost_folder(Path(os.fsdecode(file)), listed) for file in before[at])
         if folder := next(filter(None, folders), None):
             yield folder
 

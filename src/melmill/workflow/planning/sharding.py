@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FILES_TO_WRITE_AT_ONCE = 16  # one takes only 2 or 3 GB/s, even in RAM
+_ORDER = "container", "offset", "recording", "start", "seconds"
 _LEAST_HOURS, _MOST_HOURS = 25, 100
 
 
@@ -32,21 +33,27 @@ def assign(
         shards.append(kept)
     new = np.flatnonzero(~placed)
     if len(new):
-        columns = (table[column][new] for column in ("recording", "start", "seconds"))
+        columns = (table[column][new] for column in _ORDER)
         shards += [new[rows] for rows in _assign_anew(*columns, shard_seconds=shard_seconds)]
     return [shard for shard in shards if len(shard)]
 
 
 def _assign_anew(
+    containers: NDArray[np.uint64],
+    offsets: NDArray[np.int64],
     recordings: NDArray[np.uint64],
     starts: NDArray[np.float64],
     seconds: NDArray[np.float64],
     *,
     shard_seconds: float,
 ) -> list[NDArray[np.int64]]:
-    """Even shards in the corpus's order, but with each recording's segments together, by time."""
+    """Even shards in the corpus's order, but with each recording's segments together, by time.
+
+    A container's members follow one another as they lie in it.
+    """
+    _, first_member, container = np.unique(containers, return_index=True, return_inverse=True)
     _, first_mention, recording = np.unique(recordings, return_index=True, return_inverse=True)
-    order = np.lexsort((starts, first_mention[recording]))
+    order = np.lexsort((starts, first_mention[recording], offsets, first_member[container]))
     oversized = (np.bincount(recording, seconds) > shard_seconds)[recording[order]]
     may_begin = (np.diff(recording[order], prepend=-1) != 0) | (
         oversized & (np.diff(starts[order], prepend=-1) != 0)

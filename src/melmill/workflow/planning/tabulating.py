@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from melmill.audio import Utterance
-from melmill.audio.fingerprint import signature
+from melmill.audio.fingerprint import signatures as signatures_of
 from melmill.base import map_requests, text_bytes
 from melmill.base.allocator import keep_freed_memory, without_collections
 from melmill.base.files import file_name
 from melmill.config import Source
 from melmill.corpus import Block, OutOfTurn
+from melmill.corpus.containers.files import outermost, signature, to_watch
 from melmill.store import listing
 from melmill.workflow.planning.cutting import cut_up, within_recordings
 from melmill.workflow.planning.selection import excluded_ids, in_fraction
@@ -27,6 +28,8 @@ ROW = np.dtype(
         ("span", "u8"),  # all that decides the features, other than the audio and the options
         ("line", "u8"),
         ("signature", "u8"),
+        ("container", "u8"),  # a hash too, or that of the recording
+        ("offset", "i8"),  # within the container
         ("start", "f8"),
         ("seconds", "f8"),
         ("warp", "f8"),  # NaN: none
@@ -54,8 +57,8 @@ class Tabulated(NamedTuple):
 
 
 def watch(watched: dict[str, int], path: str) -> None:
-    if path not in watched:
-        watched[path] = signature([path])
+    if (path := outermost(path)) not in watched:
+        watched[path] = signature(path)
 
 
 def tabulate_if_free(source: Source, block: Block) -> Tabulated | None:
@@ -81,7 +84,9 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     audios = [u.audio for u, new in zip(listed, is_new, strict=True) if new]
     audio_of = np.cumsum(is_new, dtype=np.int64) - 1
     files = [audio.files() for audio in audios]
-    signatures = np.array(map_requests(signature, files), np.uint64)
+    signatures = np.array(signatures_of(files), np.uint64)
+    for url in dict.fromkeys(filter(None, map(to_watch, audios))):
+        watch(watched, url)
 
     kept, seconds, origins, dropped = [], [], [], defaultdict(list)
     excluded = excluded_ids(source)
@@ -102,6 +107,8 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     paths = [listing.encode_paths(map(file_name, own)) for own in files]
     rows["id"] = _hashes([u.id for u in kept])
     rows["recording"] = _hashes([audio.text for audio in audios])[of]
+    rows["container"] = _hashes([audio.container() or audio.text for audio in audios])[of]
+    rows["offset"] = np.array([audio.offset() for audio in audios], np.int64)[of]
     rows["speaker"] = _hashes([u.speaker for u in kept])
     rows["span"] = _hashes(list(map(_span, kept)))
     rows["line"] = np.fromiter(map(xxh3_64_intdigest, lines), np.uint64)

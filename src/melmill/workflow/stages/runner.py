@@ -15,6 +15,7 @@ from typing import Any
 
 from melmill.base import checksum, map_in_processes, write_json
 from melmill.base.locks import waiting_for
+from melmill.config.storage import open_storage
 from melmill.errors import MelmillError
 from melmill.store import Layout, Plan
 from melmill.store.layout import SHARD_RULES
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> None:
     """`name` may be that of a bundle. A shard that fails does not hold up the others."""
     plan, names = Plan.load(layout), members(layout, rule, name)
+    open_storage(plan.settings)
     if rule in SHARD_RULES.values():
         failures = _on_threads(plan, rule, names, threads, gpu)
     else:

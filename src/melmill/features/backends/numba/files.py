@@ -44,6 +44,14 @@ def read_files(paths: list[bytes], buffer: Array, most_samples: int) -> Array:
     return files[: count[0]]
 
 
+def parse_files(buffer: Array, places: Array, sizes: Array, most_samples: int) -> Array:
+    """The same for files that lie in `buffer` already. They have no signature."""
+    files, count = np.zeros(len(places), FILE), np.zeros(1, np.int64)
+    files["place"], files["end"] = places, sizes
+    _parse_files(buffer, most_samples, files, count)
+    return files[: count[0]]
+
+
 @inner
 def _big(data: Array, at: int, size: int) -> int:
     """A number in so many bytes, or -1 beyond the end."""
@@ -109,6 +117,14 @@ def _is_wav(data: Array, file: Any) -> bool:
 
 
 @inner
+def _parse(content: Array, file: Any) -> None:
+    file.format = FLAC * _is_flac(content, file) or WAV * _is_wav(content, file)
+    file.fingerprint = checksum(content)
+    if not (file.fingerprint and file.total and MIN_RATE <= file.rate <= MAX_RATE):
+        file.format = OTHER
+
+
+@inner
 def _signature(status: Array) -> Any:
     """As `audio.fingerprint.signature`."""
     second, fraction = np.uint64(10**9), np.uint64(2**32 - 1)
@@ -142,13 +158,25 @@ def _read_files(
             if size > len(content):
                 return
             if is_read:
-                file.format = FLAC * _is_flac(content, file) or WAV * _is_wav(content, file)
-                file.signature, file.fingerprint = _signature(status), checksum(content)
-        if file.format and file.fingerprint and file.total and MIN_RATE <= file.rate <= MAX_RATE:
+                _parse(content, file)
+                file.signature = _signature(status)
+        if file.format:
             file.place, place, samples = place, (place + size + 15) // 16 * 16, samples + file.total
-        else:
-            file.format = OTHER
         name += 1
+        count[0] += 1
+        if samples >= most_samples:
+            return
+
+
+@compiled(
+    *(array("uint8", writable=True), numba.intp),
+    *(numba.from_dtype(FILE)[::1], array("int64", writable=True)),
+)
+def _parse_files(buffer: Array, most_samples: int, files: Array, count: Array) -> None:
+    samples = 0
+    for file in files:
+        _parse(buffer[file.place : file.place + file.end], file)
+        samples += file.total if file.format else 0
         count[0] += 1
         if samples >= most_samples:
             return

@@ -1,0 +1,118 @@
+"""Bytes that can be read from any offset: in a local file, in an object, or in memory."""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from melmill.audio.containers import remote
+from melmill.audio.containers.pieces import Piece, shared
+
+_BLOCK_BYTES = 1 << 22  # of an object: one request
+
+
+class Bytes(ABC):
+    @abstractmethod
+    def read_into(self, view: memoryview, offset: int) -> None:
+        """Fills all of `view`."""
+
+    def read(self, offset: int, size: int) -> bytearray:
+        self.read_into(memoryview(content := bytearray(size)), offset)
+        return content
+
+    def pieces(self, offset: int, size: int) -> list[Piece]:
+        """What such a read would have to wait for."""
+        return []
+
+
+class InMemory(Bytes):
+    def __init__(self, content: Any) -> None:
+        self._content = memoryview(content).cast("B")
+
+    def read_into(self, view: memoryview, offset: int) -> None:
+        copy(view, self._content, offset)
+
+
+@dataclass(frozen=True)
+class Stored(Bytes):
+    """A file or an object as planning found it. Once it has changed, reading raises OSError."""
+
+    path: str
+    size: int
+    version: str
+
+    @classmethod
+    def local(cls, path: str, status: os.stat_result) -> "Stored":
+        """Its inode and ctime play no part, since hosts may disagree on them."""
+        return cls(path, status.st_size, f"{status.st_mtime_ns:x}")
+
+    @property
+    def is_remote(self) -> bool:
+        return self.path[0] != "/"
+
+    def open(self) -> BinaryIO:
+        if self.is_remote:
+            return io.BufferedReader(Window(self, 0, self.size))
+        file = open(self.path, "rb")  # noqa: PTH123, SIM115
+        if Stored.local(self.path, os.fstat(file.fileno())) != self:
+            file.close()
+            raise remote.changed(self.path)
+        return file
+
+    def read_into(self, view: memoryview, offset: int) -> None:
+        if not self.is_remote:
+            with self.open() as file:
+                file.seek(offset)
+                if file.readinto(view) != len(view):  # type: ignore[attr-defined]
+                    raise remote.changed(self.path)
+            return
+        if len(held := self.pieces(offset, len(view)) if len(view) > _BLOCK_BYTES else []) > 2:
+            with ThreadPoolExecutor(remote.REQUESTS_AT_ONCE // 4) as pool:
+                list(pool.map(Piece.get, held))
+        for begin in self._blocks(offset, len(view)):
+            block = shared(_download, self, begin)
+            copy(view[max(0, begin - offset) :], block, max(0, offset - begin))
+
+    def pieces(self, offset: int, size: int) -> list[Piece]:
+        blocks = self._blocks(offset, size) if self.is_remote else ()
+        return [Piece.of(_download, self, begin) for begin in blocks]
+
+    def _blocks(self, offset: int, size: int) -> range:
+        return range(offset - offset % _BLOCK_BYTES, offset + size if size else 0, _BLOCK_BYTES)
+
+
+class Window(io.RawIOBase):
+    """Some of the bytes, as a file for a library to read."""
+
+    def __init__(self, source: Bytes, offset: int, size: int) -> None:
+        self._source, self._offset, self._size, self._position = source, offset, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")[: max(0, self._size - self._position)]
+        self._source.read_into(view, self._offset + self._position)
+        self._position += len(view)
+        return len(view)
+
+
+def copy(view: memoryview, source: Any, offset: int) -> None:
+    """As much as both have. Unlike an assignment to the view, this releases the GIL."""
+    values = np.frombuffer(source, np.uint8)[offset : offset + len(view)]
+    np.frombuffer(view, np.uint8)[: len(values)] = values
+
+
+def _download(file: Stored, begin: int) -> bytes:
+    return remote.download(file.path, file.version, begin, min(begin + _BLOCK_BYTES, file.size))

@@ -1,0 +1,1 @@
+"""What lies in containers and buckets, and paths that reach into them as into folders."""

@@ -1,0 +1,62 @@
+"""What a look through an archive finds out about each member."""
+
+import io
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from melmill.audio.containers.members import too_large
+from melmill.audio.estimate import HEAD_BYTES, from_header
+from melmill.audio.formats import is_audio_name
+from melmill.audio.limits import MAX_MEMBER_BYTES, MAX_SECONDS, is_doubtful
+from melmill.errors import Rejected
+
+Fault = tuple[Any, ...]
+"""The arguments of a `Rejected`, or none."""
+Read = Callable[[int], bytes | bytearray]
+"""So many of a member's first bytes."""
+
+LARGEST_MEASURED = 1 << 20
+_LARGEST_LABEL = 1 << 16
+_LABEL = re.compile(r"\.(txt|json|lab)$", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    name: str
+    """As the archive spells it."""
+    offset: int = 0
+    size: int = 0
+    seconds: float = 0.0
+    packing: tuple[int, ...] = ()
+    label: bytes | None = None
+    """The content of a small text, which spares a second look."""
+    fault: Fault = ()
+
+
+def examined(container: str, name: str, offset: int, size: int, read: Read) -> Found:
+    if size > MAX_MEMBER_BYTES:
+        return Found(name, offset, size, fault=too_large(f"{container}/{name}", size).args)
+    if _LABEL.search(name):
+        label = bytes(read(size)) if size <= _LARGEST_LABEL else None
+        return Found(name, offset, size, 0.0, (), label)
+    return Found(name, offset, size, seconds_of(size, read, is_audio_name(name)))
+
+
+def seconds_of(size: int, read: Read, is_audio: bool = True) -> float:
+    """As `Place.seconds`."""
+    head, is_read = bytes(read(min(size, HEAD_BYTES))), is_audio and size <= LARGEST_MEASURED
+    seconds = from_header(head, size, (lambda: io.BytesIO(read(size))) if is_read else None)
+    if is_doubtful(seconds, size) or seconds > MAX_SECONDS:
+        return -from_header(b"", size, None)
+    return seconds if is_read or head.startswith((b"fLaC", b"RIFF")) else -seconds
+
+
+def lost(name: str, why: Rejected) -> Found:
+    return Found(name, fault=why.args)
+
+
+def tidy(name: str) -> str:
+    """The path that unpacking would give it."""
+    if name[:1] in "./" or "//" in name or "/./" in name:
+        return "/".join(part for part in name.split("/") if part not in ("", "."))
+    return name

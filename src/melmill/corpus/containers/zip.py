@@ -1,0 +1,71 @@
+"""The members of a zip file, as far as it is sound."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from melmill.audio.containers.stored import Stored
+from melmill.audio.decoder import damaged, truncated
+from melmill.corpus.containers.scanning import Found, examined, lost
+from melmill.errors import Rejected
+
+_HEADER = struct.Struct("<4s2xHH4xIIIHH")  # before each member
+_MARK = b"PK\x03\x04"
+_ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 1, 1 << 3, 1 << 11
+_SLACK_BYTES = 1 << 12  # a block's tables come before its first byte
+
+
+def scan_zip(file: Stored) -> tuple[list[Found], Rejected | None]:
+    with file.open() as stream:
+        try:
+            infos, fault = zipfile.ZipFile(stream).infolist(), None
+        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            infos, fault = list(_by_headers(stream)), truncated(file.path, "it has no directory")
+        infos.sort(key=lambda info: info.header_offset)
+        return [_member(file, stream, info) for info in infos if not info.is_dir()], fault
+
+
+def _by_headers(stream: BinaryIO) -> Iterator[zipfile.ZipInfo]:
+    """As far as each states its size, which a zip that was written to a pipe does not."""
+    offset = stream.seek(0)
+    while len(header := stream.read(_HEADER.size)) == _HEADER.size and header.startswith(_MARK):
+        _, flags, method, crc, packed, size, name_size, extra_size = _HEADER.unpack(header)
+        if flags & _SIZES_FOLLOW or len(name := stream.read(name_size)) < max(1, name_size):
+            return
+        info = zipfile.ZipInfo(name.decode("utf-8" if flags & _UTF8 else "cp437", "replace"))
+        info.header_offset, info.flag_bits, info.compress_type = offset, flags, method
+        info.CRC, info.compress_size, info.file_size = crc, packed, size
+        yield info
+        offset = stream.seek(offset + _HEADER.size + name_size + extra_size + packed)
+
+
+def _member(file: Stored, stream: BinaryIO, info: zipfile.ZipInfo) -> Found:
+    name, is_deflated = info.filename, info.compress_type == zipfile.ZIP_DEFLATED
+    if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
+        cause = f"{file.path}/{name} is encrypted, or neither stored nor deflated; unpack the zip"
+        return lost(name, Rejected("unreadable", cause))
+    stream.seek(max(0, info.header_offset))
+    if len(header := stream.read(_HEADER.size)) < _HEADER.size or not header.startswith(_MARK):
+        return lost(name, damaged(file.path, f"{name} has no sound header"))
+    offset = info.header_offset + _HEADER.size + sum(_HEADER.unpack(header)[-2:])
+    if offset + (info.compress_size if is_deflated else info.file_size) > file.size:
+        return lost(name, truncated(file.path, f"it ends within {name}"))
+
+    def read(count: int) -> bytes:
+        stream.seek(offset)
+        if not (is_deflated and count):
+            return stream.read(count)
+        packed = stream.read(min(info.compress_size, 2 * count + _SLACK_BYTES))
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, count)
+
+    try:
+        found = examined(file.path, name, offset, info.file_size, read)
+    except zlib.error as error:
+        return lost(name, damaged(f"{file.path}/{name}", f"zip: {error}"))
+    if found.label is not None and zlib.crc32(found.label) != info.CRC:
+        return lost(name, damaged(f"{file.path}/{name}", "its CRC is not what the zip states"))
+    if name.lower().endswith(".flac") and not is_deflated:  # its frames have CRCs of their own
+        return found
+    return found._replace(packing=(info.CRC, int(is_deflated), info.compress_size))
