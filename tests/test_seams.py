@@ -13,7 +13,7 @@ import melmill
 from melmill import cli
 from melmill.audio import LOCATIONS, Location
 from melmill.base import write_bytes
-from melmill.corpus import folder
+from melmill.corpus.containers import files
 from melmill.features import filters
 from melmill.features.types import TYPES
 from melmill.features.types.fbank import FbankType
@@ -123,7 +123,7 @@ def test_a_new_feature_type(tmp_path, corpus, usual, monkeypatch):
 
 def test_a_new_location(tmp_path, corpus, usual, monkeypatch):
     monkeypatch.setitem(LOCATIONS, "gzip", Gzipped)
-    monkeypatch.setattr(folder, "File", Gzipped)  # the corpus reader's part
+    monkeypatch.setattr(files, "File", Gzipped)  # the corpus reader's part
     packed = shutil.copytree(corpus, tmp_path / "packed")
     for path in [*packed.glob("*.flac"), *packed.glob("*.wav")]:
         path.write_bytes(gzip.compress(path.read_bytes()))

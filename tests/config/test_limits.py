@@ -71,7 +71,7 @@ def refuse_all_beyond(folder):
                     load_settings(config)
             if section == "features":
                 with pytest.raises(ConfigError, match=f"{name}(:| must)"):
-                    melmill.Mfcc(**{name: value})
+                    (melmill.Mfcc if "ceps" in name else melmill.Fbank)(**{name: value})
             elif section == "cmvn" and name != "min_cmn_window":
                 with pytest.raises(ConfigError, match=f"{name}(:| must)"):
                     melmill.OnlineCmvn(STATS, **{name: [value] if name == "skip_dims" else value})

@@ -47,7 +47,8 @@ def test_everything_that_shapes_the_listing_is_watched(tmp_path):
     save(tmp_path, dict.fromkeys(["a/x.wav", "a/x.txt", "b/1-2.trans.txt", "c/README.txt"], ""))
     watched = []
     read(tmp_path, watch=watched.append)
-    assert watched == [str(tmp_path / n) for n in ("", "a", "a/x.txt", "b", "b/1-2.trans.txt", "c")]
+    names = "", "a", "a/x.txt", "b", "b/1-2.trans.txt", "c"
+    assert set(watched) == {str(tmp_path / name) for name in names}
 
 
 def test_a_folder_without_audio(tmp_path):

@@ -78,7 +78,6 @@ def test_commands_need_permission(tmp_path):
         ("segments", "u1 r1 2 1\n", "segments line 1: it ends at 1 s"),
         ("segments", "u1 r1 0 1\nu2 r1 1 2\nu1 r1 2 3\n", "segments line 1 and in"),
         ("wav.scp", "r1 /a.wav\nr2 /b.wav\nr1 /c.wav\n", "wav.scp line 3: r1 is also on line 1"),
-        ("wav.scp", "r1 wav.ark:17\n", "wav.scp line 1: wav.ark:17 lies inside an archive"),
         ("wav.scp", "r1\n", "wav.scp line 1: no audio"),
         ("text", "u1 a\nu2 b\nu3 c\nu1 d\n", "text line 4: u1 is also on line 1"),
         ("utt2spk", "u1 s1\n", "segments line 2: u2 has no speaker"),

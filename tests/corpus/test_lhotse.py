@@ -158,7 +158,7 @@ def test_commands_need_permission(tmp_path, mono):
         ),
         *(
             (lambda cut, kind=kind: with_source(cut, kind), f"type '{kind}'")
-            for kind in ("url", "memory", "shar")
+            for kind in ("memory", "shar")
         ),
     ],
 )

@@ -18,7 +18,7 @@ def test_only_possible_names_are_watched(tmp_path):
     path = save(tmp_path, {"m.json": '{"audio": "a\\ud800.wav"}\n{"audio": "b\\u0000.wav"}\n'})
     watched = []
     assert len(read(path, watch=watched.append)) == 2
-    assert watched == [str(path)]
+    assert set(watched) == {str(path)}
 
 
 def test_ids_do_not_depend_on_other_lines(tmp_path):

@@ -8,52 +8,17 @@ must be what libFLAC decodes. A failure names its batch, which `--seed N --batch
 """
 
 import argparse
-import itertools
 import random
-import time
 from collections import Counter
-from unittest import mock
 
 import numpy as np
 
-from tests import emulator
+from tests.fuzz.driver import FullySanitized, mutate, run
 from tests.fuzz.flac_encoder import random_stream, seal
 from tests.fuzz.flac_harness import NATIVE, decode, libflac, whole_file
 
 STREAMS, MUTANTS = 24, 24  # In a batch, and of each stream.
 MOST_SAMPLES = 2**20  # A damaged STREAMINFO can ask for more than is worth allocating.
-
-
-class FullySanitized(emulator.SanitizedEmulator):
-    """Adds the rest of UBSan, since shifts and overflows are what a bit reader gets wrong."""
-
-    def launch(self, *arguments):
-        with mock.patch.object(
-            emulator, "SANITIZED", [*emulator.SANITIZED, "-fsanitize=undefined"]
-        ):
-            super().launch(*arguments)
-
-
-def mutate(rng, data):
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 1, 2, 5])):
-        # The first bytes steer the most.
-        at = rng.randrange(min(len(data), rng.choice([4, 32, len(data)])) or 1)
-        run = rng.choice([1, 1, 2, 8, 100])
-        match rng.randrange(8):
-            case 0 | 1 | 2 if data:
-                data[at] ^= 1 << rng.randrange(8)
-            case 3:
-                data[at : at + run] = rng.randbytes(run)
-            case 4:
-                data[at : at + run] = rng.choice([b"\0", b"\xff"]) * run
-            case 5:
-                data[at:at] = rng.choice([rng.randbytes(run), bytes(run), data[: 2 * run]])
-            case 6:
-                del data[at : at + run]
-            case _:
-                del data[rng.randint(0, len(data)) :]
-    return bytes(data)
 
 
 def damage(rng, stream, sealed):
@@ -109,24 +74,7 @@ def check_batch(launcher, seed):
     return counts
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--batches", type=int)
-    parser.add_argument("--seed", type=int, default=1, help="of the first batch")
-    parser.add_argument("--native", action="store_true", help="the CPU's decoder instead")
-    arguments = parser.parse_args()
-    launcher = NATIVE if arguments.native else FullySanitized()
-    counts, start = Counter(), time.monotonic()
-    for seed in itertools.islice(itertools.count(arguments.seed), arguments.batches):
-        print(f"batch {seed}: {counts.total()} files so far", flush=True)
-        counts += check_batch(launcher, seed)
-        if time.monotonic() - start > arguments.seconds:
-            break
-    for kind in sorted({kind for kind, _ in counts}):
-        print(f"damage {kind}: {counts[kind, True]} accepted, {counts[kind, False]} refused")
-    print(f"No failure in {counts.total()} files and {time.monotonic() - start:.0f} s.")
-
-
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--native", action="store_true", help="the CPU's decoder instead")
+    run(parser, lambda given, seed: check_batch(NATIVE if given.native else FullySanitized(), seed))

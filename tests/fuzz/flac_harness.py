@@ -9,7 +9,8 @@ import numpy as np
 import soundfile
 import torch
 
-from melmill.audio.flac.stream import FlacSpan, parse_header, whole
+from melmill.audio.flac.stream import parse_header, whole
+from melmill.audio.span import Span
 from melmill.features.backends.cuda import flac
 from melmill.features.backends.numba import flac as native
 from tests.conftest import program
@@ -19,7 +20,7 @@ NATIVE = "the CPU's decoder, in place of a launcher"
 
 class Item(NamedTuple):
     data: bytes  # The whole file.
-    span: FlacSpan
+    span: Span
     channel: int = 0
 
 

@@ -11,8 +11,9 @@ import pytest
 from melmill.features.backends.cuda.torch_gpu import Gpu
 from tests.conftest import ROOT, program
 from tests.emulator import Emulator
+from tests.fuzz.driver import FullySanitized
 from tests.fuzz.flac_encoder import random_stream
-from tests.fuzz.flac_fuzzer import FullySanitized, check_batch, make_batch
+from tests.fuzz.flac_fuzzer import check_batch, make_batch
 from tests.fuzz.flac_harness import decode, libflac
 
 

@@ -40,6 +40,13 @@ def test_the_raw_copy_with_a_transform_gives_the_normalized_one(output, kind):
     assert_stored_and_otherwise_zero(*found, output)
 
 
+def test_silence_that_looks_like_padding_is_refused(tmp_path, demo):
+    config = {"features": {"preset": "espnet"}, "cmvn": {"mode": "global"}}
+    output = mill(tmp_path, corpus=demo / "audio/dev", **config)
+    with pytest.raises(MelmillError, match="cannot be told from Lhotse's padding"):
+        batch_of(cuts_of(output, "raw"), input_transforms=[Normalization(output.root)])
+
+
 def test_the_normalized_copy_takes_neutral_padding(output):
     pad = partial(lhotse.CutSet.pad, pad_feat_value=0.0)
     found = batch_of(cuts_of(output, "normalized"), cut_transforms=[pad])
@@ -69,8 +76,9 @@ def test_noise_is_mixed_first_and_normalized_after(output):
 
     mixed, cmvn = inputs(), OnlineCmvn.from_output(output.root)
     assert not torch.equal(mixed, batch_of(cuts_of(output, "raw"))[0])
-    frames = (mixed > -20).any(dim=2).sum(dim=1)
-    assert torch.equal(inputs(cmvn), cmvn(mixed, frames).values)
+    is_first_stretch = (mixed > -20).any(dim=2).cumprod(dim=1).bool()  # noises may leave a gap
+    expected = cmvn(mixed, is_first_stretch.sum(dim=1)).values
+    assert torch.equal(inputs(cmvn)[is_first_stretch], expected[is_first_stretch])
     assert inputs(GlobalMVN.from_file(output.root / "cmvn/global_mvn.pt")).mean().abs() < 1
 
 

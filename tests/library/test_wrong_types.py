@@ -14,6 +14,7 @@ AUDIO, FRAMES, STATS = torch.zeros(1, 800), torch.ones(1, 5, 2), np.ones((2, 3))
 WRONG = [None, "nonsense", 1.5, 7, b"bytes", [[1], [2, 3]], [None], {"a": 1}, object()]
 FITS = {
     **dict.fromkeys(["lengths", "warps", "speaker_stats", "state", "copy"], (type(None),)),
+    "supervision_segments": (type(None),),
     **dict.fromkeys(["source_rate", "target_rate", int], (int,)),
     **dict.fromkeys(["energy_scaling_factor", "energy_scaling_factor_b", float], (int, float)),
     "warp": (type(None), float, int),

@@ -134,7 +134,9 @@ def test_flac_falls_back_as_every_step_does(tmp_path, demo, monkeypatch, said):
     without = mill(tmp_path / "without", gpu=True, **config).features("normalized")
     for name, values in usual.features("normalized").items():
         np.testing.assert_array_equal(values, without[name])
-    assert said.messages.count("The CPU decodes FLAC, more slowly. There is no compiler.") == 1
+    assert (
+        said.messages.count("The CPU decodes FLAC and MP3, more slowly. There is no compiler.") == 1
+    )
 
 
 @pytest.mark.gpu

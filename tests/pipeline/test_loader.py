@@ -95,7 +95,7 @@ def test_validation_does_not_decode_up_to_a_deep_segment(tmp_path, noise, monkey
     soundfile.write(path := tmp_path / "long.mp3", noise, 16000)
     monkeypatch.setattr(loader, "_FAR_SECONDS", 1)
     opened = []
-    monkeypatch.setattr(spot_check, "Recording", lambda at: opened.append(at) or Recording(at))
+    monkeypatch.setattr(spot_check, "open_recording", lambda at: opened.append(at) or Recording(at))
     output = mill(tmp_path / "output", corpus=segments(tmp_path, path, [0, 3, 6]))
     assert len(opened) == 1
     (found,) = (c["found"] for c in output.report["checks"] if c["name"] == "reference")

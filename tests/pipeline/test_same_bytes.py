@@ -183,13 +183,7 @@ def test_the_cpus_own_flac_decoder_changes_no_byte(tmp_path, demo, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("melmill.features.backends.numba.flac.decode", lambda *_: None)
         by_library = mill(tmp_path / "library", **config)
-    opened = []
-
-    class Noting(loader.Recording):
-        def __init__(self, location):
-            opened.append(location)
-            super().__init__(location)
-
-    monkeypatch.setattr(loader, "Recording", Noting)
+    opened, real = [], loader.open_recording
+    monkeypatch.setattr(loader, "open_recording", lambda at: opened.append(at) or real(at))
     assert mill(tmp_path / "own", **config).digests() == by_library.digests()
     assert not [path for path in opened if path.text.endswith(".flac")]

@@ -84,7 +84,7 @@ def test_the_subsets_are_listed(visit, with_subsets):
     tab = visit(with_subsets)
     row = tab.locator("#subsets tr:has(th:text-is('clean'))")
     assert row.locator("small").all_inner_texts()[:2] == ["2 by clipping", "1 by silent"]
-    assert "left out of clean" in tab.inner_text("#check-clipping .found")
+    assert "left out of short, clean" in tab.inner_text("#check-clipping .found")
     assert tab.locator("#check-clipping .remedy").count() == 0
 
 

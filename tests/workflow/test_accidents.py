@@ -14,11 +14,12 @@ import pytest
 import soundfile
 
 from melmill import cli
+from melmill.audio import location
 from melmill.base import files
 from melmill.config.load import load_settings
 from melmill.errors import MelmillError
 from melmill.options import FeatureOptions
-from melmill.pipeline import extractor, loader
+from melmill.pipeline import extractor
 from melmill.workflow.planning.naming import raw_name
 from tests.harness import mill, snakemake
 
@@ -98,7 +99,7 @@ class TestARunEndsWhereAFreshOneWould:
     @pytest.mark.parametrize("when", ["before its fingerprint", "after its fingerprint"])
     def test_after_a_file_was_half_copied_under_a_job(self, out, tree, monkeypatch, when):
         write_noise(path := tree / "clean/2.wav", seed=9)
-        whole, real = path.read_bytes(), loader.fingerprint
+        whole, real = path.read_bytes(), location.fingerprint
         config = {"corpus": tree, "features": {"num_mel_bins": 40}, "max_rejected": 0.5}
         mill(out, corpus=tree)
 
@@ -108,7 +109,7 @@ class TestARunEndsWhereAFreshOneWould:
             return real(paths) if when == "before its fingerprint" else found
 
         with monkeypatch.context() as patch:
-            patch.setattr(loader, "fingerprint", fingerprint)
+            patch.setattr(location, "fingerprint", fingerprint)
             patch.setattr(extractor, "load_whole_files", lambda listed, *_: ([], len(listed)))
             assert len(mill(out, jobs=1, **config).ran) == 1
         assert path.read_bytes() != whole

@@ -67,7 +67,7 @@ def test_a_shard_that_fails_holds_up_no_other(tmp_path, config, monkeypatch):
     assert not plan.layout.receipt("extract", "all-shards").exists()
 
 
-@pytest.mark.parametrize(("cores", "jobs"), [(8, 1), (16, 2), (64, 7)])
+@pytest.mark.parametrize(("cores", "jobs"), [(4, 1), (16, 4), (64, 7)])
 def test_more_cores_get_more_jobs(tmp_path, config, cores, jobs):
     output = snakemake(tmp_path, config, "--dry-run", "--cores", str(cores))
     assert output.ran.count("extract") == output.ran.count("normalize") == jobs

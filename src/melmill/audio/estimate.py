@@ -10,6 +10,7 @@ import soundfile
 from melmill.audio.flac.stream import stream_info
 from melmill.audio.limits import MAX_SECONDS, is_doubtful
 from melmill.audio.location import File, Location
+from melmill.audio.mp3 import stated_seconds
 from melmill.audio.recording import probe
 from melmill.audio.wav import is_wav
 from melmill.errors import Rejected
@@ -48,7 +49,7 @@ def estimate_seconds(path: str) -> float:
 
 
 def from_header(head: bytes, size: int, opened: Callable[[], Any] | None) -> float:
-    """`opened` gives the file to libsndfile, for formats other than FLAC and WAV."""
+    """`opened` gives the file to libsndfile, for formats other than FLAC, WAV and MP3."""
     flac = stream_info(head)
     if flac and flac.rate and flac.total:
         return flac.total / flac.rate
@@ -58,6 +59,8 @@ def from_header(head: bytes, size: int, opened: Callable[[], Any] | None) -> flo
         (bytes_per_second,) = struct.unpack_from("<I", head, layout + 16)
         if bytes_per_second:
             return max(0, size - head.find(b"data") - 8) / bytes_per_second
+    if (seconds := stated_seconds(head, size)) and seconds <= MAX_SECONDS:
+        return seconds
     if opened and size and head[4:8] != b"ftyp":
         try:
             with soundfile.SoundFile(opened()) as file:

@@ -15,10 +15,16 @@ _SPHERE_FIELD = re.compile(rb"^(\w+) -\w+ +(\S+)", re.MULTILINE)
 
 def after_id3(source: Source, offset: int = 0) -> int:
     """The first byte from `offset` on that is no part of an ID3v2 tag."""
-    while len(tag := source.read(offset, 10)) == 10 and tag.startswith(b"ID3"):
-        size = tag[6] << 21 | tag[7] << 14 | tag[8] << 7 | tag[9]
-        offset += size + (20 if tag[5] & 0x10 else 10)
+    while size := id3_bytes(source.read(offset, 10)):
+        offset += size
     return offset
+
+
+def id3_bytes(head: bytes) -> int:
+    """The size of the ID3v2 tag that begins so, or 0."""
+    if len(head) < 10 or not head.startswith(b"ID3"):
+        return 0
+    return (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9]) + (20 if head[5] & 0x10 else 10)
 
 
 def check_flac_ends(source: Source) -> None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,9 @@ from melmill.audio.flac.stream import FlacStream
 from melmill.audio.formats import open_decoder
 from melmill.audio.limits import check_amplitude, check_layout, check_length, is_doubtful
 from melmill.audio.location import Location
+from melmill.audio.mp3 import Mp3Stream, read_stream
 from melmill.audio.source import Source
+from melmill.audio.span import Frames
 from melmill.errors import Rejected
 
 BLOCK_VALUES = 1 << 22
@@ -80,6 +83,23 @@ class Recording:
                 self._decoder.seek(sample)
                 self._forget()
                 self._position = sample
+
+    def mp3_frames(self, channel: int, first: int, count: int) -> Frames | None:
+        """What a GPU needs for these samples, if libsndfile would give the same from it."""
+        return self._mp3.frames(self._source, channel, first, count) if self._mp3 else None
+
+    @cached_property
+    def _mp3(self) -> Mp3Stream | None:
+        decoder = self._decoder
+        stream = read_stream(self._source) if decoder.codec == "mp3" and decoder.samples else None
+        figures = self.rate, self.channels, decoder.samples
+        return (
+            stream if stream and (stream.rate, stream.channels, stream.total) == figures else None
+        )
+
+    @property
+    def seeks_exactly(self) -> bool:
+        return self._decoder.seekable
 
     def info(self) -> AudioInfo:
         """The length is the header's if that can be trusted. If not, this decodes to the end."""

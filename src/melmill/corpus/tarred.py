@@ -86,7 +86,9 @@ def in_shar(cuts: str, cut: str) -> Location:
 
 def without_placeholders(custom: Json | None) -> Json | None:
     """Shar's other fields lie in tars of their own, which a cut cannot point to."""
-    kept = {name: value for name, value in (custom or {}).items() if not _is_placeholder(value)}
+    if not isinstance(custom, dict):
+        return custom
+    kept = {name: value for name, value in custom.items() if not _is_placeholder(value)}
     return kept or None
 
 

@@ -1,5 +1,6 @@
 """The normalization of an output, whatever its mode."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -65,6 +66,11 @@ class Normalization(Normalizing):
             )
         result = frontend.normalize(batch, settings.cmvn, self._global_stats, speaker_stats)
         return frontend.deltas(result, settings.deltas) if settings.deltas.order else result
+
+    def _least_value(self) -> float:
+        options = self._plan.settings.features
+        is_floored = options.use_log_fbank and options.projection() is None
+        return math.log(options.mel_floor) * options.log_scale * is_floored
 
     def _check_dim(self, dim: int) -> None:
         expected = self._plan.settings.features.dim

@@ -9,7 +9,7 @@ import torch
 from melmill.errors import require
 from melmill.features.frontend import Frontend, Stats
 from melmill.features.ragged import Ragged
-from melmill.library.arguments import as_floats
+from melmill.library.arguments import as_floats, check_type
 from melmill.library.batch import FRAMES, Batch, Items, Lengths, as_batch
 
 _BELOW_ANY_FLOOR = -20
@@ -47,6 +47,12 @@ class Normalizing(ABC):
                 lengths is None and speaker_stats is None,
                 "With supervision_segments, give neither lengths nor speaker_stats.",
             )
+            check_type("supervision_segments", supervision_segments, torch.Tensor)
+            require(
+                self._least_value() > _BELOW_ANY_FLOOR,
+                "Silence in these features cannot be told from Lhotse's padding. "
+                "Pass the batch with its lengths, outside `input_transforms`.",
+            )
             return self._between_padding(features)
         frontend, batch = self._gather(features, lengths)
         if not isinstance(speaker_stats, torch.Tensor | None):
@@ -63,6 +69,10 @@ class Normalizing(ABC):
 
     @abstractmethod
     def _check_dim(self, dim: int) -> None: ...
+
+    def _least_value(self) -> float:
+        """What silence gives, as far as that is known."""
+        return 0.0
 
     def _gather(self, features: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
         frontend, batch = FRAMES.gather(features, lengths)

@@ -17,7 +17,7 @@ from melmill.pipeline import loader
 from melmill.pipeline.clips import Clips
 from melmill.pipeline.engine import Engine
 from melmill.pipeline.ledger import Ledger
-from melmill.pipeline.loader import Clip, FlacDecoder, LongClip
+from melmill.pipeline.loader import Clip, LongClip, Route
 from melmill.pipeline.members import fetched_ahead
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
 from melmill.pipeline.whole_files import load_whole_files
@@ -69,14 +69,15 @@ class Extractor:
 
     def _work(self, listed: Columns) -> Iterator[Batch]:
         while len(listed):
+            on_gpu = bool(self._engine.decoder.launcher)
             with self._clock("read"):
                 kinds, count = load_whole_files(
-                    listed, self._options, self._transfers, self._ledger
+                    listed, self._options, self._transfers, self._ledger, on_gpu
                 )
             now, listed = listed.select(range(count)), listed.select(range(count, len(listed)))
             quick = [part for clips in kinds for part in self._compute(clips, now)]
             del kinds  # another thread can use their buffer
-            decoder: FlacDecoder = "gpu" if self._engine.decoder.launcher else "numba"
+            decoder: Route = "gpu" if self._engine.decoder.launcher else "numba"
             for batch in self._load_one_by_one(_without(now, quick), decoder):
                 last = max((part.raw.rows.max(initial=-1) for part in batch), default=-1)
                 yield batch + [part.select(part.raw.rows < last) for part in quick]
@@ -84,10 +85,11 @@ class Extractor:
             if quick:
                 yield quick
 
-    def _load_one_by_one(self, listed: Columns, decoder: FlacDecoder) -> Iterator[Batch]:
+    def _load_one_by_one(self, listed: Columns, decoder: Route) -> Iterator[Batch]:
         clips: list[Clip] = []
         values = 0.0
-        loaded = loader.load(listed.entries(), self._options, decoder, self._ledger)
+        fetch = self._engine.decoder.fetch
+        loaded = loader.load(listed.entries(), self._options, decoder, fetch, self._ledger)
         for clip in self._clock.timed("read", loaded):
             is_long = isinstance(clip, LongClip)
             size = clip.weight(self._values_per_sample) if isinstance(clip, Clip) else 0
@@ -139,8 +141,11 @@ class Extractor:
         good = flags[which]
         done = table[good]
         self._ledger.measured(done["row"], done["length"], done["clamped"], levels[good])
-        on_gpu = engine.decoder.launcher and clips.data.dtype == np.uint8
-        self._count("gpu" if on_gpu else "cpu", len(done))
+        on_gpu = done["is_from_gpu"] | bool(
+            engine.decoder.launcher and clips.data.dtype == np.uint8
+        )
+        self._count("gpu", int(on_gpu.sum()))
+        self._count("cpu", int((~on_gpu).sum()))
         return [part.select(good[group]) for part, group in zip(parts, groups, strict=True)]
 
     def _features(self, clips: Clips, audio: Ragged) -> Extracted:
@@ -173,13 +178,13 @@ class Extractor:
             stored = self._engine.codec.encode_long(row, raw)
             moments = moments_of_long(raw, self._engine)
         self._ledger.measured([row], length, clamped, levels)
-        self._count("cpu", 1)
+        self._count("gpu" if clip.is_from_gpu() else "cpu", 1)
         normalized = self._normalizer.long(raw, row) if self._normalizer else None
         return [Extracted(moments[None], stored, normalized)]
 
     def _count(self, decoder: str, utterances: int) -> None:
         with self._counting:
-            self.decoded[decoder] += utterances
+            self.decoded += Counter({decoder: utterances})  # which leaves out a count of 0
 
 
 def _without(listed: Columns, done: Iterable[Extracted], among: list[int] | None = None) -> Columns:

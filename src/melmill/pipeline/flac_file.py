@@ -2,25 +2,16 @@
 
 import os
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from melmill.audio import AudioInfo, File, Location, Member, probe
 from melmill.audio.flac import stream as flac_stream
 from melmill.audio.flac.seek import locate
-from melmill.audio.flac.stream import FlacSpan
 from melmill.audio.limits import MAX_RATE, MIN_RATE
 from melmill.audio.recording import flac_info
+from melmill.audio.span import Frames
 from melmill.errors import Rejected
 
 _SMALL_FILE_BYTES = 1 << 24
-
-
-class Flac(NamedTuple):
-    """Frames that are still to be decoded."""
-
-    frames: memoryview
-    span: FlacSpan
-    channel: int
 
 
 class FlacFile:
@@ -57,7 +48,7 @@ class FlacFile:
                 raise
             return None
 
-    def frames(self, channel: int, first: int, count: int) -> Flac | None:
+    def frames(self, channel: int, first: int, count: int) -> Frames | None:
         if self.content and first == 0 and count >= self.stream.total:
             span = flac_stream.whole(self.stream, self._size)
             self.info = flac_info(self._path, self.stream)
@@ -68,10 +59,10 @@ class FlacFile:
         if span is None or channel >= span.channels:
             return None
         if self.content:
-            return Flac(memoryview(self.content)[span.begin : span.end], span, channel)
+            return Frames(memoryview(self.content)[span.begin : span.end], span, channel)
         frames = os.pread(self.descriptor, span.end - span.begin, span.begin)
         return (
-            Flac(memoryview(frames), span, channel)
+            Frames(memoryview(frames), span, channel)
             if len(frames) == span.end - span.begin
             else None
         )

@@ -18,11 +18,12 @@ from melmill.audio.fingerprint import (
     fingerprint_of_part,
     signature,
 )
+from melmill.audio.span import Frames
 from melmill.errors import Rejected
 from melmill.features.recordings import open_recording
 from melmill.features.types import FeatureType
 from melmill.pipeline.clips import CLIP, Clips
-from melmill.pipeline.flac_file import Flac, FlacFile
+from melmill.pipeline.flac_file import FlacFile
 from melmill.pipeline.ledger import Ledger
 from melmill.pipeline.transfers import Transfers
 from melmill.store import Entry
@@ -36,8 +37,10 @@ MOST_SAMPLES = 1 << 24
 _FAR_SECONDS = 60
 
 Samples = NDArray[Any]
-FlacDecoder = Literal["gpu", "numba", "library"]
+Route = Literal["gpu", "numba", "library"]
 """For the GPU, a clip keeps its frames. What `numba` doubts goes to the library at once."""
+Fetch = Callable[[Frames], Samples | None]
+"""Has the GPU decode MP3 whose samples are needed on the host."""
 
 
 @dataclass
@@ -55,16 +58,19 @@ class Origin:
 class Clip(NamedTuple):
     entry: Entry
     timeline: Timeline
-    audio: Samples | Flac
+    audio: Samples | Frames
     decoded: int
     length: int
     """Samples at the features' rate."""
     clamped: bool
+    is_from_gpu: bool
+    """Whether its samples are there already, and the GPU decoded them."""
 
     @property
     def kind(self) -> object:
         """Clips of one kind can travel together."""
-        return self.audio.span.bits > 16 if isinstance(self.audio, Flac) else self.audio.dtype.name
+        audio = self.audio
+        return (audio.codec, audio.span.bits > 16) if isinstance(audio, Frames) else audio.dtype
 
     def weight(self, values_per_sample: float) -> float:
         return max(self.decoded, self.timeline.rate, self.length * values_per_sample)
@@ -76,15 +82,16 @@ class LongClip(NamedTuple):
     entry: Entry
     timeline: Timeline
     blocks: Iterator[Samples]
+    is_from_gpu: Callable[[], bool]
 
 
 def load(
-    entries: Iterable[Entry], options: FeatureType, decoder: FlacDecoder, ledger: Ledger
+    entries: Iterable[Entry], options: FeatureType, decoder: Route, fetch: Fetch, ledger: Ledger
 ) -> Iterator[Clip | LongClip]:
     """What is rejected, and what is found of each recording, goes into the ledger."""
     for audio, same_recording in groupby(entries, attrgetter("utterance.audio")):
         with ExitStack() as resources:
-            reader, found = _Reader(audio, options, decoder, resources), []
+            reader, found = _Reader(audio, options, decoder, fetch, resources), []
             for entry in same_recording:
                 try:
                     clip = reader.load(entry)
@@ -94,8 +101,10 @@ def load(
                     continue
                 found.append((entry, reader.origin_of(clip)))
                 if entry.row in ledger.rows_to_keep and reader.is_hard_to_reach(clip):
-                    needed = samples_needed(clip.timeline, options)
-                    ledger.kept[entry.row] = np.array(clip[2][:needed])  # type: ignore[index]
+                    samples = fetch(clip[2]) if isinstance(clip[2], Frames) else clip[2]
+                    if isinstance(samples, np.ndarray):
+                        needed = samples_needed(clip.timeline, options)
+                        ledger.kept[entry.row] = np.array(samples[:needed])
                 yield clip
             reader.finish()
         for entry, origin in found:
@@ -115,7 +124,7 @@ def _record(entry: Entry, origin: Origin, ledger: Ledger) -> None:
 def as_columns(clips: list[Clip], transfers: Transfers) -> Clips:
     """Clips of one kind, staged. Audio that several of them share travels once."""
     arrays = {
-        id(audio): np.frombuffer(audio.frames, np.uint8) if isinstance(audio, Flac) else audio
+        id(audio): np.frombuffer(audio.content, np.uint8) if isinstance(audio, Frames) else audio
         for audio in (clip.audio for clip in clips)
     }
     starts = dict(zip(arrays, accumulate(map(len, arrays.values()), initial=0), strict=False))
@@ -123,10 +132,12 @@ def as_columns(clips: list[Clip], transfers: Transfers) -> Clips:
     np.concatenate(list(arrays.values()), out=data)
     timelines = {clip.timeline.steps: clip.timeline for clip in clips}
     numbers, rows = {steps: number for number, steps in enumerate(timelines)}, []
-    for entry, timeline, audio, *lengths in clips:
+    for entry, timeline, audio, *lengths, is_from_gpu in clips:
         place = starts[id(audio)], len(arrays[id(audio)])
-        frames = (audio.channel, audio.span) if isinstance(audio, Flac) else (0, 0)
-        rows.append((entry.row, *place, *lengths, numbers[timeline.steps], 0, 0, *frames))
+        frames = (audio.channel, audio.span) if isinstance(audio, Frames) else (0, 0)
+        rows.append(
+            (entry.row, *place, *lengths, numbers[timeline.steps], 0, 0, is_from_gpu, *frames)
+        )
     return Clips(np.array(rows, CLIP), data, list(timelines.values()))
 
 
@@ -150,12 +161,12 @@ def longest_clip(timeline: Timeline, options: FeatureType) -> int:
 
 class _Reader:
     def __init__(
-        self, audio: Location, options: FeatureType, decoder: FlacDecoder, stack: ExitStack
+        self, audio: Location, options: FeatureType, decoder: Route, fetch: Fetch, stack: ExitStack
     ) -> None:
         self._audio, self._options, self._stack = audio, options, stack
         self._files, self._held = audio.files(), audio.held()
         self._signature = signature(self._files)
-        self._decoder = decoder
+        self._decoder, self._fetch, self._is_from_gpu = decoder, fetch, False
         self._flac = None if decoder == "library" else FlacFile.open(audio, stack)
         self._opened: Recording | Rejected | None = None
         self._last: tuple[Any, Any] = None, None
@@ -177,11 +188,13 @@ class _Reader:
         audio = self._shared(self._compressed, *request) if self._decoder == "gpu" else None
         if audio is None or audio.span.count > most:
             audio = self._shared(self._samples, *request)
-        decoded = audio.span.count if isinstance(audio, Flac) else len(audio)
+        decoded = audio.span.count if isinstance(audio, Frames) else len(audio)
         if decoded > most:
-            return LongClip(entry, timeline, self._blocks(audio, entry, timeline))
+            return LongClip(
+                entry, timeline, self._blocks(audio, entry, timeline), lambda: self._is_from_gpu
+            )
         length, clamped = checked_length(timeline, decoded, self._options)
-        return Clip(entry, timeline, audio, decoded, length, clamped)
+        return Clip(entry, timeline, audio, decoded, length, clamped, self._is_from_gpu)
 
     def finish(self) -> None:
         self._last = None, None  # a cycle, which would keep the samples until it is collected
@@ -205,7 +218,7 @@ class _Reader:
 
     def is_hard_to_reach(self, clip: Clip | LongClip) -> bool:
         """Whether another reader of this file would have to decode minutes of it first."""
-        is_slow = isinstance(self._opened, Recording) and not self._opened._decoder.seekable
+        is_slow = isinstance(self._opened, Recording) and not self._opened.seeks_exactly
         is_deep = clip.timeline.first > _FAR_SECONDS * clip.timeline.source_rate
         is_plain = isinstance(clip, Clip) and clip.timeline.gain == 1
         return is_slow and is_deep and is_plain and isinstance(self._audio, File | Member)
@@ -213,9 +226,9 @@ class _Reader:
     def origin_of(self, clip: Clip | LongClip) -> Origin:
         """Of a long FLAC file, nothing is read but the frames that are needed."""
         flac, audio = self._flac, clip[2]
-        if not (flac and isinstance(audio, Flac)) or flac.content:
+        if not (flac and isinstance(audio, Frames)) or flac.content:
             return self.origin
-        found = fingerprint_of_part(flac.descriptor, audio.frames)
+        found = fingerprint_of_part(flac.descriptor, audio.content)
         return Origin(self._signature, found, audio.span.begin, audio.span.end, flac.info)
 
     def _recording(self) -> Recording:
@@ -234,7 +247,7 @@ class _Reader:
         channel, first, count, gain = request
         if self._last[0] is not None:
             (known, known_count), audio = self._last
-            size = audio.span.count if isinstance(audio, Flac) else len(audio)
+            size = audio.span.count if isinstance(audio, Frames) else len(audio)
             complete = count == known_count or size < min(count, known_count)
             if complete and known == (read, channel, first, gain):
                 return audio
@@ -243,11 +256,19 @@ class _Reader:
             self._last = ((read, channel, first, gain), count), audio
         return audio
 
-    def _compressed(self, channel: int, first: int, count: int, gain: float) -> Flac | None:
-        return self._flac.frames(channel, first, count) if self._flac and gain == 1 else None
+    def _compressed(self, channel: int, first: int, count: int, gain: float) -> Frames | None:
+        if gain != 1:
+            return None
+        return (self._flac.frames if self._flac else self._recording().mp3_frames)(
+            channel, first, count
+        )
 
     def _samples(self, channel: int, first: int, count: int, gain: float) -> Samples:
         samples = self._compiled(channel, first, count) if self._decoder == "numba" else None
+        if self._decoder == "gpu" and not self._flac:
+            frames = self._recording().mp3_frames(channel, first, count)
+            samples = self._fetch(frames) if frames else None
+            self._is_from_gpu = samples is not None or (self._is_from_gpu and not frames)
         if samples is None:
             samples = self._recording().read(channel, first, first + count)
         if gain == 1:

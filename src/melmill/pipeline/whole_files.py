@@ -1,4 +1,4 @@
-"""Loads the utterances that are a whole, plain FLAC or WAV file, a batch at a time and in columns.
+"""Loads the utterances that are a whole, plain FLAC, WAV or MP3 file, a batch at once.
 
 They may be members of a container. Whatever is in any way unusual is left to `loader`, which
 gives the same for these.
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import LOCATIONS, Member, Timeline
+from melmill.audio.span import Span
 from melmill.base.files import file_name
-from melmill.features.backends.numba.files import FILE, FLAC, WAV, read_files
+from melmill.features.backends.numba.files import FILE, FLAC, MP3, WAV, read_files
 from melmill.features.types import FeatureType
 from melmill.pipeline.clips import CLIP, Clips
 from melmill.pipeline.ledger import Ledger
@@ -26,16 +27,20 @@ _LEAST_BUFFER, _LARGEST_BUFFER = 1 << 22, 1 << 27
 
 
 def load_whole_files(
-    listed: Columns, options: FeatureType, transfers: Transfers, ledger: Ledger
+    listed: Columns, options: FeatureType, transfers: Transfers, ledger: Ledger, on_gpu: bool
 ) -> tuple[list[Clips], int]:
     """Clips of one format each, and how many of `listed` have been looked at."""
     spans = zip(listed["audio"], listed["mark"], listed["start"], listed["duration"], strict=True)
     marks, numbers = listed["mark"], dict[str, int]()
     taken = next((m for m in marks if m is False or issubclass(LOCATIONS[m], Member)), False)
+    suffixes = (".flac", ".wav", *[".mp3"] * on_gpu)
     which = np.array(
         [
             numbers.setdefault(path, len(numbers))
-            if mark == taken and not start and duration is None and (mark or _is_named_plain(path))
+            if mark == taken
+            and not start
+            and duration is None
+            and (mark or path[-5:].lower().endswith(suffixes))
             else -1
             for path, mark, start, duration in spans
         ]
@@ -51,7 +56,7 @@ def load_whole_files(
         read = read_files(list(map(file_name, numbers)), data, most_samples)
     count = int(np.argmax(which >= len(read))) if len(read) < len(numbers) else len(listed)
     files = np.append(read, np.zeros(1, FILE))[which[:count]]
-    places = np.flatnonzero(files["format"])
+    places = np.flatnonzero(np.isin(files["format"], [FLAC, WAV, *[MP3] * on_gpu]))
     listed, files = listed.select(places.tolist()), files[places]
     table, timelines, fits = _table(listed, files, options)
     _record(listed, files, ledger)
@@ -59,13 +64,10 @@ def load_whole_files(
     kinds = [
         Clips(table[fits & is_flac & ~is_wide], data, timelines),
         Clips(table[fits & is_flac & is_wide], data, timelines),
-        Clips(table[fits & ~is_flac], data.view(np.int16), timelines),
+        Clips(table[fits & (files["format"] == MP3)], data, timelines),
+        Clips(table[fits & (files["format"] == WAV)], data.view(np.int16), timelines),
     ]
     return [clips for clips in kinds if len(clips.table)], count
-
-
-def _is_named_plain(path: str) -> bool:
-    return path[-5:].lower().endswith((".flac", ".wav"))
 
 
 def _table(
@@ -78,9 +80,9 @@ def _table(
     unit = np.where(files["format"] == WAV, 2, 1)
     table["start"] = (files["place"] + files["begin"]) // unit
     table["size"] = (files["end"] - files["begin"]) // unit
-    for name in ("rate", "channels", "bits", "total", "min_block", "max_block", "begin", "end"):
+    for name in set(Span._fields) - {"count", "begin_sample"}:
         table["span"][name] = files[name]
-    table["span"]["count"] = table["span"]["end_sample"] = files["total"]
+    table["span"]["count"] = files["total"]
 
     numbers: dict[object, int] = {}
     ways = zip(files["rate"].tolist(), listed["speed"], map(str, listed["transforms"]), strict=True)
@@ -103,7 +105,7 @@ def _record(listed: Columns, files: NDArray[Any], ledger: Ledger) -> None:
     rows, declared = np.array(listed["row"], int), listed["declared"]
     if any(listed["transforms"]):
         declared = [declared_seconds(entry.utterance) for entry in listed.entries()]
-    codecs = np.where(files["format"] == FLAC, b"flac", b"pcm_16")
+    codecs = np.array([b"", b"flac", b"pcm_16", b"mp3"])[files["format"]]
     located = zip(listed["mark"], listed["audio"], strict=True)
     is_named_well = np.array([LOCATIONS[mark](text).lhotse_opens() for mark, text in located], bool)
     loadable = is_named_well & (files["bits"] % 8 == 0)

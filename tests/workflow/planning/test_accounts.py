@@ -103,7 +103,7 @@ def test_bounds_under_other_names_stop_the_run_until_they_are_named(folder, head
     ("rows", "words"),
     [
         ("x/a.wav,0,1\nx/b.wav,0,1", r"line 2, .*x/a\.wav does not exist\. Set `root`"),
-        ("x.zip:0:99,0,1", "in an archive"),
+        ("x.zip:0:99,0,1", r"x\.zip:0:99 does not exist"),
         ("a.wav,100,500\nb.wav,0,90", r"reaches 500 s, but .* lasts 1 s\. .*`time_unit`"),
     ],
 )

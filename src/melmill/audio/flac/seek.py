@@ -9,7 +9,8 @@ import os
 import re
 from typing import NamedTuple
 
-from melmill.audio.flac.stream import Boundary, FlacSpan, FlacStream, between
+from melmill.audio.flac.stream import Boundary, FlacStream, between
+from melmill.audio.span import Span
 
 _SYNC = re.compile(rb"\xff[\xf8\xf9]")
 _LONGEST_HEADER = 16
@@ -27,7 +28,7 @@ class _Frame(NamedTuple):
     stop: int
 
 
-def locate(fd: int, stream: FlacStream, file_size: int, first: int, count: int) -> FlacSpan | None:
+def locate(fd: int, stream: FlacStream, file_size: int, first: int, count: int) -> Span | None:
     """The fewest frames that hold `count` samples from `first`, or as many as the file has.
 
     None if it has none of them, or is a file for the libraries.

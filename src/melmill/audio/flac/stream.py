@@ -8,6 +8,7 @@ import struct
 from typing import NamedTuple
 
 from melmill.audio.flac.metadata import Bytes, is_well_formed
+from melmill.audio.span import Span
 
 # The marker, the first block's header, and STREAMINFO up to its MD5 sum.
 _OPENING = struct.Struct(">8xHH6xQ16x")
@@ -28,23 +29,6 @@ class FlacStream(NamedTuple):
     min_block: int
     max_block: int
     audio_offset: int
-
-
-class FlacSpan(NamedTuple):
-    """Whole frames of a file, and the samples wanted of them."""
-
-    rate: int
-    channels: int
-    bits: int
-    total: int  # Samples in the file.
-    min_block: int
-    max_block: int
-    first: int  # The wanted samples are [first, first + count).
-    count: int  # type: ignore[assignment]
-    begin: int  # The frames are the file's bytes [begin, end),
-    end: int
-    begin_sample: int  # which hold its samples [begin_sample, end_sample).
-    end_sample: int
 
 
 class Boundary(NamedTuple):
@@ -99,18 +83,18 @@ def read_header(fd: int) -> FlacStream | None:
     return parse_header(_FileBytes(fd))
 
 
-def whole(stream: FlacStream, file_size: int) -> FlacSpan | None:
+def whole(stream: FlacStream, file_size: int) -> Span | None:
     """All of a file."""
     return between(stream, (stream.audio_offset, 0), (file_size, stream.total), 0, stream.total)
 
 
 def between(
     stream: FlacStream, low: tuple[int, int], high: tuple[int, int], first: int, count: int
-) -> FlacSpan | None:
+) -> Span | None:
     """The frames from one `Boundary` to another, unless too many, or too few for their samples."""
     (begin, begin_sample), (end, end_sample) = low, high
     size, samples = end - begin, end_sample - begin_sample
     most_samples = size // _SMALLEST_FRAME * stream.max_block
     if size > _LARGEST_SPAN or samples > _LARGEST_SPAN or samples > most_samples:
         return None
-    return FlacSpan._make((*stream[:6], first, count, begin, end, begin_sample, end_sample))
+    return Span._make((*stream[:6], first, count, begin, end, begin_sample, end_sample))

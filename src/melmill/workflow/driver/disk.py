@@ -35,10 +35,7 @@ def needs(plan: Plan) -> Counter[str]:
                 found[copy] += round(values * settings.bytes_per_value + records)
         for export, copy in product(chosen_exports(settings), settings.copies):
             if not plan.is_done(export.rules[0], shard.name(copy)):
-                values, records = (
-                    frames * settings.dim(copy),
-                    utterances * _RECORD_BYTES[NORMALIZED],
-                )
+                values, records = frames * settings.dim(copy), utterances * _RECORD_BYTES[RAW]
                 found[export.name] += round(values * export.bytes_per_value + records)
     return found
 

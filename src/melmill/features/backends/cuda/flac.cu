@@ -24,17 +24,6 @@ struct Slot {
   }
 };
 
-// The last span whose `start` is at most `index`.
-template <class Start>
-__device__ int find_span(const Span* spans, int count, i64 index, Start start) {
-  int low = 0;
-  for (int high = count; high - low > 1;) {
-    const int middle = (low + high) / 2;
-    (start(spans[middle]) <= index ? low : high) = middle;
-  }
-  return low;
-}
-
 __device__ inline int span_of_slot(const Span* spans, int count, i64 slot) {
   return find_span(spans, count, slot, [](const Span& span) { return span.first_slot; });
 }

@@ -1,15 +1,13 @@
 """Decodes FLAC on the device, from the bytes of the files."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from melmill.audio.flac.stream import FlacSpan
 from melmill.features.backends.cuda.runtime import Kernel, Launcher
-from melmill.features.ragged import Array, Ragged, dtype_of
+from melmill.features.backends.cuda.spans import Spans, checked, share_out, units
+from melmill.features.ragged import Array, Ragged
 
 TILE_BYTES = 16384
 TILE_THREADS = 128
@@ -21,18 +19,13 @@ KERNELS = _FIND, _LINK, _DECODE = tuple(
     for name in ("find_headers", "link_frames", "decode_frames")
 )
 
-SPAN = np.dtype([(field, np.int64) for field in FlacSpan._fields])
 _SLOT_WORDS = 5  # The size of `Slot` in flac.cu.
 _CHUNK_BYTES = 16  # A span's tiles start at an address aligned to this.
 _OUTPUT_ALIGNMENT = 8  # Samples, so that 16-byte stores fit.
 
 
 def decode(
-    data: Array,
-    offsets: ArrayLike,
-    spans: Sequence[FlacSpan] | NDArray[Any],
-    channels: ArrayLike,
-    launcher: Launcher,
+    data: Array, offsets: ArrayLike, spans: Spans, channels: ArrayLike, launcher: Launcher
 ) -> tuple[Ragged, Array]:
     """The wanted samples of one channel of each span, and whether each is good. Never waits.
 
@@ -41,22 +34,12 @@ def decode(
     A span that is damaged, truncated, doubtful or without that channel is not good. Its samples
     are then arbitrary, and the others' are unaffected.
     """
-    span = spans if isinstance(spans, np.ndarray) else np.array(list(spans), SPAN)
-    offset, channel = np.asarray(offsets, np.int64), np.asarray(channels, np.int64)
+    offset, span, channel = checked(data, offsets, spans, channels)
     length, samples = span["end"] - span["begin"], span["end_sample"] - span["begin_sample"]
-    if dtype_of(data) != "uint8" or len(data.shape) != 1:
-        raise ValueError(
-            f"FLAC data must be a flat tensor of uint8, not {data.dtype} {data.shape}."
-        )
-    if not offset.shape == channel.shape == span.shape:
-        raise ValueError(f"{len(span)} FLAC spans need as many offsets and channels.")
-    if ((offset < 0) | (offset + length > len(data))).any():
-        raise ValueError(f"A FLAC span lies outside the {len(data)} bytes of data.")
-
-    first_tile, tiles = _share_out(_units(length + _CHUNK_BYTES, TILE_BYTES))
-    first_slot, slot_count = _share_out(_units(samples, span["min_block"]))
+    first_tile, tiles = share_out(units(length + _CHUNK_BYTES, TILE_BYTES))
+    first_slot, slot_count = share_out(units(samples, span["min_block"]))
     # Whole frames are written; the samples around the wanted ones become gaps in the batch.
-    first_output, outputs = _share_out(_units(samples, _OUTPUT_ALIGNMENT) * _OUTPUT_ALIGNMENT)
+    first_output, outputs = share_out(units(samples, _OUTPUT_ALIGNMENT) * _OUTPUT_ALIGNMENT)
     columns = [  # `Span` in flac_header.cuh.
         *(span[field] for field in ("rate", "channels", "bits", "min_block", "max_block")),
         *(offset, length, span["begin_sample"], samples, channel),
@@ -78,12 +61,3 @@ def decode(
     launcher.launch(_DECODE, *per_slot, *batch, slots, slot_count, framed, *buffers, ok)
     starts = first_output + span["first"] - span["begin_sample"]
     return Ragged(output, starts, span["count"].copy()), ok
-
-
-def _units(amount: NDArray[np.int64], unit: NDArray[np.int64] | int) -> NDArray[np.int64]:
-    return -(-amount // unit)
-
-
-def _share_out(sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], int]:
-    """Where each share starts, and their total."""
-    return np.cumsum(sizes) - sizes, int(sizes.sum())

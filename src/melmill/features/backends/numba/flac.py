@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio.flac.stream import FlacSpan
+from melmill.audio.span import Span
 from melmill.features.backends.numba.bits import leading_zeros, padded, read
 from melmill.features.backends.numba.compiler import Array, array, compiled, inner
 from melmill.features.backends.numba.flac_subframe import INVALID, MAX_ORDER, fit, read_subframe
@@ -16,7 +16,7 @@ _DEPTHS = np.array([0, 8, 12, -1, 16, 20, 24, 32])
 _LEFT_SIDE, _SIDE_RIGHT, _MID_SIDE = 8, 9, 10
 
 
-def decode(frames: bytes | memoryview, span: FlacSpan, channel: int) -> NDArray[Any] | None:
+def decode(frames: bytes | memoryview, span: Span, channel: int) -> NDArray[Any] | None:
     """The wanted samples, or None if anything is doubtful.
 
     They are int16, scaled to 16 bits, or float32 of full scale 1 if the span has more bits.
