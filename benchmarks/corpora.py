@@ -1,8 +1,10 @@
 """Folders of audio files of any size, in LibriSpeech's lengths, made from real speech."""
 
+import io
 import itertools
 import multiprocessing
 import os
+import tarfile
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from benchmarks import speech
 FORMATS = {"flac": ("FLAC", "PCM_16"), "wav": ("WAV", "PCM_16"), "mp3": ("MP3", None)}
 FORMATS["opus"] = "OGG", "OPUS"
 FILES_PER_FOLDER = 1000
+_LABELS = b'{"text": "words"}'
+_64_KILOBITS = {"bitrate_mode": "CONSTANT", "compression_level": 0.888}  # from 32 kHz up
 
 _speech = cache(speech.load)
 _utterances = []  # inherited by the encoding processes
@@ -39,6 +43,14 @@ def link(files: list[tuple], folder: Path, hours: float) -> Path:
     return folder
 
 
+def pack(corpus: Path, folder: Path, kind: str) -> Path:
+    """Each of its folders as a WebDataset tar, or as Hugging Face's parquet."""
+    folder.mkdir()
+    with multiprocessing.get_context("fork").Pool() as pool:
+        pool.map(partial(_tar if kind == "tar" else _parquet, folder), corpus.iterdir(), 1)
+    return folder
+
+
 def long_recording(recordings: Path, path: Path, hours: float) -> None:
     minute, minutes = _speech(recordings, 16000)[: 60 * 16000], max(1, round(60 * hours))
     container, coding = FORMATS[path.suffix[1:]]
@@ -58,6 +70,23 @@ def segmented(path: Path, folder: Path, copies: int) -> None:
             segments.writelines(f"{copy}-{at} {copy} {at} {at + 3}\n" for at in starts)
 
 
+def _tar(folder: Path, files: Path) -> None:
+    with tarfile.open(folder / f"{files.name}.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+        for path in sorted(files.iterdir()):
+            for name, content in (path.name, path.read_bytes()), (f"{path.stem}.json", _LABELS):
+                (info := tarfile.TarInfo(name)).size = len(content)
+                tar.addfile(info, io.BytesIO(content))
+
+
+def _parquet(folder: Path, files: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    audio = [{"bytes": path.read_bytes(), "path": path.name} for path in sorted(files.iterdir())]
+    table = pyarrow.table({"audio": audio, "text": ["words"] * len(audio)})
+    pyarrow.parquet.write_table(table, folder / f"{files.name}.parquet", row_group_size=100)
+
+
 def _link(sources: list[str], folder: Path, count: int, first: int) -> None:
     (own := folder / f"{first // FILES_PER_FOLDER:04d}").mkdir(parents=True)
     suffix = Path(sources[0]).suffix
@@ -67,5 +96,6 @@ def _link(sources: list[str], folder: Path, count: int, first: int) -> None:
 
 def _write(folder: Path, kind: str, rate: int, number: int) -> tuple[Path, float]:
     path, (container, coding) = folder / f"{number}.{kind}", FORMATS[kind]
-    soundfile.write(path, _utterances[number], rate, coding, format=container)
+    quality = _64_KILOBITS if kind == "mp3" and rate >= 32000 else {}
+    soundfile.write(path, _utterances[number], rate, coding, format=container, **quality)
     return path, len(_utterances[number]) / rate

@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 from benchmarks import corpora, ours
+from benchmarks.harness import BYTES_PER_HOUR, write_synced
 
 
 def compare(name: str, corpus: Path, output: Path, cores: int, device: str) -> None:
@@ -52,8 +53,6 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as temporary:
         if arguments.touch_gb:  # a virtual machine gets each page at its first touch, which is slow
-            from benchmarks.workflow import BYTES_PER_HOUR, write_synced
-
             write_synced(
                 Path(temporary), arguments.touch_gb * 1e9 / BYTES_PER_HOUR, arguments.cores
             )

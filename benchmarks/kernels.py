@@ -54,7 +54,7 @@ def measure(work: Callable[[], object], hours: float, on_gpu: bool = True) -> Ti
     return Timing(float(np.median(warm)), min(warm), max(warm))
 
 
-def best_padded(layer: torch.nn.Module, audio: Ragged, hours: float) -> tuple[int, Timing]:
+def best_padded(layer: Callable, audio: Ragged, hours: float) -> tuple[int, Timing]:
     """The peer's best batch size. Sorting, padding and conversion to float are not timed."""
     items = sorted((item / 32768 if item.dtype == torch.int16 else item for item in audio), key=len)
 
@@ -71,6 +71,15 @@ def best_padded(layer: torch.nn.Module, audio: Ragged, hours: float) -> tuple[in
         except torch.OutOfMemoryError:
             break
     return min(timings.items(), key=lambda pair: pair[1])
+
+
+def log_mel(options) -> Callable[[torch.Tensor], torch.Tensor]:
+    """torchaudio's nearest. It leaves out any pre-emphasis and normalization."""
+    sizes = options.sample_rate, options.fft_size, options.window, options.hop
+    mel = torchaudio.transforms.MelSpectrogram(
+        *sizes, n_mels=options.dim, power=1 + options.use_power, norm="slaney", mel_scale="slaney"
+    ).cuda()
+    return lambda batch: mel(batch).clamp(options.mel_floor).log()
 
 
 def on_device(samples: NDArray[np.int16], hours: float, rate: int) -> Ragged:
@@ -104,6 +113,13 @@ def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
     ):
         ours = measure(partial(frontend.normalize, features, cmvn, stats), hours)
         yield row(step, ours, "a copy on the device", theirs, 0.25)
+
+    for preset in ("hifigan", "nemo"):
+        options = feature_type(preset)
+        clips = on_device(speech.load(folder, options.sample_rate), hours, options.sample_rate)
+        ours = measure(partial(frontend.features, clips, options), hours)
+        size, theirs = best_padded(log_mel(options), clips, hours)
+        yield row(preset, ours, f"torchaudio with a log, batches of {size}", theirs, 10)
 
     for rate, target in ((48000, 4), (44100, 10)):
         audio = on_device(speech.load(folder, rate), hours, rate)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from melmill.store.layout import Layout
 
+COMPACT = {"storage": {"compression": "lilcom"}, "cmvn": {"mode": "none"}}
+
 
 class Timing(NamedTuple):
     wall: float

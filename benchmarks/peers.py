@@ -1,13 +1,15 @@
-"""Lhotse and Kaldi from files to stored features, each split by hand over all cores.
+"""The peers, from files to stored features, each split by hand over all cores.
 
 Every function returns seconds. Lhotse's start-up and its manifests' making are left out.
 """
 
+import itertools
 import multiprocessing
 import shlex
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import soundfile
@@ -34,63 +36,85 @@ def _decode(path: Path) -> float:
 
 
 def lhotse(
-    corpus: Path, output: Path, device: str, processes: int, storage: str = "numpy_hdf5"
-) -> tuple[float, float]:
+    corpus: Path, output: Path, device: str, processes: int, storage="numpy_hdf5", from_shar=False
+) -> list[float]:
     """Extraction, and then the global statistics."""
     import lhotse  # noqa: F401 - once, for all the processes
 
+    part = partial(_lhotse_part, device, storage, from_shar)
+    return _in_step(part, corpus, output, processes, steps=2)
+
+
+def vocos(corpus: Path, output: Path, device: str, processes: int) -> float:
+    """torchaudio's mel spectrogram with a logarithm. Each process appends to one flat file."""
+    import torchaudio  # noqa: F401 - once, for all the processes
+
+    return _in_step(partial(_vocos_part, device), corpus, output, processes, steps=1)[0]
+
+
+def _in_step(part, corpus: Path, output: Path, processes: int, steps: int) -> list[float]:
+    """`part` yields once it is ready, and after each step. The seconds of each."""
     output.mkdir()
     context, files = multiprocessing.get_context("fork"), audio_in(corpus)
     processes = min(processes, len(files))
     barrier = context.Barrier(processes + 1, timeout=600)
-    workers = [
-        context.Process(
-            target=_lhotse_part,
-            args=(files[part::processes], output / str(part), device, storage, barrier),
-        )
-        for part in range(processes)
-    ]
+
+    def work(number: int) -> None:
+        try:
+            for _ in part(files[number::processes], output / str(number)):
+                barrier.wait()
+        except BaseException:
+            barrier.abort()
+            raise
+
+    workers = [context.Process(target=work, args=(number,)) for number in range(processes)]
     for worker in workers:
         worker.start()
-    marks = []
-    for _ in range(3):
-        barrier.wait()
-        marks.append(time.perf_counter())
+    marks = [(barrier.wait(), time.perf_counter())[1] for _ in range(1 + steps)]
     for worker in workers:
         worker.join()
-    return marks[1] - marks[0], marks[2] - marks[1]
+    return [end - start for start, end in itertools.pairwise(marks)]
 
 
-def _lhotse_part(files: list[Path], output: Path, device: str, storage: str, barrier) -> None:
+def _lhotse_part(device: str, storage: str, from_shar: bool, files: list[Path], output: Path):
     import torch
     from lhotse import CutSet, Fbank, FbankConfig, Recording
     from lhotse.features.io import get_writer
 
-    try:
-        torch.set_num_threads(1)
-        cuts = CutSet(Recording.from_file(file).resample(16000).to_cut() for file in files)
-        cuts = CutSet(list(cuts)).sort_by_duration()
-        fbank = Fbank(FbankConfig(device=device))
-        fbank.extract_batch([torch.from_numpy(cuts[0].load_audio())], 16000)
-        barrier.wait()
-        if device == "cpu":
-            cuts = cuts.compute_and_store_features(
-                fbank, output, storage_type=get_writer(storage), progress_bar=False
-            )
-        else:
-            cuts = cuts.compute_and_store_features_batch(
-                fbank,
-                output,
-                batch_duration=LHOTSE_BATCH_SECONDS,
-                num_workers=0,
-                storage_type=get_writer(storage),
-            )
-        barrier.wait()
-        cuts.compute_global_feature_stats()
-        barrier.wait()
-    except BaseException:
-        barrier.abort()
-        raise
+    torch.set_num_threads(1)
+    recordings = map(Recording.from_file, files)
+    cuts = CutSet([recording.resample(16000).to_cut() for recording in recordings])
+    cuts, fbank = cuts.sort_by_duration(), Fbank(FbankConfig(device=device))
+    fbank.extract_batch([torch.from_numpy(cuts[0].load_audio())], 16000)
+    if from_shar:
+        (shar := output.with_suffix(".shar")).mkdir()
+        cuts.to_shar(shar, {"recording": "flac"})
+        cuts = CutSet.from_shar(in_dir=shar)
+    yield
+    how = {"storage_type": get_writer(storage)}
+    if device == "cpu":
+        cuts = cuts.compute_and_store_features(fbank, output, progress_bar=False, **how)
+    else:
+        how |= {"batch_duration": LHOTSE_BATCH_SECONDS, "num_workers": 0}
+        cuts = cuts.compute_and_store_features_batch(fbank, output, **how)
+    yield
+    cuts.compute_global_feature_stats()
+    yield
+
+
+def _vocos_part(device: str, files: list[Path], output: Path):
+    import torch
+    import torchaudio
+
+    torch.set_num_threads(1)
+    mel = torchaudio.transforms.MelSpectrogram(24000, 1024, hop_length=256, n_mels=100, power=1)
+    mel.to(device)(torch.zeros(24000, device=device)).clamp(1e-7).log()
+    yield
+    with output.open("wb") as stored:
+        for path in files:
+            samples = torch.from_numpy(soundfile.read(path, dtype="int16")[0]).to(device) / 32768
+            stored.write(mel(samples).clamp(1e-7).log().T.contiguous().cpu().numpy())
+    yield
 
 
 def kaldi_fbank(corpus: Path, output: Path, device: str, processes: int) -> float:

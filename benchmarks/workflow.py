@@ -8,17 +8,11 @@ melmill's time is always that of the whole command, with the default config unle
 
 import argparse
 import json
-import math
 import os
 import shutil
-import statistics
 import tempfile
 import time
 import traceback
-from collections import defaultdict
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 import h5py
@@ -26,9 +20,12 @@ import numpy as np
 import soundfile
 
 from benchmarks import corpora, ours, peers, speech
+from benchmarks.harness import Harness, remove, write_synced
+from benchmarks.ours import COMPACT
 
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
 SECTIONS += ("resample", "disk", "opus", "long", "compact", "compact_disk", "largest")
+SECTIONS += ("mp3", "vocos", "containers")
 REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
@@ -41,25 +38,31 @@ TARGETS = [  # our figure, the rivals' figures (the best counts), the least rati
     ("melmill, opus", "soundfile, opus", 0.9),
     ("melmill, opus", "lhotse, opus", 1),
     ("melmill, opus, hours long", "soundfile, opus, hours long", 0.9),
+    ("melmill, mp3", "lhotse, mp3, no statistics", 8),
+    ("melmill, vocos", "torchaudio on cpu|torchaudio on cuda", 5),
+    ("melmill, tar", "melmill, loose", 1),
+    ("melmill, parquet", "melmill, loose", 1 / 1.3),
+    ("melmill, tar", "lhotse, shar", 4),
     ("melmill, lilcom", "lhotse, lilcom", 10),
     ("melmill, lilcom to disk", "the other version's export", 5),
 ]
-COMPACT = {"storage": {"compression": "lilcom"}, "cmvn": {"mode": "none"}}
-BYTES_PER_HOUR = 3600 * 100 * 80 * 4
+VOCOS = {"preset": "vocos"}
 
 
-class Benchmark:
-    def __init__(self, arguments, ram: Path, disk: Path) -> None:
-        self.recordings, self.scale = arguments.recordings, arguments.scale
-        self.cores, self.has_gpu = arguments.cores, not arguments.no_gpu
-        self.beside, self.largest_hours = arguments.beside, arguments.largest_hours
-        self.ram, self.disk_folder, self.output = ram, disk, ram / "output"
-        self.rounds: dict[str, list[float]] = defaultdict(list)
-        self._encoded = cache(self._encode)
-
-    @property
-    def speeds(self) -> dict[str, float]:
-        return {name: statistics.median(speeds) for name, speeds in self.rounds.items()}
+class Benchmark(Harness):
+    def warm_up(self, sections: list[str]) -> None:
+        """A first run compiles the kernels, which every later one finds on disk."""
+        flac, runs = self.corpus("flac", 0.1), []
+        runs += [(flac, {})] * self.has_gpu + [(flac, {"device": "cpu"})] * ("cpu" in sections)
+        runs += [(flac, COMPACT)] * any("compact" in name for name in sections)
+        if "mp3" in sections:
+            runs.append((self.corpus("mp3", 0.1, 48000, seconds=5), COMPACT))
+        if "vocos" in sections:
+            runs.append((self.corpus("flac", 0.1, 24000), {"features": VOCOS}))
+        if "opus" in sections:
+            runs.append((self.corpus("opus", 0.1), {"cmvn": COMPACT["cmvn"]}))
+        for corpus, config in runs:
+            ours.run(corpus, self.fresh(), self.cores, **config)
 
     def plain(self) -> None:
         self.melmill("melmill", self.corpus("flac", 300))
@@ -88,9 +91,9 @@ class Benchmark:
             fbank.append(peers.kaldi_fbank(wav, self.fresh(), "cuda", 4))
         self.record("kaldi", hours, min(fbank) + cmvn)
 
-    def lhotse(self, name="lhotse", hours=25, rate=16000, kind="flac", **how) -> None:
+    def lhotse(self, name="lhotse", hours=25, rate=16000, kind="flac", seconds=12, **how) -> None:
         """Its extraction and statistics. It has no online CMVN."""
-        corpus, devices = self.corpus(kind, hours, rate), ["cpu", *["cuda"] * self.has_gpu]
+        corpus, devices = self.corpus(kind, hours, rate, seconds), self.devices
         routes = [
             peers.lhotse(corpus, self.fresh(), device, self.cores, **how) for device in devices
         ]
@@ -106,7 +109,7 @@ class Benchmark:
 
     def compact_disk(self) -> None:
         """Beside `export: [lilcom]`, of the version that --beside names."""
-        export = {"export": ["lilcom"], "cmvn": COMPACT["cmvn"], "checkout": self.beside}
+        export = {"export": ["lilcom"], "cmvn": COMPACT["cmvn"], "checkout": self.arguments.beside}
         for name, config in (
             ("melmill, lilcom to disk", COMPACT),
             ("the other version's export", export),
@@ -117,7 +120,9 @@ class Benchmark:
             shutil.rmtree(output)
 
     def largest(self) -> None:
-        self.melmill("melmill, lilcom, largest", self.corpus("flac", self.largest_hours), **COMPACT)
+        self.melmill(
+            "melmill, lilcom, largest", self.corpus("flac", self.arguments.largest_hours), **COMPACT
+        )
 
     def segments(self) -> None:
         for kind in ("opus", "mp3"):
@@ -145,6 +150,32 @@ class Benchmark:
         files = [self._recording("opus")] * self.cores
         self.record("soundfile, opus, hours long", *peers.decode(files, self.cores))
 
+    def mp3(self) -> None:
+        """As Common Voice is."""
+        self.melmill("melmill, mp3", self.corpus("mp3", 500, 48000, seconds=5), **COMPACT)
+        self.lhotse("lhotse, mp3", 8, 48000, "mp3", seconds=5)
+
+    def vocos(self) -> None:
+        self.melmill("melmill, vocos", self.corpus("flac", 500, 24000), features=VOCOS)
+        corpus = self.corpus("flac", 25, 24000)
+        for device in self.devices:
+            seconds = peers.vocos(corpus, self.fresh(), device, self.cores)
+            self.record(f"torchaudio on {device}", 25 * self.scale, seconds)
+
+    def containers(self) -> None:
+        """Each run is the first on its containers, so planning has to look through them."""
+        self.melmill("melmill, loose", self.corpus("flac", 300))
+        for name, kind, hours in (
+            ("tar", "tar", 300),
+            ("a tenth of the tars", "tar", 30),
+            ("parquet", "parquet", 300),
+        ):
+            self.fresh()
+            packed = corpora.pack(self.corpus("flac", hours), self.ram / name, kind)
+            self.melmill(f"melmill, {name}", packed)
+            remove(packed.iterdir())
+        self.lhotse("lhotse, shar", from_shar=True)
+
     def long(self) -> None:
         """One recording of 20 hours, which repeats a minute: so must its features."""
         minute, folder = speech.load(self.recordings)[: 60 * 16000], self.ram / "long"
@@ -157,82 +188,6 @@ class Benchmark:
             with h5py.File(next((self.output / copy).rglob("*.h5"))) as shard:
                 early, late = shard["0"][6000:12000], shard["0"][-12000:-6000]
             print(f"    {copy}: early and late minutes differ by {np.abs(early - late).max():g}")
-
-    def melmill(self, name: str, corpus: Path, cores=None, gpus=None, output=None, **config):
-        flags = [] if gpus is None else ["--resources", f"gpu={gpus}"]
-        cores = min(cores or self.cores, self.cores)
-        timing = ours.run(corpus, output or self.fresh(), cores, *flags, **config)
-        self.record(name, timing.hours, timing.wall)
-        memory = f"{timing.memory_mb} MB, and {timing.gpu_memory_mb} MB on the GPU"
-        print(f"{timing.timeline}\n    the largest job took {memory}", flush=True)
-        return timing
-
-    def corpus(self, kind: str, hours: float, rate: int = 16000, seconds: float = 12) -> Path:
-        folder = self.ram / f"{kind}-{rate}-{seconds}-{hours}"
-        if not folder.exists():
-            corpora.link(self._encoded(kind, rate, seconds), folder, hours * self.scale)
-        return folder
-
-    def segmented(self, kind: str, hours: int) -> Path:
-        if not (folder := self.ram / f"segments-{kind}-{hours}").exists():
-            corpora.segmented(self._recording(kind), folder, max(2, round(hours * self.scale)))
-        return folder
-
-    def fresh(self) -> Path:
-        remove(self.output.rglob("*.h5"))
-        shutil.rmtree(self.output, ignore_errors=True)
-        return self.output
-
-    def record(self, name: str, hours: float, seconds: float) -> None:
-        self.rounds[name].append(speed := hours * 3600 / seconds)
-        print(f"{name:32} {speed:10,.0f}x  ({hours:.0f} h in {seconds:.1f} s)", flush=True)
-
-    def compare(self) -> None:
-        for name, speeds in self.rounds.items():
-            spread = f"  ({min(speeds):,.0f} to {max(speeds):,.0f})" * (len(speeds) > 1)
-            print(f"{name:32} {self.speeds[name]:10,.0f}x{spread}")
-        for name, rivals, least in TARGETS:
-            if all(key in self.speeds for key in (name, *rivals.split("|"))):
-                best = max(rivals.split("|"), key=self.speeds.__getitem__)
-                ratio = self.speeds[name] / self.speeds[best]
-                print(f"{name}, against {best}: {ratio:.2f}x (target {least:.3g}x)")
-
-    def _recording(self, kind: str) -> Path:
-        if not (path := self.ram / f"recording.{kind}").exists():
-            corpora.long_recording(self.recordings, path, self.scale)
-        return path
-
-    def _encode(self, kind: str, rate: int, seconds: float) -> list[tuple]:
-        hours = (5 if kind in ("flac", "wav") else 0.5) * self.scale
-        folder = self.ram / f"{kind}-{rate}-{seconds}"
-        return corpora.encode(self.recordings, folder, kind, rate, hours, seconds)
-
-
-def write_synced(folder: Path, hours: float, files: int) -> float:
-    """The seconds that it takes to write as many bytes as these features have."""
-    block = os.urandom(1 << 24)
-
-    def write(number: int) -> None:
-        with (folder / f"probe-{number}").open("wb", buffering=0) as file:
-            for at in range(0, math.ceil(hours * BYTES_PER_HOUR / files), len(block)):
-                file.write(block)
-                # As melmill does, so that the disk starts before the sync.
-                os.posix_fadvise(file.fileno(), at, len(block), os.POSIX_FADV_DONTNEED)
-            os.fsync(file.fileno())
-
-    os.sync()  # what was written or deleted before must not compete
-    start = time.perf_counter()
-    with ThreadPoolExecutor(files) as pool:
-        list(pool.map(write, range(files)))
-        seconds = time.perf_counter() - start
-    remove(folder.glob("probe-*"))
-    os.sync()
-    return seconds
-
-
-def remove(files: Iterable[Path]) -> None:
-    with ThreadPoolExecutor(16) as pool:  # freeing gigabytes of RAM takes a while
-        list(pool.map(Path.unlink, files))
 
 
 def main() -> None:
@@ -256,11 +211,7 @@ def main() -> None:
         benchmark = Benchmark(arguments, Path(ram), Path(disk))
         # A virtual machine gets each page of its memory at the first touch, which is slow.
         write_synced(Path(ram), 700 * arguments.scale, arguments.cores)
-        # A first run compiles the kernels, which every later one finds on disk.
-        for gpus in [1] * benchmark.has_gpu + [0] * ("cpu" in arguments.only):
-            tiny, flags = benchmark.corpus("flac", 0.1), ("--resources", f"gpu={gpus}")
-            for config in [{}] + [COMPACT] * any("compact" in name for name in arguments.only):
-                ours.run(tiny, benchmark.fresh(), arguments.cores, *flags, **config)
+        benchmark.warm_up(arguments.only)
         failed, repeated = [], [section for section in arguments.only if section in REPEATED]
         for section in [*arguments.only, *repeated * (arguments.rounds - 1)]:
             print(f"{section}, at {time.strftime('%X')}", flush=True)
@@ -271,7 +222,7 @@ def main() -> None:
                 traceback.print_exc()
             if arguments.json:
                 arguments.json.write_text(json.dumps(benchmark.speeds, indent=2))
-        benchmark.compare()
+        benchmark.compare(TARGETS)
     if failed:
         raise SystemExit(f"These sections failed: {', '.join(failed)}")
 

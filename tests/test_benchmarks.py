@@ -4,6 +4,8 @@ import json
 import re
 from xml.etree import ElementTree
 
+import pytest
+
 from benchmarks.chart import LABELS
 from tests import manual
 from tests.conftest import program
@@ -26,11 +28,12 @@ def test_chart(tmp_path):
     assert texts[1:] == [text for key in LABELS for text in (LABELS[key], f"{speeds[key]:,}")]
 
 
-def test_flac():
+@pytest.mark.parametrize("codec", ["flac", "mp3"])
+def test_decoders(codec):
     program("g++")
     sizes = "--hours 0.005 --distinct-hours 0.001 --repeats 1 --processes 1"
-    said = benchmark(f"flac demo/audio/dev --emulate {sizes}")
-    assert re.search(r"x soundfile\n +0\.01 +2 ", said)
+    said = benchmark(f"decoders demo/audio/dev --codec {codec} --emulate {sizes}")
+    assert re.search(r"x soundfile\n +0\.01 +\d ", said)
 
 
 def test_inputs():

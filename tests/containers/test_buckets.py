@@ -1,0 +1,126 @@
+"""Corpora in object storage, from a server that the test starts."""
+
+import itertools
+
+import pytest
+import s3fs
+
+from melmill.audio.containers import remote
+from melmill.config.load import load_settings
+from melmill.errors import ConfigError, CorpusError, MelmillError
+from tests.containers import packing
+from tests.containers.packing import RAW, assert_as_unpacked, beside, rejections, tar
+from tests.containers.server import ENVIRONMENT, Bucket, served
+from tests.corpus.listing import json_lines
+from tests.harness import mill, snakemake
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    monkeypatch.setattr(remote, "_PAUSES", (0.01,) * 4)
+    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+    with served(bucket := Bucket()) as options:
+        bucket.config = RAW | {"storage_options": options}
+        yield bucket
+
+
+def upload(bucket, folder):
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        bucket.put(f"data/{path.relative_to(folder)}", path.read_bytes())
+    return f"s3://{bucket.name}/data"
+
+
+@pytest.mark.parametrize(
+    "name", ["nemo", "reaching_in", "librispeech", "common_voice", "parquet", "arrow"]
+)
+def test_a_container_in_a_bucket(tmp_path, bucket, samples, unpacked, name):
+    (folder := tmp_path / "corpus").mkdir()
+    corpus = str(getattr(packing, name)(folder, samples)).replace(
+        str(folder), upload(bucket, folder)
+    )
+    output = mill(tmp_path / "out", corpus=corpus, **bucket.config)
+    assert_as_unpacked(output, unpacked)
+    assert not any("recording" in cut for cut in output.cuts().values())
+    bucket.requests.clear()
+    assert mill(output.root, corpus=corpus, **bucket.config).ran == []
+    assert 0 < len(bucket.requests) <= 8
+
+
+def test_plain_files_and_their_change(tmp_path, bucket, loose, samples, unpacked):
+    corpus = upload(bucket, loose)
+    assert_as_unpacked(mill(tmp_path / "out", corpus=corpus, **bucket.config), unpacked)
+    bucket.put("data/u0.flac", samples[1].audio)
+    changed = unpacked | {samples[0].text: unpacked[samples[1].text]}
+    assert_as_unpacked(mill(tmp_path / "out", corpus=corpus, **bucket.config), changed)
+
+
+def test_more_objects_than_a_page_of_the_listing(tmp_path, bucket, samples):
+    for number in range(1010):
+        bucket.put(f"data/{number:04}.flac", samples[0].audio)
+    corpus = f"s3://{bucket.name}/data"
+    plan = mill(tmp_path / "all", corpus=corpus, jobs=0, **bucket.config).plan
+    assert sum(shard.group.utterances for shard in plan.shards) == 1010
+    assert len(bucket.requests) < 10
+    last = mill(tmp_path / "last", corpus={"path": corpus, "fraction": 0.1}, **bucket.config)
+    assert max(last.cuts()) > "1000"
+
+
+def test_passing_faults_are_retried(tmp_path, bucket, samples, unpacked):
+    corpus = bucket.put("a.tar", tar(tmp_path / "a.tar", beside(samples)).read_bytes())
+    faults = itertools.cycle(["throttle", "drop", "refuse", None, None])
+    bucket.fault = lambda *_: next(faults)
+    output = mill(tmp_path / "out", corpus=corpus, **bucket.config)
+    assert_as_unpacked(output, unpacked)
+
+
+@pytest.mark.parametrize("fault", ["throttle", "drop", "refuse"])
+def test_a_lasting_fault_fails_the_job_and_rejects_nothing(
+    tmp_path, bucket, loose, unpacked, fault
+):
+    config = {"corpus": upload(bucket, loose), "max_rejected": 1, **bucket.config}
+    bucket.fault = lambda _, path: fault if path.endswith("u3.flac") else None
+    with pytest.raises((MelmillError, OSError), match=r"u3\.flac could not be read") as raised:
+        mill(tmp_path / "out", **config)
+    assert "dummy" not in str(raised.value)
+    bucket.fault = lambda *_: None
+    assert_as_unpacked(output := mill(tmp_path / "out", **config), unpacked)
+    assert not rejections(output)
+
+
+def test_a_listing_cannot_lead_elsewhere(tmp_path, bucket):
+    for url in (
+        f"s3://{bucket.name}/other/a.flac",
+        f"{bucket.config['storage_options']['endpoint_url']}/a.flac",
+    ):
+        corpus = bucket.put("data/a.jsonl", json_lines({"path": url}).encode())
+        with pytest.raises(CorpusError, match="under no URL that the config names"):
+            mill(tmp_path / "out", corpus=corpus, **bucket.config)
+    assert not [path for _, path in bucket.requests if "a.flac" in path]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"corpus": "s3://me:hunter2@bucket/a.tar"},
+        {"corpus": "s3://bucket/a.tar?signature=hunter2"},
+        {"storage_options": {"client_kwargs": {"aws_secret_access_key": "hunter2"}}},
+    ],
+)
+def test_keys_in_the_config_are_refused_and_not_repeated(config):
+    with pytest.raises(ConfigError, match="Keys belong in the environment") as raised:
+        load_settings(config)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_workflow_leaves_no_key_anywhere(tmp_path, bucket, samples, unpacked):
+    (shards := tmp_path / "shards").mkdir()
+    source = packing.webdataset(shards, samples)
+    source["path"] = source["path"].replace(str(shards), upload(bucket, shards))
+    output = snakemake(tmp_path, {"corpus": source, **bucket.config})
+    assert_as_unpacked(output, unpacked)
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(b"dummy-" in content for content in [output.said.encode(), *written])

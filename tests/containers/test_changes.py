@@ -1,0 +1,158 @@
+"""Growth, kills, changes and damage, where the audio lies in containers."""
+
+import gzip
+import os
+import random
+import tarfile
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from melmill.audio.containers import gunzip, libz
+from melmill.audio.containers.stored import Stored
+from melmill.corpus.containers import archive, scanning
+from tests.containers import packing
+from tests.containers.packing import (
+    RAW,
+    assert_as_unpacked,
+    beside,
+    by_text,
+    rejections,
+    tar,
+    zipped,
+)
+from tests.harness import mill
+
+SMALL = RAW | {"shard_hours": 0.0003}
+LENIENT = RAW | {"max_rejected": 0.9}
+
+
+def test_a_new_container_redoes_no_shard_and_is_the_only_one_read(
+    tmp_path, samples, unpacked, monkeypatch
+):
+    (corpus := tmp_path / "corpus").mkdir()
+    tar(corpus / "b.tar", beside(samples[2:]))
+    before = mill(tmp_path / "out", corpus=corpus, **RAW).plan.shards
+    tar(corpus / "a.tar", beside(samples[:2]))
+    scanned, scan = [], archive.scan_tar
+    monkeypatch.setattr(archive, "scan_tar", lambda f, *a: scanned.append(f.path) or scan(f, *a))
+    output = mill(tmp_path / "out", corpus=corpus, **RAW)
+    assert (output.ran.count("extract"), scanned) == (1, [f"{corpus}/a.tar"])
+    assert {shard.raw for shard in before} < {shard.raw for shard in output.plan.shards}
+    assert_as_unpacked(output, unpacked)
+
+
+def test_a_rerun_asks_for_the_container_and_not_for_each_member(tmp_path, samples, monkeypatch):
+    corpus = tar(tmp_path / "a.tar", {f"{n}.flac": samples[0].audio for n in range(50)})
+    mill(tmp_path / "out", corpus=corpus, **RAW)
+    asked, stat = Counter(), os.stat
+    monkeypatch.setattr(os, "stat", lambda p, **k: asked.update([os.fsdecode(p)]) or stat(p, **k))
+    assert mill(tmp_path / "out", corpus=corpus, **RAW).ran == []
+    assert 0 < sum(count for path, count in asked.items() if "a.tar" in path) <= 3
+
+
+def test_changed_audio_is_noticed_and_a_touch_is_not(tmp_path, samples, unpacked):
+    corpus = tar(tmp_path / "a.tar", beside(samples))
+    mill(tmp_path / "out", corpus=corpus, **SMALL)
+    os.utime(corpus, (1, 1))
+    assert "extract" not in mill(tmp_path / "out", corpus=corpus, **SMALL).ran
+    tar(corpus, beside([samples[0]._replace(audio=samples[1].audio), *samples[1:]]))
+    output = mill(tmp_path / "out", corpus=corpus, **SMALL)
+    assert output.ran.count("extract") == 1 < len(output.plan.shards)
+    assert_as_unpacked(output, unpacked | {samples[0].text: unpacked[samples[1].text]})
+
+
+def test_a_kill_and_a_lost_cache_change_no_byte(tmp_path, samples, remembered):
+    corpus = packing.librispeech(tmp_path, samples)
+    whole = mill(tmp_path / "whole", corpus=corpus, **SMALL)
+    mill(tmp_path / "killed", corpus=corpus, jobs=2, **SMALL)
+    for file in remembered.iterdir():
+        file.unlink()
+    assert mill(tmp_path / "killed", corpus=corpus, threads=3, **SMALL).digests() == whole.digests()
+
+
+def test_a_compressed_tar_is_not_inflated_again_for_each_shard(tmp_path, samples, monkeypatch):
+    header, rng = samples[2].audio[:44], random.Random(0)
+    noises = {f"{n:03}.wav": header + rng.randbytes(len(samples[2].audio) - 44) for n in range(200)}
+    corpus = tar(tmp_path / "a.tar.gz", noises)
+    monkeypatch.setattr(gunzip, "SPACING", 1 << 14)
+    written, inflate = [], libz.Inflater.inflate
+
+    def noting(self, *arguments, **keywords):
+        inflate(self, *arguments, **keywords)
+        written.append(self.written)
+
+    monkeypatch.setattr(libz.Inflater, "inflate", noting)
+    output = mill(tmp_path / "out", corpus=corpus, jobs=3, shard_hours=0.0075, **RAW)
+    assert output.ran == ["extract"] * len(output.plan.shards)
+    assert sum(written) <= 2.1 * len(gzip.decompress(corpus.read_bytes()))
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.randoms(use_true_random=True), st.integers(1, 3))
+def test_any_stretch_of_a_gzip_file_is_what_gzip_gives(tmp_path, monkeypatch, rng, streams):
+    monkeypatch.setattr(gunzip, "SPACING", 1 << 14)
+    parts = [bytes(rng.choices(range(rng.choice([4, 256])), k=150_000)) for _ in range(streams)]
+    path = tmp_path / f"{rng.random()}.gz"
+    path.write_bytes(b"".join(gzip.compress(part, rng.randrange(10)) for part in parts))
+    content, inflated = b"".join(parts), gunzip.Gunzipped(Stored.local(str(path), path.stat()))
+    for _ in range(10):
+        begin, end = sorted(rng.sample(range(len(content) + 1), 2))
+        assert inflated.read(begin, end - begin) == content[begin:end]
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.zip"])
+def test_a_truncated_container_gives_what_is_whole(tmp_path, samples, unpacked, name):
+    corpus = (zipped if name == "a.zip" else tar)(tmp_path / name, beside(samples))
+    os.truncate(corpus, corpus.stat().st_size * 2 // 5)
+    output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
+    found = by_text(output)
+    assert 1 < len(found) < len(samples)
+    np.testing.assert_equal(found, {text: unpacked[text] for text in found})
+    assert {row["reason"] for row in rejections(output).values()} == {"truncated"}
+    assert all(name in row["detail"] for row in rejections(output).values())
+    assert output.report["verdict"] == "warn"
+
+
+def test_a_damaged_header_costs_its_member(tmp_path, samples, unpacked):
+    corpus = tar(tmp_path / "a.tar", beside(samples))
+    with tarfile.open(corpus) as opened:
+        offset = opened.getmember("u1.flac").offset
+    with corpus.open("r+b") as file:
+        file.seek(offset + 124)
+        file.write(b"junk")
+    output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
+    np.testing.assert_equal(by_text(output), {t: v for t, v in unpacked.items() if "1" not in t})
+    [row] = rejections(output).values()
+    assert (row["reason"], "a.tar is damaged" in row["detail"]) == ("unreadable", True)
+
+
+def test_a_zips_member_has_to_match_its_crc(tmp_path, samples):
+    corpus = zipped(tmp_path / "a.zip", beside(samples), 0)
+    content = bytearray(corpus.read_bytes())
+    content[content.index(samples[2].audio) + 999] ^= 1
+    corpus.write_bytes(content)
+    [(name, row)] = rejections(mill(tmp_path / "out", corpus=corpus, **LENIENT)).items()
+    assert (name, "CRC" in row["detail"]) == ("u2", True)
+
+
+def test_a_truncated_parquet_file_does_not_cost_the_others(tmp_path, samples):
+    corpus = packing.parquet(tmp_path, samples)
+    os.truncate(tmp_path / "train-1.parquet", 1000)
+    output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
+    [row] = rejections(output).values()
+    assert (len(output.cuts()), "train-1.parquet is damaged" in row["detail"]) == (5, True)
+
+
+def test_a_member_past_the_limit_is_not_inflated(tmp_path, samples, monkeypatch):
+    corpus = zipped(tmp_path / "a.zip", {"huge.wav": bytes(10**6), "a.flac": samples[0].audio})
+    monkeypatch.setattr(scanning, "MAX_MEMBER_BYTES", 10**5)
+    [(name, row)] = rejections(mill(tmp_path / "out", corpus=corpus, **LENIENT)).items()
+    assert (name, row["reason"], "1,000,000 bytes" in row["detail"]) == (
+        "huge",
+        "beyond_limits",
+        True,
+    )

@@ -1,0 +1,105 @@
+"""Each way of shipping a corpus gives the features of its files unpacked."""
+
+import lhotse
+import numpy as np
+import pytest
+
+from melmill.errors import CorpusError
+from tests.containers import packing
+from tests.containers.packing import RAW, assert_as_unpacked, beside, by_text, tar
+from tests.corpus.listing import json_lines, read, refusal
+from tests.emulator import driver
+from tests.harness import mill
+
+FORMATS = "webdataset wenet nemo reaching_in librispeech common_voice ark fairseq"
+FORMATS += " parquet parquet_of_paths arrow"
+LHOTSE_LOADS = {"webdataset", "wenet", "nemo", "reaching_in", "parquet_of_paths"}
+
+
+@pytest.mark.parametrize("name", FORMATS.split())
+def test_a_corpus_is_read_in_place(tmp_path, samples, unpacked, name):
+    (folder := tmp_path / "corpus").mkdir()
+    corpus = getattr(packing, name)(folder, samples)
+    before = set(folder.rglob("*"))
+    output = mill(tmp_path / "out", corpus=corpus, shard_hours=0.0004, **RAW)
+    assert_as_unpacked(output, unpacked)
+    assert len(output.plan.shards) > 1
+    assert set(folder.rglob("*")) == before
+    assert mill(output.root, corpus=corpus, shard_hours=0.0004, **RAW).ran == []
+    for cut in lhotse.load_manifest(output.manifest()):
+        assert cut.has_recording == (name in LHOTSE_LOADS)
+        if cut.has_recording:
+            assert cut.load_audio().shape == (1, cut.num_samples)
+            assert cut.recording.sources[0].type == "file"
+
+
+def test_shar(tmp_path, loose, unpacked):
+    cuts = lhotse.load_manifest(mill(tmp_path / "loose", corpus=loose, **RAW).manifest())
+    cuts = lhotse.CutSet([cut.drop_features() for cut in cuts if cut.id != "u4"])  # the MP3
+    (shar := tmp_path / "shar").mkdir()
+    cuts.to_shar(shar, {"recording": "flac"}, shard_size=3)
+    expected = {text: values for text, values in unpacked.items() if "4" not in text}
+    for number, corpus in enumerate([shar, f"{shar}/cuts.*.jsonl.gz"]):
+        output = mill(tmp_path / str(number), corpus=corpus, **RAW)
+        assert_as_unpacked(output, expected)
+        assert list(output.cuts()) == [cut.id for cut in cuts]
+
+
+def test_nemos_later_rows_of_a_file(tmp_path, samples):
+    tar(tmp_path / "audio_0.tar", {"a.flac": samples[0].audio})
+    rows = [
+        {"audio_filepath": name, "shard_id": 0, "offset": offset, "duration": 0.1, "text": name}
+        for name, offset in (("a.flac", 0), ("a-sub1.flac", 0.1), ("a-sub2.flac", 0.2))
+    ]
+    (manifest := tmp_path / "tarred_audio_manifest.json").write_text(json_lines(*rows))
+    found = [(str(u.audio), u.start) for u in read(manifest)]
+    assert found == [(f"{tmp_path}/audio_0.tar/a.flac", start) for start in (0, 0.1, 0.2)]
+
+
+def test_a_table_within_an_archive_is_a_listing(tmp_path, samples):
+    corpus = packing.common_voice(tmp_path, samples)
+    texts = [u.supervisions[0]["text"] for u in read(f"{corpus}/cv/en/train.tsv")]
+    assert texts == [s.text for s in samples]
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_members_are_decoded_on_the_gpu(tmp_path, samples, loose, device, monkeypatch):
+    if device == "emulated":
+        driver.install(monkeypatch)
+    expected = by_text(mill(tmp_path / "loose", corpus=loose, gpu=True, **RAW))
+    for name in ("a.tar", "a.tar.gz"):
+        output = mill(
+            tmp_path / name[2:], corpus=tar(tmp_path / name, beside(samples)), gpu=True, **RAW
+        )
+        np.testing.assert_equal(by_text(output), expected)
+        assert output.report["computed"]["decoded"] == {"gpu": 5, "cpu": 1}
+
+
+def test_a_members_name_is_never_a_path(tmp_path, samples):
+    names = ["../../up.flac", f"{tmp_path}/absolute.flac", "a\n<b>$(x).flac"]
+    (folder := tmp_path / "a/b").mkdir(parents=True)
+    corpus = tar(folder / "a.tar", dict.fromkeys(names, samples[0].audio))
+    output = mill(tmp_path / "out", corpus=corpus, **RAW)
+    assert "a\n<b>$(x)" in output.cuts()
+    assert not [*tmp_path.rglob("up.flac"), *tmp_path.rglob("absolute.flac")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.tar.bz2", b"BZh91AY", "make it a .tar"),
+        ("a.tar", b"\xfd7zXZ\0", "otherwise than by gzip"),
+        ("{0..1}.tar", None, r"0\.tar does not exist"),
+        ("*.tar", None, "Nothing matches"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, name, content, words):
+    if content:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(CorpusError, match=words):
+        read(tmp_path / name)
+
+
+def test_a_label_that_is_no_json_is_named(tmp_path, samples):
+    corpus = tar(tmp_path / "a.tar", {"a.flac": samples[0].audio, "a.json": b"{text"})
+    assert "a.tar/a.json: not valid JSON" in refusal(corpus)
