@@ -7,27 +7,19 @@
 constexpr int ROW = SUBBANDS + 1;  // so that a thread to a row meets no bank twice
 constexpr int HISTORY = 15;        // The slots before its own that a sample depends on.
 
-template <int N>
-struct Cosines {
-  float of[8 * N] = {};
-  __device__ constexpr Cosines() {
-    for (int i = 0; i < 8 * N; ++i) of[i] = cosine(double(i) / (8 * N));
-  }
-};
+// Templates make each cosine a constant of its own: NVRTC reads a static constexpr table as zeros.
+template <int N, int IN, int OUTPUT, int K = N - 1>
+__device__ __forceinline__ float dct4_sum(const float* in) {
+  constexpr float weight = cosine(double((2 * OUTPUT + 1) * (2 * K + 1) % (8 * N)) / (8 * N));
+  if constexpr (K == 0) return in[0] * weight;
+  else return fmaf(in[K * IN], weight, dct4_sum<N, IN, OUTPUT, K - 1>(in));
+}
 
 // Type IV, of N inputs that lie IN apart, to outputs that lie OUT apart.
-template <int N, int IN, int OUT>
+template <int N, int IN, int OUT, int OUTPUT = 0>
 __device__ __forceinline__ void dct4(const float* in, float* out) {
-  static constexpr Cosines<N> cosines;
-#pragma unroll
-  for (int n = 0; n < N; ++n) {
-    float sum = 0;
-#pragma unroll
-    for (int k = 0; k < N; ++k) {
-      sum = fmaf(in[k * IN], cosines.of[(2 * n + 1) * (2 * k + 1) % (8 * N)], sum);
-    }
-    out[n * OUT] = sum;
-  }
+  out[OUTPUT * OUT] = dct4_sum<N, IN, OUTPUT>(in);
+  if constexpr (OUTPUT + 1 < N) dct4<N, IN, OUT, OUTPUT + 1>(in, out);
 }
 
 // Type II, for a power of two.
