@@ -1,7 +1,8 @@
 # melmill's configuration, with every default. Only `corpus` has to be set.
 # Relative paths start at the working directory.
 
-# An audio folder, a Kaldi data directory, Lhotse cuts, or any table or JSON that names files.
+# An audio folder, a Kaldi data directory, Lhotse cuts, any table or JSON that names files,
+# or tars, zips and Parquet files, here or in a bucket: s3://speech/train-{000..127}.tar
 # A bare path is the split `train`. Several splits look like this:
 #   corpus:
 #     train: {path: data/train, speeds: [0.9, 1.0, 1.1], min_duration: 1, max_duration: 20}
@@ -27,8 +28,8 @@ batch_minutes: null # audio computed at once; null suits it to the device. Chang
 max_rejected: 0.05 # the share of a split's utterances above which the verdict is `fail`
 
 features:
-  preset: lhotse # lhotse or kaldi: that tool's defaults and sample scale
-  type: fbank # fbank, mfcc or whisper
+  preset: lhotse # or kaldi, or a model's front end: hifigan, vocos, nemo, espnet, w2v-bert and more
+  type: fbank # fbank, mfcc, spectrogram or whisper
   sample_rate: 16000
   # Any of Kaldi's options may follow, in Kaldi's units, or a whole file of them:
   # num_mel_bins: 40

@@ -13,7 +13,7 @@ _MORE_CORES = "Give the run more cores."
 _ACTIVITIES = {
     "start": ("starting jobs", _LARGER_SHARDS),
     "read": ("reading", "Put the files on faster storage, or give the run more cores."),
-    "upload": ("moving audio to the device", "Store the audio as FLAC, or use more GPUs."),
+    "upload": ("moving audio to the device", "Store the audio as FLAC or MP3, or use more GPUs."),
     "compute": ("computing", "Use more GPUs or, without one, more cores."),
     "stream": ("streaming long recordings", "Cut them into segments or windows."),
     "allot": ("allotting HDF5 datasets", "Lower shard_hours: each shard has one process for it."),
@@ -22,7 +22,7 @@ _ACTIVITIES = {
     "reference": ("recomputing the reference", "Lower validation.samples, or raise shard_hours."),
     "other": ("other work", _MORE_CORES),
 }
-_DECODING = "reading and decoding audio", "Give the run more cores, faster storage, or FLAC files."
+_DECODING = "reading and decoding audio", "Give the run more cores, faster storage, or FLAC or MP3."
 
 
 def account(receipts: dict[str, list[Json]]) -> Json:
