@@ -44,7 +44,10 @@ def test_the_manual_states_the_range_of_every_number():
     for low, high, names in re.findall(r"^\| ([^|]+) \| ([\d,e]+) \| (.+) \|$", limits, re.M):
         bounds = low.replace(",", ""), float(high.replace(",", ""))
         stated |= dict.fromkeys(re.findall(r"`([\w.]+)`", names), bounds)
-    found = {".".join(keys).replace("train", "SPLIT"): schema for keys, schema in numbers()}
+    found = {
+        ".".join(keys).replace("train", "NAME" if keys[0] == "subsets" else "SPLIT"): schema
+        for keys, schema in numbers()
+    }
     assert stated.keys() == found.keys()
     for name, (low, high) in stated.items():
         schema = found[name]

@@ -6,10 +6,10 @@ from typing import Any, overload
 
 import torch
 
-from melmill.errors import require
+from melmill.errors import ArgumentError, require
 from melmill.features.frontend import Frontend, Stats
 from melmill.features.ragged import Ragged
-from melmill.library.arguments import as_floats, check_type
+from melmill.library.arguments import as_floats
 from melmill.library.batch import FRAMES, Batch, Items, Lengths, as_batch
 
 _BELOW_ANY_FLOOR = -20
@@ -47,7 +47,8 @@ class Normalizing(ABC):
                 lengths is None and speaker_stats is None,
                 "With supervision_segments, give neither lengths nor speaker_stats.",
             )
-            check_type("supervision_segments", supervision_segments, torch.Tensor)
+            if not isinstance(supervision_segments, torch.Tensor):
+                raise ArgumentError("supervision_segments must be a tensor, as Lhotse passes it.")
             require(
                 self._least_value() > _BELOW_ANY_FLOOR,
                 "Silence in these features cannot be told from Lhotse's padding. "

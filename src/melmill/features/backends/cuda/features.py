@@ -35,7 +35,7 @@ SHAPES = {
     256: Shape(16, 8, 32, 256, 4),
     400: Shape(20, 10, 32, 512, 2),
     512: Shape(16, 16, 32, 512, 2),
-    1024: Shape(32, 16, 16, 256, 2),
+    1024: Shape(32, 16, 8, 128, 5),
     2048: Shape(32, 32, 8, 256, 2),
 }
 """By FFT size. At 512, an H100 takes 0.36 ms for an hour with 512 threads, and 0.45 with 256."""
