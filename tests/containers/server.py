@@ -1,6 +1,7 @@
 """moto's S3 on 127.0.0.1, behind a gate that can delay, refuse or drop a request."""
 
 import logging
+import socket
 import threading
 import time
 import uuid
@@ -38,6 +39,8 @@ class Bucket:
         self.requests.append(asked := (request["REQUEST_METHOD"], request["PATH_INFO"]))
         time.sleep(self.delay)
         if (fault := self.fault(*asked)) == "drop":
+            if asked[0] == "HEAD":  # which has no body to cut short
+                request["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
             respond("206 Partial Content", [("Content-Length", "9999"), ("Connection", "close")])
             return [b"too little"]
         if fault:

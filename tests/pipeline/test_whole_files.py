@@ -110,7 +110,7 @@ def test_no_byte_shows_which_way_a_file_took(tmp_path, mixed, gpu, monkeypatch):
 
     monkeypatch.setattr(extractor, "load_whole_files", noting)
     quick = mill(tmp_path / "quick", gpu=gpu, **mixed)
-    assert len(taken) == 12
+    assert len(taken) == (14 if gpu else 12)  # MP3 only for a GPU
     assert quick.report["splits"]["train"]["rejected"] == 8
     divided = mill(tmp_path / "divided", gpu=gpu, threads=3, batch_minutes=0.05, **mixed)
     monkeypatch.setattr(extractor, "load_whole_files", lambda listed, *_: ([], len(listed)))

@@ -86,10 +86,9 @@ def in_shar(cuts: str, cut: str) -> Location:
 
 def without_placeholders(custom: Json | None) -> Json | None:
     """Shar's other fields lie in tars of their own, which a cut cannot point to."""
-    if not isinstance(custom, dict):
-        return custom
-    kept = {name: value for name, value in custom.items() if not _is_placeholder(value)}
-    return kept or None
+    if isinstance(custom, dict):
+        custom = {name: value for name, value in custom.items() if not _is_placeholder(value)}
+    return custom or None
 
 
 def _is_placeholder(value: object) -> bool:
