@@ -54,6 +54,10 @@ def pack(corpus: Path, folder: Path, kind: str) -> Path:
 def long_recording(recordings: Path, path: Path, hours: float) -> None:
     minute, minutes = _speech(recordings, 16000)[: 60 * 16000], max(1, round(60 * hours))
     container, coding = FORMATS[path.suffix[1:]]
+    if coding == "OPUS":
+        soundfile.write(encoded := io.BytesIO(), minute, 16000, coding, format=container)
+        _repeat_packets(io.BytesIO(encoded.getvalue()), path, minutes)
+        return
     with soundfile.SoundFile(path, "w", 16000, 1, coding, format=container) as file:
         for _ in range(minutes):
             file.write(minute)
@@ -68,6 +72,20 @@ def segmented(path: Path, folder: Path, copies: int) -> None:
             (linked := folder / f"{copy}{path.suffix}").hardlink_to(path)
             scp.write(f"{copy} {linked}\n")
             segments.writelines(f"{copy}-{at} {copy} {at} {at + 3}\n" for at in starts)
+
+
+def _repeat_packets(encoded: io.BytesIO, path: Path, times: int) -> None:
+    """Encoding an hour of Opus would take minutes."""
+    import av
+
+    with av.open(encoded) as source, av.open(path, "w") as target:
+        stream = target.add_stream_from_template(source.streams.audio[0])
+        *packets, _ = (packet for packet in source.demux() if packet.size)  # the last is padded
+        for number, own in enumerate(packets * times):
+            packet = av.Packet(bytes(own))
+            packet.stream, packet.time_base, packet.duration = stream, own.time_base, own.duration
+            packet.pts = packet.dts = packets[0].pts + number * own.duration
+            target.mux(packet)
 
 
 def _tar(folder: Path, files: Path) -> None:

@@ -25,7 +25,7 @@ from benchmarks.ours import COMPACT
 
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
 SECTIONS += ("resample", "disk", "opus", "long", "compact", "compact_disk", "largest")
-SECTIONS += ("mp3", "vocos", "containers")
+SECTIONS += ("opus_hours", "mp3", "vocos", "containers")
 REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
@@ -59,7 +59,7 @@ class Benchmark(Harness):
             runs.append((self.corpus("mp3", 0.1, 48000, seconds=5), COMPACT))
         if "vocos" in sections:
             runs.append((self.corpus("flac", 0.1, 24000), {"features": VOCOS}))
-        if "opus" in sections:
+        if any("opus" in name for name in sections):
             runs.append((self.corpus("opus", 0.1), {"cmvn": COMPACT["cmvn"]}))
         for corpus, config in runs:
             ours.run(corpus, self.fresh(), self.cores, **config)
@@ -146,6 +146,8 @@ class Benchmark(Harness):
         files = peers.audio_in(self.corpus("opus", 10))
         self.record("soundfile, opus", *peers.decode(files, self.cores))
         self.lhotse("lhotse, opus", 10, kind="opus")
+
+    def opus_hours(self) -> None:
         self.melmill("melmill, opus, hours long", self.segmented("opus", 100), cmvn=COMPACT["cmvn"])
         files = [self._recording("opus")] * self.cores
         self.record("soundfile, opus, hours long", *peers.decode(files, self.cores))
