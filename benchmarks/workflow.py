@@ -47,6 +47,7 @@ TARGETS = [  # our figure, the rivals' figures (the best counts), the least rati
     ("melmill, lilcom to disk", "the other version's export", 5),
 ]
 VOCOS = {"preset": "vocos"}
+EXPORT = {"export": ["lilcom"], "cmvn": COMPACT["cmvn"]}
 
 
 class Benchmark(Harness):
@@ -61,6 +62,8 @@ class Benchmark(Harness):
             runs.append((self.corpus("flac", 0.1, 24000), {"features": VOCOS}))
         if any("opus" in name for name in sections):
             runs.append((self.corpus("opus", 0.1), {"cmvn": COMPACT["cmvn"]}))
+        if "compact_disk" in sections:
+            runs.append((flac, EXPORT | {"checkout": self.arguments.beside}))
         for corpus, config in runs:
             ours.run(corpus, self.fresh(), self.cores, **config)
 
@@ -109,10 +112,9 @@ class Benchmark(Harness):
 
     def compact_disk(self) -> None:
         """Beside `export: [lilcom]`, of the version that --beside names."""
-        export = {"export": ["lilcom"], "cmvn": COMPACT["cmvn"], "checkout": self.arguments.beside}
         for name, config in (
             ("melmill, lilcom to disk", COMPACT),
-            ("the other version's export", export),
+            ("the other version's export", EXPORT | {"checkout": self.arguments.beside}),
         ):
             os.sync()
             output = self.disk_folder / "output"

@@ -7,7 +7,7 @@ import re
 import resource
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -34,16 +34,23 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
     if rule in SHARD_RULES.values():
         failures = _on_threads(plan, rule, names, threads, gpu)
     else:
-        at_once = min(range(1, threads + 1), key=partial(_duration, len(names), threads))
-        attempt = partial(_attempt, _stage(rule), rule, threads // at_once)
-        tasks = ((plan.of_shard(name) if len(names) > 1 else plan, name) for name in names)
-        failures = list(map_in_processes(attempt, tasks, at_once))
+        failures = list(_in_processes(plan, rule, names, threads))
     if errors := [error for error in failures if error]:
         for error in errors[1:]:
             log.error("%s", error)
         raise errors[0]
     if names != [name]:
         write_json(layout.receipt(rule, name), names)
+
+
+def _in_processes(plan: Plan, rule: str, names: list[str], cores: int) -> Iterator[Any]:
+    """A core to each shard, as long as that fills the cores. The rest share them."""
+    full = len(names) // cores * cores
+    for some in filter(None, (names[:full], names[full:])):
+        at_once = min(range(1, cores + 1), key=partial(_duration, len(some), cores))
+        attempt = partial(_attempt, _stage(rule), rule, cores // at_once)
+        tasks = ((plan.of_shard(name) if len(names) > 1 else plan, name) for name in some)
+        yield from map_in_processes(attempt, tasks, at_once)
 
 
 def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool) -> list[Any]:
