@@ -121,6 +121,13 @@ LAYOUTS = {
         WHOLE,
     ),
     "hugging face under data": ({"m.json": json.dumps({"version": "1", "data": [NEMO]})}, WHOLE),
+    "under another key": ({"m.json": json.dumps({"utterances": [NEMO]})}, WHOLE),
+    "by ids under a key": ({"m.json": json.dumps({"utts": {"0": NEMO}})}, WHOLE),
+    "between spaces": ({"m.txt": "id path speaker text\nu a.wav  s hi there\n\n"}, WHOLE),
+    "ljspeech like a header": (
+        {"metadata.csv": "LJ-1|Audio.|Audio.|7\n"},
+        ("LJ-1", "wavs/LJ-1.wav", 0, None, "Audio.", None),
+    ),
     "hugging face file names": (
         {"m.jsonl": json_lines({"file_names": ["a.wav", "b.wav"], "id": "u", **SAID})},
         WHOLE,
@@ -151,6 +158,11 @@ def test_a_file_for_each_channel(folder, layout):
     path = save(folder, LAYOUTS[layout][0])
     assert [(u.audio.text, u.channel) for u in read(path, channel=1)] == [(f"{folder}/b.wav", 0)]
     assert "none for channel 2" in refusal(path, channel=2)
+
+
+def test_members_that_go_by_offset_have_ids_of_their_own(folder):
+    path = save(folder, {"m.tsv": ".\nx.zip:0:9\t1\nx.zip:9:9\t1\n"})
+    assert [u.id for u in read(path)] == ["x-0", "x-9"]
 
 
 def test_the_sides_of_a_call(folder):
@@ -188,6 +200,11 @@ NESTED = {"n": "u", "clip": {"at": ["a.wav"]}, "said": "hi there", "who": "s", "
             dict(zip(["id", "audio", "text", "speaker", "start", "end"], "123456", strict=True)),
             None,
         ),
+        (
+            "u a.wav s 0.5 1.5 hi there",
+            dict(zip(["id", "audio", "speaker", "start", "end", "text"], "123456", strict=True)),
+            None,
+        ),
     ],
 )
 def test_the_config_can_say_it(folder, content, columns, unit):
@@ -220,6 +237,10 @@ def test_root_replaces_the_first_line_of_wav2vec(folder):
         ({"m.json": '{"audio": {"path": "a.wav", "offset": 1}}'}, {}, "{audio: audio.NAME}"),
         ({"m.csv": "path\na.wav".encode("utf-32")}, {}, "no text in UTF-8 or UTF-16"),
         ({"m.csv": 'path,text\na.wav,"so\nb.wav,and"\n'}, {}, "joins the rows up to line 3"),
+        ({"m.csv": 'path,text\na.wav,"so\nb.wav:0:9,and"\n'}, {}, "joins the rows"),
+        ({"m.csv": 'path,text\na.wav,"so\nx/b,and"\n', "x/b": ""}, {}, "joins the rows"),
+        ({"m.csv": "path,start,end,offset\na.wav,1,2,0"}, {}, "offset would be the start"),
+        ({"m.csv": "path\na.wav"}, {"time_unit": "samples"}, "no column is taken for a time"),
         ({"m.csv": 'text,path\n"so,a.wav\nand",b.wav\n'}, {}, "joins the rows up to line 3"),
     ],
 )
@@ -249,7 +270,7 @@ FOLDERS = {
     "transcript first": (
         "a.wav",
         {"a.txt": "hi", "metadata.csv": "path,text,spk\na.wav,no,s"},
-        None,
+        "s",
     ),
     "damaged table": ("a.wav", {"a.txt": "hi", "metadata.csv": b"\xff\xfd"}, None),
 }

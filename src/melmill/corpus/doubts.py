@@ -7,9 +7,8 @@ from typing import Any
 
 from melmill.corpus.account import some
 from melmill.corpus.names import TIMES
-from melmill.corpus.reading import Malformed, Reading
-from melmill.corpus.rows import RowFormat
-from melmill.corpus.values import number
+from melmill.corpus.reading import Reading
+from melmill.corpus.rows import NO_VALUE, RowFormat
 from melmill.errors import CorpusError
 
 Rows = Sequence[Sequence[Any]]
@@ -20,6 +19,8 @@ _UNIT = r"(time|s|ms|sec|sample|frame)*\b"
 _START = rf"\b(t|x|seg|segment)?(start|beg|begin|onset){_UNIT}|\bfrom$|^from\b|\b[tx]min"
 _END = rf"\b(t|x|seg|segment)?(end|stop|offset){_UNIT}|^(to|until|finish)\b|\b[tx]max"
 _LENGTH = r"^((seg|segment|audio|clip) )?(len|length|dur|duration)\b"
+_PAIR = re.compile(r"(time|span|bounds|range|segment)\w*\.[01]$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:' \xa0\u202f]*(e[-+]?\d+)?(m?s|sec)?", re.IGNORECASE)
 _COUNTED = r"^(start|begin|offset|end|stop) ?(time)? ?(sample|frame)s?$"
 _TEXT = r"\b(text|txt|transcript|transcription|sentence)s?$"
 _SPEAKER = r"\b(speaker|spk|spkr|talker)( ?(id|name|label))?$"
@@ -47,6 +48,10 @@ def survey(sample: Mapping[RowFormat, Rows], reading: Reading, where: str) -> No
                 raise CorpusError(f"{where}: {cause}. {cure}")
             account.doubts[cause] = cure
         account.doubts.update(_labels({*form.meanings, *given}, unused))
+        if "text" in form.meanings and "text" not in given:
+            account.doubts.update(_better_text(form, rows, unused))
+        if not (form.typed or form.meanings.keys() & TIMES):
+            reading.refuse(f"{where}, where no column is taken for a time", "time_unit")
         account.layouts.append(form.layout.name + f" (in {form.time_unit})" * bool(form.time_unit))
         account.columns += form.meanings.items()
         account.unused += unused
@@ -58,12 +63,20 @@ def _unused(form: RowFormat, rows: Rows) -> Unused:
     taken = {"", *form.meanings.values()}
     for row in rows:
         for name, value in zip(form.names, row, strict=False):
-            opens = type(value) is dict and name not in taken
-            fields = {f"{name}.{key}": value[key] for key in value} if opens else {name: value}
+            fields = {} if name in taken else _opened(name, value, "text" not in form.meanings)
             for field, own in fields.items():
                 if field not in taken:
-                    unused[field] += [own] * (own not in (None, ""))
+                    unused[field] += [own] * (str(own).lower() not in NO_VALUE)
     return unused
+
+
+def _opened(name: str, value: Any, lacks_text: bool) -> dict[str, Any]:
+    """Beside a text, a list of objects is likely to be an alignment, whose times are no bounds."""
+    if type(value) is list and len(value) == 2 and all(map(_is_number, value)):
+        value = dict(enumerate(value))
+    elif type(value) is list and value and type(value[0]) is dict and lacks_text:
+        name, value = f"{name}.0", value[0]
+    return {f"{name}.{key}": value[key] for key in value} if type(value) is dict else {name: value}
 
 
 def _bounds(
@@ -71,11 +84,16 @@ def _bounds(
 ) -> Iterator[tuple[str, str, bool]]:
     """A cause, its cure, and whether it is more than a doubt."""
     start, said = form.meanings.get("start"), {*form.meanings, *given}.intersection(TIMES)
-    numeric = [name for name, values in unused.items() if values and all(map(_is_time, values))]
-    onsets, bounds = _like("onset", numeric), _like(f"{_START}|{_END}", numeric)
-    if start and "start" not in given and "offset" in start.lower() and onsets:
-        cure = f"If it is the end, set `columns: {{start: {onsets[0]}, end: {start}}}`."
-        yield f"{start} would be the start, though there is {onsets[0]}", cure, True
+    numeric = [name for name, values in unused.items() if values and all(map(_is_number, values))]
+    bounds = _like(f"{_START}|{_END}", numeric) + list(filter(_PAIR.search, numeric))
+    rivals = _like("onset" if form.layout.name == "NeMo" else "onset|^(start|begin)", numeric)
+    if start and "start" not in given and "offset" in start.lower() and rivals:
+        cure = (
+            f"Say which is the start, as in `columns: {{start: {rivals[0]}, end: {start}}}` or "
+            f"`{{start: {start}}}`."
+        )
+        is_wrong = "end" in form.meanings or bool(_like("onset", rivals))
+        yield f"{start} would be the start, though there is {rivals[0]}", cure, is_wrong
     elif start and said == {"start"} and numeric:
         cause = f"{start} has no end, while the numbers under {some(numeric)} are unused"
         cure = f"{_NAME_BOUNDS} To read each file to its end, set `columns: {{end: null}}`."
@@ -99,18 +117,27 @@ def _labels(said: set[str], unused: Unused) -> Iterator[tuple[str, str]]:
             )
 
 
+def _better_text(form: RowFormat, rows: Rows, unused: Unused) -> Iterator[tuple[str, str]]:
+    own, at = form.meanings["text"], form.indices["text"]
+    others = [name for name in _like(_TEXT, list(unused)) if _are_sentences(unused[name])]
+    if others and not any(_are_sentences([row[at]]) for row in rows):
+        yield (
+            f"the text is taken from {own}, while {others[0]} has the sentences",
+            f"Set `columns: {{text: {others[0]}}}`, or `{{text: {own}}}` if that is right.",
+        )
+
+
 def _like(pattern: str, names: list[str]) -> list[str]:
     """The pattern sees a name as words in lower case."""
     return [name for name in names if re.search(pattern, " ".join(_WORD.findall(name)).lower())]
 
 
-def _is_time(value: Any) -> bool:
-    try:
-        number(value, "", decimal_comma=True)
-    except Malformed:
-        return value in (-1, "-1")
-    return True
+def _is_number(value: Any) -> bool:
+    """Also one that is no valid time: one such cell must not hide a whole column."""
+    return type(value) in (int, float) or (type(value) is str and bool(_NUMBER.fullmatch(value)))
 
 
 def _are_sentences(values: list[Any]) -> bool:
-    return 2 * sum(type(v) is str and bool(_SENTENCE.search(v)) for v in values) >= len(values)
+    return 2 * sum(type(v) is str and bool(_SENTENCE.search(v)) for v in values) >= max(
+        1, len(values)
+    )

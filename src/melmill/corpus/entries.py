@@ -21,8 +21,9 @@ Entries = Iterator[tuple[Json, str]]
 """Each entry, with its place."""
 Convert = Callable[[Entries], Listing]
 
-_WRAPS_ENTRIES = re.compile(r'\{\s*"[^"]*"\s*:\s*\{|.*?"data"\s*:\s*\[')
-"""A file's only line may be an object of entries under their ids, or with a list under `data`."""
+_WRAPPERS = "data", "utterances", "utts", "rows", "items", "entries", "audios"
+_WRAPS_ENTRIES = re.compile(rf'\{{\s*"[^"]*"\s*:\s*\{{|.*?"({"|".join(_WRAPPERS)})"\s*:\s*[\[{{]')
+"""A file's only line may be an object of entries under their ids, or with them under one key."""
 _MOST_FIELDS = 100
 
 
@@ -56,9 +57,14 @@ def open_manifest(path: str) -> Manifest:
     whole = _load_json(path, object_pairs_hook=partial(_each_key_once, path))
     if type(whole) is not dict or any(map(names_audio, islice(whole, _MOST_FIELDS))):
         return Manifest(path, _listed(path, [whole]), "list")
-    if all(type(entry) is dict for entry in whole.values()):
-        return Manifest(path, _listed(path, [e | {"id": key} for key, e in whole.items()]), "keyed")
-    return Manifest(path, _listed(path, whole.get("data", [whole])), "list")
+    holders = [whole[key] for key in _WRAPPERS if type(whole.get(key)) in (list, dict)]
+    for holder in [*holders, whole]:
+        if type(holder) is list:
+            return Manifest(path, _listed(path, holder), "list")
+        if all(type(entry) is dict for entry in holder.values()):
+            entries = [{"id": key} | entry for key, entry in holder.items()]
+            return Manifest(path, _listed(path, entries), "keyed")
+    return Manifest(path, _listed(path, [whole]), "list")
 
 
 def _read_stretch(path: str, convert: Convert, first: int, text: str, _: Watch) -> Listing:

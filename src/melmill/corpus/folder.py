@@ -11,7 +11,7 @@ from melmill.audio.formats import AUDIO_SUFFIXES, LESSER_SUFFIXES, UNREAD_SUFFIX
 from melmill.base import map_requests
 from melmill.corpus.account import some
 from melmill.corpus.containers import files
-from melmill.corpus.folder_labels import FolderLabels, Labels, Lookup, spoken_text
+from melmill.corpus.folder_labels import FolderLabels, Labels, Lookup, merged, spoken_text
 from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
 from melmill.errors import CorpusError
@@ -90,7 +90,7 @@ class _Tree:
             if stem := stems.get(name):
                 labels = None
                 for lookup in lookups:
-                    labels = labels or lookup(path, stem)
+                    labels = merged(labels, lookup(path, stem))
                 yield printable(prefix + stem), path, labels or _NO_LABELS
             elif name[-1] == "/":
                 if path != self._reading.output:

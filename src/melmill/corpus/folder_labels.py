@@ -30,11 +30,12 @@ _TRANSCRIPTS = (".txt", ".lab", ".normalized.txt")
 _SPLIT = "train|training|dev|val|valid|validation|test|testing|eval|evaluation"
 _SPLIT_FOLDER = re.compile(rf"(?:{_SPLIT})(?:[-_.]\w+)*", re.IGNORECASE)
 _TABLE = re.compile(
-    rf"(?:metadata|(?:metadata_)?({_SPLIT})|(?:in)?validated|other)\.(?:csv|tsv|jsonl?|parquet)"
+    rf"(?:metadata|(?:metadata_)?({_SPLIT}|(?:in)?validated|other))\.(?:csv|tsv|jsonl?|parquet)"
 )
 _MAY_HOLD_TEXT = re.compile(
     r"\.(csv|tsv|jsonl?|parquet|xlsx|stm|trn|srt|vtt|textgrid|eaf)(\.gz)?$"
-    r"|(^|/)((?!readme|licen[cs]e|copy|change|notice)[^/]*\.(txt|lab)|text|prompts|txt\.done\.data)$",
+    r"|(^|/)((?!readme|licen[cs]e|copy|change|notice)[^/]*\.(txt|lab)|text|prompts|txt\.done\.data)$"
+    r"|(^|/)(txt/[^/]*\.yaml|data\.list)$",
     re.IGNORECASE,
 )
 _TIMIT_TEXT = re.compile(r"(?:/([FM][A-Z]{3}\d))?[/_]S[AIX]\d+\.txt$", re.IGNORECASE)
@@ -57,7 +58,8 @@ class FolderLabels:
         self._text_folders: tuple[str, ...] = ()
         self._tables: list[str] = []
         """Those that gave labels, and those that should have, with the reason."""
-        self._has_rows = False
+        self._unclaimed: list[dict[str, Labels | None]] = []
+        """The rows of each folder's tables, until their files are met."""
         self._other_texts: list[str] = []
         self._splits: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -98,8 +100,8 @@ class FolderLabels:
             except CorpusError as error:  # it was not asked for, and may be about anything
                 self._tables.append(f"{table[0]} ({error})")
         if rows:
-            self._has_rows = True
-            yield lambda path, _: rows.get(path)
+            self._unclaimed.append(rows)
+            yield lambda path, _: rows.pop(path, None)
         if "transcripts.txt" in paths and "audio/" in paths:
             self._account.layouts.append("MLS")
             self._note_split(Path(folder))
@@ -120,10 +122,15 @@ class FolderLabels:
 
     def finish(self, has_text: bool, unlabelled: int) -> None:
         given, doubts = self._reading.hints.columns, self._account.doubts
-        if not self._has_rows:
+        if not self._unclaimed:
             settings = ["time_unit", "root"] + ["columns"] * any(given.values())
             why = f", unless it is {some(self._tables)}" * bool(self._tables)
             self._reading.refuse(f"a folder with no table of labels{why}", *settings)
+        if absent := [file for file in chain(*self._unclaimed) if not files.exists(file)]:
+            cause = f"the folder's tables list {len(absent):,} missing file(s), such as {absent[0]}"
+            doubts[cause] = "Fetch them, or remove their rows."
+        if "train" in self._splits:  # Common Voice has drawn it from these
+            self._splits.pop("validated", None)
         if len(self._splits) > 1:
             paths = {split: list(own) for split, own in sorted(self._splits.items())}
             config = json.dumps({split: own if own[1:] else own[0] for split, own in paths.items()})
@@ -151,6 +158,9 @@ class FolderLabels:
             self._splits[split][path] = None
         else:
             self._note_split(Path(path).parent)
+            if len(splits := _splits_among(rows, os.path.dirname(path))) > 1:  # noqa: PTH120
+                cause = f"the folder is read as one split, but {path} has {some(sorted(splits))}"
+                self._account.doubts[cause] = "Divide that table, and give each split its own."
         return rows
 
     def _read_texts(self, path: str, texts: dict[str, str]) -> dict[str, str]:
@@ -164,6 +174,21 @@ class FolderLabels:
     def _note_split(self, folder: Path) -> None:
         if _SPLIT_FOLDER.fullmatch(folder.name):
             self._splits[folder.name.lower()][str(folder)] = None
+
+
+def _splits_among(rows: dict[str, Labels | None], folder: str) -> set[str]:
+    """As the files' folders or a column `split` name them."""
+    folders = {file.removeprefix(folder).rpartition("/")[0] for file in rows}
+    names = {str((own[1] or {}).get("split")) for own in rows.values() if own}
+    return set(filter(_SPLIT_FOLDER.fullmatch, names.union(*(f.split("/") for f in folders))))
+
+
+def merged(nearer: Labels | None, further: Labels | None) -> Labels | None:
+    """A transcript beside the audio leaves a table's other labels standing."""
+    if not (nearer and further):
+        return nearer or further
+    said = further[0] | {name: value for name, value in nearer[0].items() if value}
+    return said, nearer[1] or further[1], nearer[2] or (None if said["text"] else further[2])
 
 
 def _in_mls(texts: dict[str, str], _: str, stem: str) -> Labels | None:

@@ -1,5 +1,8 @@
 """JSON objects that name one audio file each, as NeMo, FunASR and SpeechBrain write them."""
 
+import fnmatch
+import glob
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from melmill.base import Json
+from melmill.corpus.account import some
 from melmill.corpus.containers import files
 from melmill.corpus.doubts import survey
 from melmill.corpus.entries import Entries, Manifest, is_yaml
@@ -62,8 +66,14 @@ def _with_spoken_text(path: str, entries: Entries, reading: Reading) -> Entries:
     """Of `train.en` and `train.de` beside `train.yaml`, the first in `en-de` is what is said."""
     pair = _LANGUAGE_PAIR.match(path)
     reading.watch(texts := str(Path(path).with_suffix(f".{pair[1] if pair else 'en'}")))
+    reading.watch(folder := os.path.dirname(path))  # noqa: PTH120 - it may be a URL
+    others = fnmatch.filter(files.names_in(folder), f"{glob.escape(Path(path).stem)}.??")
+    if not pair and set(others) - {Path(texts).name}:
+        cause = f"nothing says which of {some(sorted(others))} is spoken"
+        reading.account.doubts[cause] = "Keep the corpus in its own folders, such as es-en/data/."
     if not files.is_file(texts):
         return entries
+    reading.account.remarks.append(f"text from {Path(texts).name}")
     return (({"text": text} | e, where) for (e, where), text in line_for_line(entries, texts))
 
 

@@ -11,6 +11,7 @@ from melmill.corpus.reading import Malformed, Reading
 
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _PLACEHOLDER = re.compile(r"^(?:\$|\$?\{)[A-Za-z_]\w*\}?/+")
+_BY_OFFSET = re.compile(r"(.*)\.\w+:(\d+)(?::\d+)?")
 _MAX_SEARCHES = 1000
 
 
@@ -55,7 +56,9 @@ class AudioPaths:
 
     def id_of(self, path: str) -> str:
         """The path without its extension, from the manifest's folder on if it lies there."""
-        return without_suffix(_tidy(path).removeprefix(self._folder).lstrip("/"))
+        name = _tidy(path).removeprefix(self._folder).lstrip("/")
+        member = ":" in name and _BY_OFFSET.fullmatch(name)
+        return f"{member[1]}-{member[2]}" if member else without_suffix(name)
 
 
 def without_suffix(path: str) -> str:

@@ -26,7 +26,7 @@ _PER_SECOND = {"seconds": 1, "milliseconds": 1000, "samples": 0}
 _IN_SAMPLES = dict.fromkeys(TIMES, 0)
 _UNREADABLE = 16_000, math.inf
 """Any rate and length will do for audio that is going to be rejected."""
-_NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _DISAGREEMENT_SECONDS = 0.05
 
 
@@ -176,7 +176,7 @@ class RowFormat:
     def _seconds(
         self, value: Any, role: str, units: dict[str, int], file: Location
     ) -> float | None:
-        if type(value) is str and value.lower() in _NO_VALUE:
+        if type(value) is str and value.lower() in NO_VALUE:
             return None
         name = f"the {role}"
         time = number(value, name, self._decimal_comma) / (units[role] or self._measure(file)[0])

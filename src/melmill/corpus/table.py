@@ -48,6 +48,9 @@ def read_table(path: str, header: Header, reading: Reading) -> Iterator[Block]:
 
 def _rows(path: str, header: Header) -> Rows:
     lines, first = islice(read_lines(path), header.line, None), header.line + 1
+    if header.delimiter == " ":  # the last column takes the rest of the line
+        cuts = len(header.names) - 1
+        return ((n, line.split(None, cuts) or [""]) for n, line in enumerate(lines, first))
     if header.delimiter in ",;" or header.quoted:
         return _csv_rows(path, lines, header.delimiter, first)
     if (header.layout or recognise(TABLES, header.names)).literal:
@@ -115,7 +118,7 @@ def _csv_rows(path: str, lines: Iterator[str], delimiter: str, first: int) -> Ro
     try:
         for cells in reader:
             following = first + reader.line_num
-            if following > number + 1 and any(_holds_a_row(cell, delimiter) for cell in cells):
+            if following > number + 1 and any(_holds_a_row(path, c, delimiter) for c in cells):
                 raise csv.Error(f"one of them joins the rows up to line {following - 1}")
             yield number, cells
             number = following
@@ -126,9 +129,10 @@ def _csv_rows(path: str, lines: Iterator[str], delimiter: str, first: int) -> Ro
         ) from None
 
 
-def _holds_a_row(cell: str, delimiter: str) -> bool:
-    pieces = cell.replace("\n", delimiter).split(delimiter)
-    return "\n" in cell and any(is_audio_name(piece.strip()) for piece in pieces)
+def _holds_a_row(path: str, cell: str, delimiter: str) -> bool:
+    pieces = cell.replace("\n", delimiter).split(delimiter) if "\n" in cell else []
+    names = (re.sub(r"(:\d+)+$", "", piece.strip()) for piece in pieces)
+    return any(is_audio_name(name) or files.is_file(Path(path).parent / name) for name in names)
 
 
 def _split_rows(path: str, lines: Iterator[str], header: Header) -> Rows:

@@ -59,6 +59,11 @@ def doubts(path, **source):
         ('{"path": "a.wav", "raw_text": "yes"}', "`columns: {text: raw_text}`", {"text": None}),
         ('{"path": "a.wav", "span": {"start": 0.5}}', "span.start are unused", {"start": None}),
         ('{"path": "a.wav", "meta": {"text": "yes"}}', "{text: meta.text}", {"text": "meta.text"}),
+        ("path,from,to\na.wav,0.1s,0.5s\nb.wav,NA,-2", "from, to are unused", {"start": None}),
+        ("path,start,offset,duration\na.wav,0,0.5,0.5", "there is start", {"start": "offset"}),
+        ('{"path": "a.wav", "timestamp": [0, 1]}', "timestamp.0, timestamp.1", {"start": None}),
+        ('{"path": "a.wav", "parts": [{"text": "hi"}]}', "parts.0.text", {"text": "parts.0.text"}),
+        ("path,text,raw_text\na.wav,,good day", "raw_text has the sentences", {"text": "text"}),
         ("path,talker\na.wav,7", "`columns: {speaker: talker}`", {"speaker": "talker"}),
     ],
 )
@@ -92,7 +97,7 @@ def test_no_doubt(folder, content):
     ],
 )
 def test_bounds_under_other_names_stop_the_run_until_they_are_named(folder, header, start, end):
-    path = save(folder, {"m.csv": f"path,{header}\na.wav,0,0.25\na.wav,0.25,0.5\n"})
+    path = save(folder, {"m.csv": f"path,{header}\na.wav,0,0.25\na.wav,0.25,0.5\nb.wav,NA,NA"})
     with pytest.raises(CorpusError, match=r"m\.csv line 1: .*`columns: {start"):
         account(path)
     columns = {"start": start} | ({"end": end} if end else {"duration": "length"})
@@ -160,7 +165,34 @@ def test_a_file_that_its_folders_table_does_not_label(folder, table, words):
     save(folder, {"a.txt": "hi", "metadata.csv": table})
     assert re.search(rf"1 file\(s\) have no text, though .*{words}", doubts(folder))
     save(folder, {"b.txt": "ho"})
-    assert doubts(folder) == ""
+    assert "no text" not in doubts(folder)
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"metadata.csv": "path,text\na.wav,x\nb.wav,y\nc.wav,z"}, r"1 missing file.*/c\.wav"),
+        ({"metadata.csv": "path,split\na.wav,train\nb.wav,test"}, "csv has test, train"),
+        (
+            {"metadata.csv": "path\ntrain/c.wav\ndev/d.wav", "train/c.wav": "", "dev/d.wav": ""},
+            "csv has dev, train",
+        ),
+        ({"validated.tsv": "path\na.wav", "invalidated.tsv": "path\nb.wav"}, '"invalidated": '),
+        ({"txt/train.yaml": ""}, "no text, though the folder holds txt/train.yaml"),
+        ({"data.list": ""}, "no text, though the folder holds data.list"),
+    ],
+)
+def test_doubts_of_a_folder(folder, files, words):
+    save(folder, files)
+    assert re.search(words, doubts(folder))
+
+
+def test_must_c_outside_its_folders(folder):
+    talk = "- {duration: 1, offset: 0, speaker_id: s, wav: a.wav}"
+    path = save(folder, {"dev.yaml": talk, "dev.en": "hi"})
+    assert (doubts(path), "text from dev.en" in account(path)["summary"]) == ("", True)
+    save(folder, {"dev.es": "hola"})
+    assert "which of dev.en, dev.es is spoken" in doubts(path)
 
 
 @pytest.mark.parametrize("setting", [{"root": "/"}, {"time_unit": "samples"}])
