@@ -15,6 +15,7 @@ from benchmarks import speech
 FORMATS = {"flac": ("FLAC", "PCM_16"), "wav": ("WAV", "PCM_16"), "mp3": ("MP3", None)}
 FORMATS["opus"] = "OGG", "OPUS"
 FILES_PER_FOLDER = 1000
+SEGMENT = 3  # seconds
 _LABELS = b'{"text": "words"}'
 _64_KILOBITS = {"bitrate_mode": "CONSTANT", "compression_level": 0.888}  # from 32 kHz up
 
@@ -64,14 +65,14 @@ def long_recording(recordings: Path, path: Path, hours: float) -> None:
 
 
 def segmented(path: Path, folder: Path, copies: int) -> None:
-    """A Kaldi data directory: links to one recording, in segments of 3 s."""
+    """A Kaldi data directory: links to one recording, in segments."""
     folder.mkdir()
-    starts = range(0, int(soundfile.info(path).duration) - 3, 3)
+    starts = range(0, int(soundfile.info(path).duration) - SEGMENT, SEGMENT)
     with (folder / "wav.scp").open("w") as scp, (folder / "segments").open("w") as segments:
         for copy in range(copies):
             (linked := folder / f"{copy}{path.suffix}").hardlink_to(path)
             scp.write(f"{copy} {linked}\n")
-            segments.writelines(f"{copy}-{at} {copy} {at} {at + 3}\n" for at in starts)
+            segments.writelines(f"{copy}-{at} {copy} {at} {at + SEGMENT}\n" for at in starts)
 
 
 def _repeat_packets(encoded: io.BytesIO, path: Path, times: int) -> None:

@@ -19,7 +19,13 @@ LHOTSE_BATCH_SECONDS = 600
 
 
 def audio_in(corpus: Path) -> list[Path]:
-    return sorted(path for path in corpus.rglob("*") if path.is_file())
+    return sorted(
+        path for path in corpus.rglob("*") if path.is_file() and path.suffix not in ("", ".scp")
+    )
+
+
+def hours_of(path: Path) -> float:
+    return soundfile.info(path).duration / 3600
 
 
 def decode(files: list[Path], processes: int) -> tuple[float, float]:
@@ -36,12 +42,18 @@ def _decode(path: Path) -> float:
 
 
 def lhotse(
-    corpus: Path, output: Path, device: str, processes: int, storage="numpy_hdf5", from_shar=False
+    corpus: Path,
+    output: Path,
+    device: str,
+    processes: int,
+    storage="numpy_hdf5",
+    from_shar=False,
+    window=0,
 ) -> list[float]:
-    """Extraction, and then the global statistics."""
+    """Extraction, and then the global statistics. A `window` cuts recordings into segments."""
     import lhotse  # noqa: F401 - once, for all the processes
 
-    part = partial(_lhotse_part, device, storage, from_shar)
+    part = partial(_lhotse_part, device, storage, from_shar, window)
     return _in_step(part, corpus, output, processes, steps=2)
 
 
@@ -76,7 +88,9 @@ def _in_step(part, corpus: Path, output: Path, processes: int, steps: int) -> li
     return [end - start for start, end in itertools.pairwise(marks)]
 
 
-def _lhotse_part(device: str, storage: str, from_shar: bool, files: list[Path], output: Path):
+def _lhotse_part(
+    device: str, storage: str, from_shar: bool, window: int, files: list[Path], output: Path
+):
     import torch
     from lhotse import CutSet, Fbank, FbankConfig, Recording
     from lhotse.features.io import get_writer
@@ -84,6 +98,8 @@ def _lhotse_part(device: str, storage: str, from_shar: bool, files: list[Path], 
     torch.set_num_threads(1)
     recordings = map(Recording.from_file, files)
     cuts = CutSet([recording.resample(16000).to_cut() for recording in recordings])
+    if window:
+        cuts = cuts.cut_into_windows(window).to_eager()
     cuts, fbank = cuts.sort_by_duration(), Fbank(FbankConfig(device=device))
     fbank.extract_batch([torch.from_numpy(cuts[0].load_audio())], 16000)
     if from_shar:

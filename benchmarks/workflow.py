@@ -38,6 +38,7 @@ TARGETS = [  # our figure, the rivals' figures (the best counts), the least rati
     ("melmill, opus", "soundfile, opus", 0.9),
     ("melmill, opus", "lhotse, opus", 1),
     ("melmill, opus, hours long", "soundfile, opus, hours long", 0.9),
+    ("melmill, opus, hours long", "lhotse, opus, hours long", 1),
     ("melmill, mp3", "lhotse, mp3, no statistics", 8),
     ("melmill, vocos", "torchaudio on cpu|torchaudio on cuda", 5),
     ("melmill, tar", "melmill, loose", 1),
@@ -153,6 +154,14 @@ class Benchmark(Harness):
         self.melmill("melmill, opus, hours long", self.segmented("opus", 100), cmvn=COMPACT["cmvn"])
         files = [self._recording("opus")] * self.cores
         self.record("soundfile, opus, hours long", *peers.decode(files, self.cores))
+        routes = (
+            peers.lhotse(
+                self.segmented("opus", 16), self.fresh(), device, self.cores, window=corpora.SEGMENT
+            )[0]
+            for device in self.devices
+        )
+        hours = sum(map(peers.hours_of, peers.audio_in(self.segmented("opus", 16))))
+        self.record("lhotse, opus, hours long", hours, min(routes))
 
     def mp3(self) -> None:
         """As Common Voice is."""

@@ -40,6 +40,7 @@ def understood(config, *words):
     [
         "my.yaml features.num_mel_bins=40 name=n --cores 3",
         "--cores 3 my.yaml features.num_mel_bins=40 name=n",
+        "my.yaml -c 3 features.num_mel_bins=40 --resources gpu=0 name=n",
         "-c3 --configfile=my.yaml --config features.num_mel_bins=40 --config=name=n",
         '--resources gpu=0 my.yaml -C features={"num_mel_bins":40} name=n --cores=3',
     ],

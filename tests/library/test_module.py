@@ -96,3 +96,16 @@ REFUSED = {
 def test_misuse_is_refused(message):
     with pytest.raises(melmill.MelmillError, match=message):
         REFUSED[message]()
+
+
+def test_a_models_half_precision_leaves_its_front_end_alone(speech):
+    module, audio = Fbank().module(), speech[None, 9000:12000]
+    expected = module(audio)[0]
+    assert torch.equal(torch.nn.Sequential(module).half()(audio)[0], expected)
+
+
+def test_normalization_takes_numpy_arrays():
+    cmvn, frames = melmill.OnlineCmvn(np.ones((2, 4))), np.random.default_rng(0).normal(size=(9, 3))
+    expected = cmvn(torch.from_numpy(frames).float()).values
+    assert torch.equal(cmvn([frames]).values, expected)
+    assert torch.equal(cmvn.stream().push(frames), expected[0])

@@ -184,6 +184,8 @@ def test_what_only_the_audio_shows_is_refused_once_it_does(again, changed, messa
         ({"a": {"from": "train", "where": "seconds <"}}, "subsets.a.where cannot be applied"),
         ({"a": {"from": "train", "where": "seconds"}}, "not true or false"),
         ({"a": {"from": "train", "where": "seconds = 3"}}, "not true or false"),
+        ({"a": {"from": "train", "where": "speaker != 19"}}, "speaker is text, so 19 needs"),
+        ({"a": {"from": "train", "where": "~id.isin(['a', 7])"}}, "id is text, so 7 needs"),
         ({"a": {"from": "train", "where": "text < 3"}}, "subsets.a.where cannot be applied"),
     ],
 )

@@ -15,6 +15,8 @@ from melmill.store.index import DamagedError, Index
 from melmill.store.rows import Matrices
 from melmill.store.shard import ShardReader
 from melmill.store.shard_writer import PlainWriter
+from tests import manual
+from tests.harness import ROOT
 
 
 class Lazy(UserList):
@@ -93,3 +95,10 @@ def test_a_damaged_index_says_what_to_do(tmp_path):
     (tmp_path / "shard.npz").write_bytes((tmp_path / "shard.npz").read_bytes()[:300])
     with pytest.raises(DamagedError, match="melmill verify"):
         Index.load(tmp_path / "shard.npz")
+
+
+def test_a_write_that_fails_within_hdf5_is_an_os_error(tmp_path):
+    code = "import numpy, pathlib; from tests.store.test_shard import write; "
+    code += f"write(pathlib.Path('{tmp_path}/a.h5'), [numpy.ones((9999, 5), 'f')] * 2)"
+    with pytest.raises(AssertionError, match=r"\nOSError: .*File too large: .*a\.h5'\n"):
+        manual.run(f'ulimit -f 50; python -c "{code}"', ROOT)

@@ -4,7 +4,7 @@ libsndfile stops at a guess of the length unless a Xing header tells it.
 """
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -161,9 +161,18 @@ def _trimmed(first: bytes, frame: _Frame) -> tuple[int, int] | None:
 
 
 def _ends_at(source: Source, offset: int) -> bool:
+    offset = after_id3(source, offset)
     if source.read(offset, 3) == b"TAG":  # ID3v1 has a fixed size; more means a second file
         return source.size - offset <= 128 + 227
-    return offset == source.size or source.read(offset, 16).startswith(_END_TAGS)
+    is_tag = source.read(offset, 16).startswith(_END_TAGS)
+    return offset == source.size or is_tag or offset in _starts_of_ape_tag(source)
+
+
+def _starts_of_ape_tag(source: Source) -> Iterator[int]:
+    """One may have only a footer, which is last or comes before an ID3v1 tag."""
+    for end in source.size, source.size - 128:
+        if (footer := source.read(max(0, end - 32), 16)).startswith(_END_TAGS[0]):
+            yield end - int.from_bytes(footer[12:], "little")
 
 
 def _walk(source: Source, offset: int, first: _Frame) -> "array[int]":

@@ -4,6 +4,7 @@ It may import any other package.
 """
 
 import argparse
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +22,9 @@ def main(arguments: list[str] | None = None) -> int:
     command = options.pop("command")
     try:
         getattr(import_module(f"melmill.cli.{command}"), str(command))(**options)
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (MelmillError, OSError) as error:
         print(f"melmill: {error}", file=sys.stderr)
         return 1

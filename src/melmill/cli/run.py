@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 from melmill import bundled
 from melmill.workflow.start_and_exit import keep_bytecode
@@ -25,8 +26,9 @@ Turns the config's corpus into features. The same command resumes a run.
 Any other flag of Snakemake may follow: see `snakemake --help`.
 `melmill init` writes a config, and `melmill estimate` tries it on a sample."""
 
+_USAGE = "See `melmill run --help`.\n"
 _FILE_FLAGS, _SETTING_FLAGS = ("--configfile", "--configfiles"), ("--config", "-C")
-_TAKE_NO_PAIRS = "", "-n", "--dry-run", "-p", "--cores"
+_TAKE_NO_PAIRS = "", "-n", "--dry-run", "-p", "--cores", "-c", "--jobs", "-j"
 _TAKE_OTHER_YAML = "--workflow-profile", "--report-metadata"
 _SAY_WHERE_JOBS_RUN = "--cores", "-c", "--jobs", "-j", "--profile", "--executor", "-e"
 
@@ -41,7 +43,9 @@ def run(flags: list[str]) -> None:
     from snakemake import cli, logging
 
     logging.logger.addFilter(lambda record: "Assuming unrestricted" not in str(record.msg))
-    cli.main(arguments)
+    # A mistyped flag would bring a hundred lines of Snakemake's usage.
+    with patch("argparse.ArgumentParser.format_usage", return_value=_USAGE):
+        cli.main(arguments)
 
 
 def snakemake_flags(flags: list[str]) -> list[str]:
@@ -78,11 +82,19 @@ def _sorted(words: list[str]) -> tuple[list[str], list[str], list[str]]:
             flag = ""
         elif flag in _FILE_FLAGS or (is_yaml and flag not in _TAKE_OTHER_YAML):
             files.append(word)
-        elif flag in _SETTING_FLAGS or ("=" in word and flag in _TAKE_NO_PAIRS):
+        elif flag in _SETTING_FLAGS or _is_setting(word, flag):
             settings.append(word)
         else:
             others.append(word)
     return files, settings, others
+
+
+def _is_setting(word: str, flag: str) -> bool:
+    from melmill.config.schema import schema_of
+
+    key, is_pair, _ = word.partition("=")
+    is_ours = flag == "--resources" and key.partition(".")[0] in schema_of()["properties"]
+    return bool(is_pair) and (flag in _TAKE_NO_PAIRS or is_ours)
 
 
 def _default_profile() -> list[str]:

@@ -195,10 +195,11 @@ def _check_splits(settings: Settings) -> None:
     if settings.stats is None:
         named["cmvn.stats_from"] = settings.stats_from, manifests
     for key, (splits, known) in named.items():
+        by_default = ", as it does by default" * (key == "cmvn.stats_from" and splits == ["train"])
         for split in splits:
             require(
                 split in known or not settings.corpus,
-                f"{key} names the split '{split}', but the corpus has "
+                f"{key} names the split '{split}'{by_default}, but the corpus has "
                 f"{', '.join(known)}. Set {key} to some of those.",
             )
     in_order(settings.subsets, settings.shuffled)  # refuses a circle

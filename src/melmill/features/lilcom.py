@@ -29,7 +29,9 @@ class OutOfRange(MelmillError):
         super().__init__(
             f"{subject} has a feature that lilcom cannot hold: with tick_power {tick_power}, it "
             f"must be a number between -{2.0 ** (23 + tick_power):,g} and "
-            f"{2.0 ** (23 + tick_power):,g}. Raise storage.tick_power, or do without lilcom."
+            f"{2.0 ** (23 + tick_power):,g}. Raise storage.tick_power, or do without lilcom. "
+            "With cmvn.norm_vars, the cause may be a bin that is constant where the statistics "
+            "come from: add features.dither."
         )
         self.tick_power, self.item = tick_power, item
 

@@ -1,7 +1,7 @@
 """From the tensors that users pass to the frontend's batches, and back."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from melmill.features.frontend import Frontend
 from melmill.features.ragged import Ragged
 from melmill.library.arguments import converted
 
-Items = torch.Tensor | Sequence[torch.Tensor]
 Samples = torch.Tensor | NDArray[Any]
-Audio = Samples | Sequence[Samples]
+Items = Samples | Sequence[Samples]
+Audio = Items
 Lengths = torch.Tensor | NDArray[np.integer[Any]] | Sequence[int]
 Device = str | torch.device
 
@@ -56,7 +56,7 @@ class ItemType(NamedTuple):
             "melmill computes no gradients. Detach the input.",
         )
 
-    def gather(self, items: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
+    def gather(self, items: Any, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
         """One item, a list or a padded batch, with the frontend of the device that it lies on."""
         if isinstance(items, list | tuple):
             name = "Batch" if isinstance(items, Batch) else "list"  # a Batch is a tuple too
@@ -113,9 +113,18 @@ def as_tensor(name: str, value: Any) -> torch.Tensor:
 
 def as_audio(audio: Any) -> Any:
     """With tensors for arrays and float32 for float64. All else is left for `AUDIO` to judge."""
-    if isinstance(audio, Batch):
-        return Batch(_as_samples(audio.values), audio.lengths)
-    return list(map(_as_samples, audio)) if isinstance(audio, list | tuple) else _as_samples(audio)
+    return _each(_as_samples, audio)
+
+
+def as_frames(features: Any) -> Any:
+    """The same for `FRAMES`."""
+    return _each(partial(_from_numpy, "features"), features)
+
+
+def _each(convert: Callable[[Any], Any], items: Any) -> Any:
+    if isinstance(items, Batch):
+        return Batch(convert(items.values), items.lengths)
+    return list(map(convert, items)) if isinstance(items, list | tuple) else convert(items)
 
 
 def _as_samples(samples: Any) -> Any:
@@ -125,9 +134,13 @@ def _as_samples(samples: Any) -> Any:
             f"An array of shape {samples.shape} looks like (samples, channels), and a batch is "
             "(items, samples). Pick a channel with [:, 0], or transpose it.",
         )
-        samples = as_tensor("audio", samples)
-    is_double = isinstance(samples, torch.Tensor) and samples.dtype == torch.float64
-    return samples.float() if is_double else samples
+    return _from_numpy("audio", samples)
+
+
+def _from_numpy(name: str, values: Any) -> Any:
+    values = as_tensor(name, values) if isinstance(values, np.ndarray) else values
+    is_double = isinstance(values, torch.Tensor) and values.dtype == torch.float64
+    return values.float() if is_double else values
 
 
 def as_batch(result: Ragged, dtype: torch.dtype = torch.float32) -> Batch:

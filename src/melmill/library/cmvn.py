@@ -11,7 +11,7 @@ from melmill.features.frontend import Frontend, Stats
 from melmill.features.ragged import Ragged
 from melmill.features.streaming import NormalizeStream
 from melmill.library.arguments import CmvnKeywords, PathLike, check_keywords
-from melmill.library.batch import FRAMES, Device, frontend_on
+from melmill.library.batch import FRAMES, Device, Samples, as_frames, frontend_on
 from melmill.library.cmvn_state import CmvnState
 from melmill.library.normalizing import Normalizing
 from melmill.library.output import finished_plan
@@ -29,11 +29,11 @@ class CmvnStream:
     def __init__(self, inner: NormalizeStream, start: CmvnState, dtype: torch.dtype) -> None:
         self._inner, self._start, self._dtype = inner, start, dtype
 
-    def push(self, frames: torch.Tensor) -> torch.Tensor:
+    def push(self, frames: Samples) -> torch.Tensor:
         """The same frames, of shape (frames, dim), normalized. None is held back."""
-        FRAMES.check(frames)
-        _check_dim(frames.shape[1], self._start)
-        return self._inner.push(frames.float()).to(self._dtype)
+        FRAMES.check(chunk := as_frames(frames))
+        _check_dim(chunk.shape[1], self._start)
+        return self._inner.push(chunk.float()).to(self._dtype)
 
     def state(self) -> CmvnState:
         """For the speaker's next utterance: with all frames so far. This waits for the device."""

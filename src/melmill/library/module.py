@@ -1,11 +1,11 @@
 """The features in torch's own operators, so that a model can be exported with its front end."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from melmill.errors import ConfigError, require
+from melmill.errors import ArgumentError, ConfigError, require
 from melmill.features.types import FeatureType
 from melmill.features.types.base import PADDING
 
@@ -37,6 +37,8 @@ class FeatureModule(torch.nn.Module):
 
     def forward(self, audio: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """From (items, samples) to values of shape (items, frames, dim), and their lengths."""
+        if not (isinstance(audio, Tensor) and isinstance(lengths, Tensor | None)):
+            raise ArgumentError("A module takes tensors. Convert them with torch.as_tensor.")
         if audio.ndim != 2 or not (audio.is_floating_point() or audio.dtype == torch.int16):
             raise ConfigError(
                 "Expected audio of shape (items, samples), in int16 or floating point, "
@@ -50,6 +52,12 @@ class FeatureModule(torch.nn.Module):
             values = self._columns(self._frames(audio, lengths))
             values = self._rows(self._finished(values, lengths), lengths, width)
         return values.to(self._extractor.dtype), options.num_frames(lengths)[:, 0]
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """The tables follow a model to its device, but not to its half precision."""
+        for name, table in list(self.named_buffers()):
+            setattr(self, name, table.to(fn(table).device))
+        return self
 
     def _frames(self, audio: Tensor, lengths: Tensor) -> Tensor:
         """With two more than the batch has: an export would fix a size that might be 0 or 1."""

@@ -10,7 +10,7 @@ from melmill.errors import ArgumentError, require
 from melmill.features.frontend import Frontend, Stats
 from melmill.features.ragged import Ragged
 from melmill.library.arguments import as_floats
-from melmill.library.batch import FRAMES, Batch, Items, Lengths, as_batch
+from melmill.library.batch import FRAMES, Batch, Items, Lengths, as_batch, as_frames
 
 _BELOW_ANY_FLOOR = -20
 """Lhotse pads with -23.03, and a little more where it has mixed. Silence gives -15.94."""
@@ -35,7 +35,7 @@ class Normalizing(ABC):
         speaker_stats: Stats | None = None,
         supervision_segments: Any = None,
     ) -> Batch | torch.Tensor:
-        """Normalizes items of shape (frames, dim), in float16 or float32.
+        """Normalizes items of shape (frames, dim), in tensors or NumPy arrays of floats.
 
         `speaker_stats` has a matrix for each item: the sum of `stats` over its speaker's earlier
         utterances or, in the mode `speaker`, over all of them.
@@ -76,7 +76,7 @@ class Normalizing(ABC):
         return 0.0
 
     def _gather(self, features: Items, lengths: Lengths | None) -> tuple[Frontend, Ragged]:
-        frontend, batch = FRAMES.gather(features, lengths)
+        frontend, batch = FRAMES.gather(as_frames(features), lengths)
         self._check_dim(batch.data.shape[1])
         return frontend, replace(batch, data=batch.data.float())
 

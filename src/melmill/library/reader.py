@@ -107,7 +107,10 @@ class Reader:
     def _position(self, key: Key) -> int:
         if isinstance(key, str):
             if (found := self._find(key)) is None:
-                raise NotFoundError(f"'{key}' is not in {self._name}. See report/rejected.tsv.")
+                raise NotFoundError(
+                    f"'{key}' is not in {self._name}. It may have been filtered, left out of a "
+                    "subset, or rejected: see report/rejected.tsv."
+                )
             return found
         position, count = converted("key", key, operator.index, "a position or an id"), len(self)
         if not -count <= position < count:

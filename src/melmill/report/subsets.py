@@ -1,5 +1,6 @@
 """Chooses a subset's utterances from the rows of utterances.tsv.gz."""
 
+import ast
 import io
 import re
 from typing import Any
@@ -80,6 +81,7 @@ def _named(subset: Subset) -> set[str]:
 def _satisfy(name: str, expression: str, rows: Any) -> Any:
     try:
         one_line = " ".join(expression.splitlines())
+        _refuse_text_against_numbers(one_line, rows)
         result = rows.eval(one_line, engine="python", local_dict={}, global_dict={})
         if getattr(result, "shape", None) != (len(rows),) or result.dtype != bool:
             raise TypeError("it is not true or false of each utterance")
@@ -89,6 +91,20 @@ def _satisfy(name: str, expression: str, rows: Any) -> Any:
             f"`seconds < 20 and speaker != 'a'` on these columns: {', '.join(utterances.COLUMNS)}."
         ) from None
     return result
+
+
+def _refuse_text_against_numbers(expression: str, rows: Any) -> None:
+    """pandas would find the speaker '19' unequal to 19, and say nothing."""
+    texts = set(rows.select_dtypes(exclude="number"))
+    for node in ast.walk(ast.parse(expression.replace("`", "").strip())):
+        sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "isin":
+            sides = [getattr(node.func, "value", node), *node.args]
+        names = [side.id for side in sides if isinstance(side, ast.Name) and side.id in texts]
+        values = (own for side in sides for own in getattr(side, "elts", [side]))
+        for value in (own.value for own in values if isinstance(own, ast.Constant)):
+            if names and not isinstance(value, str):
+                raise TypeError(f"{names[0]} is text, so {value!r} needs quotes")
 
 
 def _drawn(rows: Any, hours: float, seed: int) -> Mask:

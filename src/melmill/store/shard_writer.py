@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -45,7 +46,7 @@ class ShardWriter(ABC):
             "melmill_options": np.bytes_(json.dumps(options, sort_keys=True)),
         }
         with atomic(path) as self._file:
-            with self._keeping_records(attributes), self._thread:
+            with _as_os_error(path), self._keeping_records(attributes), self._thread:
                 yield self
                 self._wait()
             with self._clock("sync"):
@@ -158,3 +159,14 @@ class CompactWriter(ShardWriter):
         bounds = self._bounds[-1][-1] + bounds_of(sizes[order])
         self._bounds.append(bounds[1:])
         return bounds[owners[order].searchsorted(rows)]
+
+
+@contextmanager
+def _as_os_error(path: Path) -> Iterator[None]:
+    """h5py tells of a full disk in a RuntimeError's words."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not (found := re.search(r"errno = (\d+)", str(error))):
+            raise
+        raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from None

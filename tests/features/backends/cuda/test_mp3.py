@@ -134,6 +134,9 @@ def test_tags_change_nothing(launcher, speech):
     for content, samples in zip(tagged[1:], others, strict=True):
         np.testing.assert_array_equal(samples, plain)
         assert_same_span(in_a_batch(content), frames_of(content).span)
+    footer_only = b"an item" + b"APETAGEX" + bytes(4) + (39).to_bytes(4, "little") + bytes(16)
+    rarer = [data + footer_only, data + footer_only + ID3V1, data + ID3V2]
+    np.testing.assert_equal(decode(launcher, list(map(frames_of, rarer))), [plain] * 3)
 
 
 @pytest.mark.parametrize(("delay", "padding"), [(0, 0), (576, 100), (1105, 529), (3000, 2500)])
