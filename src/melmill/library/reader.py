@@ -5,7 +5,6 @@ import operator
 import os
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, SupportsIndex, TypeVar
 
 import numpy as np
@@ -15,9 +14,10 @@ from melmill.audio import Utterance
 from melmill.errors import NotFoundError, require
 from melmill.library.arguments import PathLike, converted
 from melmill.library.catalog import Catalog, File
+from melmill.library.compact import CompactShard
 from melmill.library.output import finished_plan
-from melmill.store import damaged, listing, read_arrays
-from melmill.store.shard import rows_at
+from melmill.store import damaged, listing
+from melmill.store.rows import FileRows
 
 Key = SupportsIndex | str
 Copy = Literal["raw", "normalized"]
@@ -50,7 +50,7 @@ class Reader:
     80
     """
 
-    _chunk_bounds: list[NDArray[np.int64]] | None = None
+    _compact: list[CompactShard] | None = None
 
     def __init__(self, output: PathLike, split: str = "train", copy: Copy | None = None) -> None:
         plan = finished_plan(output)
@@ -63,8 +63,8 @@ class Reader:
         self._catalog = Catalog(plan, split, chosen)
         self._files = _OpenFiles()
         if plan.settings.is_compact:
-            indexes = (Path(shard.path).with_suffix(".npz") for shard in self._catalog.shards)
-            self._chunk_bounds = [read_arrays(index, "chunk_bounds")[0] for index in indexes]
+            form = self._dim, plan.settings.tick_power
+            self._compact = [CompactShard(shard.path, *form) for shard in self._catalog.shards]
 
     @property
     def dim(self) -> int:
@@ -82,9 +82,10 @@ class Reader:
         """Of shape (frames, dim). This spares reading the id, text and speaker."""
         shard, frames, offset, _, _ = self._catalog.places.item(self._position(key))
         file = self._files.open(self._catalog.shards[shard])
-        bounds = self._chunk_bounds[shard] if self._chunk_bounds else None
+        if self._compact:
+            return self._compact[shard].read(file, offset, frames)
         try:
-            return rows_at(file, offset, frames, self._dim, self._dtype, bounds)[:]
+            return FileRows(file, offset, frames, self._dim, self._dtype)[:]
         except EOFError:
             raise damaged(file.name, "has been cut short") from None
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 import xxhash
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from melmill.base.files import read_range
 from melmill.features.lilcom import Integers, bounds_of, chunk_places
@@ -32,15 +32,6 @@ def structure_checksum(file: BinaryIO, index: Index) -> int:
     return state.intdigest()
 
 
-def rows_at(
-    file: BinaryIO, offset: int, frames: int, dim: int, dtype: DTypeLike, bounds: Integers | None
-) -> Rows:
-    """The features of an utterance. `bounds` are those of a compact shard's chunks."""
-    if bounds is None:
-        return FileRows(file, offset, frames, dim, dtype)
-    return CompactRows(file, own_bounds(bounds, offset, frames), frames, dim)
-
-
 class ShardReader:
     """Reads by the offsets of the index. Threads may share it."""
 
@@ -59,7 +50,9 @@ class ShardReader:
         frames, offset, _ = self.index.placement[row].item()
         if not offset:
             raise KeyError(f"{self.path} does not hold row {row}")
-        return rows_at(self.file, offset, frames, self.dim, self.dtype, self.index.chunk_bounds)
+        if (bounds := self.index.chunk_bounds) is None:
+            return FileRows(self.file, offset, frames, self.dim, self.dtype)
+        return CompactRows(self.file, own_bounds(bounds, offset, frames), frames, self.dim)
 
     def content(self, row: int) -> FileRows:
         """An utterance's bytes, as a column."""
