@@ -52,6 +52,7 @@ def test_a_container_in_a_bucket(tmp_path, bucket, samples, unpacked, name):
 
 def test_plain_files_and_their_change(tmp_path, bucket, loose, samples, unpacked):
     corpus = upload(bucket, loose)
+    bucket.put("data/", b"")  # as a console marks a folder
     assert_as_unpacked(mill(tmp_path / "out", corpus=corpus, **bucket.config), unpacked)
     bucket.put("data/u0.flac", samples[1].audio)
     changed = unpacked | {samples[0].text: unpacked[samples[1].text]}

@@ -130,6 +130,28 @@ def test_a_damaged_header_costs_its_member(tmp_path, samples, unpacked):
     assert (row["reason"], "a.tar is damaged" in row["detail"]) == ("unreadable", True)
 
 
+@pytest.mark.parametrize(("last", "left"), [("u2.txt", 5), ("u3.flac", 4)])
+def test_a_stretch_of_zeros_is_damage(tmp_path, samples, last, left):
+    samples = [s._replace(text=s.text * 2) for s in samples]
+    corpus = tar(tmp_path / "a.tar", beside(samples))
+    with tarfile.open(corpus) as opened:
+        first, last = opened.getmember("u2.txt"), opened.getmember(last)
+    begin = first.offset_data if first is last else first.offset
+    with corpus.open("r+b") as file:
+        file.seek(begin)
+        file.write(bytes(last.offset_data + last.size - begin))
+    output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
+    [row] = rejections(output).values()
+    assert (len(output.cuts()), "is damaged" in row["detail"]) == (left, True)
+
+
+def test_joined_tars_are_sound(tmp_path, samples):
+    parts = [tar(tmp_path / f"{n}.tar", beside(samples[n::2])).read_bytes() for n in range(2)]
+    (corpus := tmp_path / "a.tar").write_bytes(b"".join(parts))
+    output = mill(tmp_path / "out", corpus=corpus, **RAW)
+    assert (len(output.cuts()), rejections(output)) == (6, {})
+
+
 def test_a_zips_member_has_to_match_its_crc(tmp_path, samples):
     corpus = zipped(tmp_path / "a.zip", beside(samples), 0)
     content = bytearray(corpus.read_bytes())

@@ -2,8 +2,10 @@
 
 import lhotse
 import numpy as np
+import pyarrow.parquet
 import pytest
 
+from melmill.audio import Cell, Lost, Member
 from melmill.errors import CorpusError
 from tests.containers import packing
 from tests.containers.packing import RAW, assert_as_unpacked, beside, by_text, tar
@@ -43,6 +45,49 @@ def test_shar(tmp_path, loose, unpacked):
         output = mill(tmp_path / str(number), corpus=corpus, **RAW)
         assert_as_unpacked(output, expected)
         assert list(output.cuts()) == [cut.id for cut in cuts]
+    (shar / "recording.000001.tar").unlink()
+    assert [type(u.audio) for u in read(shar)] == [Member] * 3 + [Lost] * 2
+
+
+def test_a_tar_that_is_spelled_out_has_to_exist_beside_a_manifest(tmp_path, samples):
+    assert "audio_2.tar does not exist" in refusal(
+        packing.nemo(tmp_path, samples).replace("..1", "..2")
+    )
+
+
+def test_columns_name_any_label_of_a_sample(tmp_path, samples):
+    members = {"a.flac": samples[0].audio, "a.cls": b"7", "a.meta.json": b"{}", "a.said.txt": b"hi"}
+    [u] = read(tar(tmp_path / "a.tar", members), columns={"speaker": "cls", "text": "said.txt"})
+    assert (u.id, u.speaker, u.supervisions[0]["text"]) == ("a", "7", "hi")
+
+
+def test_only_hidden_members_are_left_out(tmp_path, samples):
+    names = ["../a.flac", "__b.flac", "__meta__/c.flac", "x/._d.flac"]
+    corpus = tar(tmp_path / "a.tar", dict.fromkeys(names, samples[0].audio))
+    assert [u.id for u in read(corpus)] == ["../a", "__b"]
+
+
+def test_a_zips_names_are_those_that_unpacking_gives(tmp_path, samples):
+    corpus = packing.zipped(tmp_path / "a.zip", {"@@.flac": samples[0].audio})
+    corpus.write_bytes(corpus.read_bytes().replace(b"@@.flac", "é.flac".encode()))
+    assert [u.id for u in read(corpus)] == ["é"]
+
+
+def test_a_row_without_audio_is_rejected(tmp_path, samples):
+    audio = [{"bytes": samples[0].audio, "path": "a.flac"}, None]
+    pyarrow.parquet.write_table(pyarrow.table({"audio": audio}), tmp_path / "a.parquet")
+    assert [type(u.audio) for u in read(tmp_path / "a.parquet")] == [Cell, Lost]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("metadata.csv", "are not read"), ("b.flac", "1 container(s) were skipped")]
+)
+def test_what_lies_beside_containers_is_not_passed_over(tmp_path, samples, name, words):
+    (folder := tmp_path / "corpus").mkdir()
+    tar(folder / "a.tar", beside(samples))
+    (folder / name).write_bytes(samples[0].audio)
+    plan = mill(tmp_path / "out", corpus=folder, jobs=0, **RAW).plan
+    assert words in str(plan.inventory.accounts["train"]["doubts"])
 
 
 def test_nemos_later_rows_of_a_file(tmp_path, samples):

@@ -98,7 +98,7 @@ def _detect(path: str, reading: Reading) -> Iterator[Block]:
 
 def _read_each(paths: list[str], reading: Reading, is_all: bool = False) -> Iterator[Block]:
     """`is_all` says that they are a folder's containers, so that one that is absent is missing."""
-    sources = with_manifests(paths, reading)
+    sources = with_manifests(paths, reading, is_all)
     for are_containers, alike in groupby(sources, is_container):
         if are_containers:
             yield from read_containers(list(alike), reading, _read_one)

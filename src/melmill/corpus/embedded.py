@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from melmill.audio import Location, Lost
 from melmill.corpus.containers import files
 from melmill.corpus.containers.tables import Table, read_table
 from melmill.corpus.entries import Entries, Manifest
@@ -12,7 +13,7 @@ from melmill.corpus.layouts import ListingLayout
 from melmill.corpus.objects import read_located, read_objects
 from melmill.corpus.reading import Block, Reading
 from melmill.corpus.rows import Located
-from melmill.errors import CorpusError
+from melmill.errors import CorpusError, Rejected
 
 TABLE = re.compile(r"\.(parquet|arrow)$", re.IGNORECASE)
 _LAYOUT = ListingLayout("Hugging Face", crops=False)
@@ -43,6 +44,10 @@ def _entries(path: str, column: str | None, seconds_a_byte: float) -> Entries:
     names = [row.get(table.audio or "") for row in table.rows]
     are_named = all(names) and len(set(map(str, names))) == len(names)
     for number, (row, name) in enumerate(zip(table.rows, names, strict=True)):
-        if table.audio and (audio := table.locate(number, seconds_a_byte)):
+        audio: Location | None = table.locate(number, seconds_a_byte)
+        if not (audio or name):
+            why = Rejected("missing", f"{path} has no audio in row {number}")
+            audio = Lost.of(path, f":{table.audio}[{number}]", why)
+        if table.audio and audio:
             row[table.audio] = Located(str(name) if are_named else f"{stem}-{number}.audio", audio)
         yield row, f"{path} row {number}"

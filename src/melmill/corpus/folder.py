@@ -16,6 +16,7 @@ from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
 from melmill.errors import CorpusError
 
+_CONTAINER = re.compile(rf"({files.ARCHIVE}|\.parquet|\.arrow)$", re.IGNORECASE)
 _NO_LABELS: Labels = supervision(None), None, None
 _WHOLE_FILE = None, 0.0, None, None, (), 1.0, None
 """The fields of an `Utterance` from `channel` to `warp`. Keywords would be much slower."""
@@ -47,19 +48,23 @@ class _Tree:
         self._reading, self._labels = reading, FolderLabels(reading)
         self._unread: Counter[str] = Counter()
         """The extensions of skipped files that may hold audio."""
+        self._containers = 0
 
     def read(self, folder: str) -> Iterator[_Found]:
         hints, account = self._reading.hints, self._reading.account
         account.layouts.append("a folder of audio")
-        has_text, unlabelled = False, 0
+        has_text, unlabelled, heard = False, 0, 0
         for name, path, labels in self._walk(folder, "", frozenset(), ()):
             has_text = has_text or bool(labels[2] or labels[0].get("text"))
-            unlabelled += labels is _NO_LABELS
+            unlabelled, heard = unlabelled + (labels is _NO_LABELS), heard + 1
             if hints.speaker_pattern:
                 speaker = _speaker(hints.speaker_pattern, name, path)
                 labels = labels[0] | {"speaker": speaker}, *labels[1:]
             yield name.rpartition("/")[2] if hints.short_ids else name, path, labels
         self._labels.finish(has_text, unlabelled)
+        if self._containers >= heard > 0:  # fewer are likely to be what the audio came in
+            cause = f"{self._containers:,} container(s) were skipped for {heard:,} loose file(s)"
+            account.doubts[cause] = "To read them, give a pattern such as `*.tar` as the `path`."
         if self._unread:
             kinds = some(f"{count:,} {suffix}" for suffix, count in self._unread.items())
             account.doubts[f"files that may hold audio were skipped: {kinds}"] = (
@@ -102,6 +107,7 @@ class _Tree:
             if name[-1] != "/" and self._labels.passes_over(path, printable(prefix + name)):
                 stem, suffix = os.path.splitext(printable(name))  # noqa: PTH122
                 self._reading.account.skipped[suffix.lower() or "without extension"] += 1
+                self._containers += bool(_CONTAINER.search(name))
                 if suffix.lower() in UNREAD_SUFFIXES and stem not in heard:
                     self._unread[suffix.lower()] += 1
 

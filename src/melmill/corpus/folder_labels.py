@@ -42,6 +42,10 @@ _TIMIT_TEXT = re.compile(r"(?:/([FM][A-Z]{3}\d))?[/_]S[AIX]\d+\.txt$", re.IGNORE
 _VCTK_NAME = re.compile(r"(([ps]\d+)_\d+)(?:_mic\d)?")
 
 
+def holds_labels(name: str) -> bool:
+    return bool(_TABLE.fullmatch(name)) or name == "transcripts.txt"
+
+
 def spoken_text(path: str, watch: Watch) -> str:
     """TIMIT's begin with their first and last sample."""
     text = read_transcript(path, watch)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from melmill.audio.formats import is_audio_name
 from melmill.corpus.account import some
 from melmill.corpus.containers import files
 from melmill.corpus.embedded import TABLE, read_embedded, table_at
+from melmill.corpus.folder_labels import holds_labels
 from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
 from melmill.corpus.webdataset import has_samples, read_samples
@@ -42,7 +43,7 @@ def is_container(path: str) -> bool:
 
 def containers_under(folder: str, reading: Reading) -> list[str]:
     """None if there is loose audio too, since they are then likely to be what it came in."""
-    found, waiting, seen = [], [folder], {os.path.realpath(reading.output or "/")}
+    found, tables, waiting, seen = [], [], [folder], {os.path.realpath(reading.output or "/")}
     while waiting:
         if (real := os.path.realpath(here := waiting.pop())) in seen:
             continue
@@ -55,6 +56,14 @@ def containers_under(folder: str, reading: Reading) -> list[str]:
                 return []
             elif is_container(path := f"{here}/{name}") and not name.startswith("cache-"):
                 found.append(path)
+            elif holds_labels(name):
+                tables.append(path)
+    if found and tables:
+        cause = f"the labels in {some(tables)} are not read, since they lie outside the containers"
+        reading.account.doubts[cause] = (
+            "Give a listing whose paths reach into them, as `a.tar/member`, or a pattern such as "
+            "`*.tar` if they have their own labels."
+        )
     splits = {split for path in found for split in _SPLIT.findall(path.removeprefix(folder))}
     if len(splits) > 1:
         cause = f"the folder is read as one split, but its files are named {some(sorted(splits))}"
@@ -78,7 +87,7 @@ def read_containers(paths: list[str], reading: Reading, read_tree: Read) -> Iter
             reading.account.doubts[cause] = "Pack it again, with a name for each."
         if look.fault:
             cause, _, cure = str(look.fault).rpartition("; ")
-            reading.account.doubts[cause] = f"What is sound in it is used; {cure}."
+            reading.account.doubts[cause] = f"What seems sound in it is used; {cure}."
             yield partial(_the_rest, path, look.fault)
 
 
@@ -87,7 +96,7 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
     hints = reading.hints
     is_named = bool(hints.short_ids or hints.speaker_pattern)
     first = next(filter(TABLE.search, paths), None)
-    look = partial(_look, hints.columns.get("audio"), is_named, first)
+    look = partial(_look, hints.columns, is_named, first)
     with ThreadPoolExecutor(REQUESTS_AT_ONCE // 2) as pool:
         is_remote = any(map(is_url, paths))
         list((pool.map if is_remote else map)(files.stored, paths))
@@ -96,18 +105,20 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
         yield from (pool.map if is_remote else reading.map)(look, paths)
 
 
-def _look(column: str | None, is_named: bool, first_table: str | None, path: str) -> _Look:
+def _look(
+    columns: Mapping[str, str | None], is_named: bool, first_table: str | None, path: str
+) -> _Look:
     if _OTHER_ARCHIVE.search(path):
         raise CorpusError(f"{path} cannot be read in place; make it a .tar, a .tar.gz or a .zip")
     if not files.stored(path):
         raise CorpusError(f"{path} does not exist; correct `corpus` in the config")
     if TABLE.search(path):
-        table = table_at(path, column)
+        table = table_at(path, columns.get("audio"))
         rate = table.seconds_a_byte() if path == first_table else 0.0
         return _Look(fault=table.fault, seconds_a_byte=rate)
     archive = files.archive(path)
     assert archive
-    is_tree = bool(archive.members) and not has_samples(archive, needs_json=is_named)
+    is_tree = bool(archive.members) and not has_samples(archive, is_named, any(columns.values()))
     return _Look(is_tree, archive.fault, archive.repeated)
 
 

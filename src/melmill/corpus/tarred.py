@@ -16,11 +16,15 @@ from melmill.corpus.rows import Located
 _NEMO_TAR = re.compile(r"(.*)/audio_(\d+)\.tar")
 _NEMO_REPEAT = re.compile(r"-sub\d+$")
 _SHAR_TAR = re.compile(r"(.*)/([^/]+)\.(\d+)\.tar")
+_NUMBERED = re.compile(r"(.*)/(?:cuts\.|manifest_)\d+(\.json.*)")
 _SHAR_CUTS = re.compile(r"(.*)/cuts\.(\d+)\.jsonl(?:\.gz)?")
 
 
-def with_manifests(paths: list[str], reading: Reading) -> dict[str, set[str] | None]:
-    """In place of tars, the manifests that label them. NeMo's comes with the tars named."""
+def with_manifests(paths: list[str], reading: Reading, is_all: bool) -> dict[str, set[str] | None]:
+    """In place of tars, the manifests that label them. NeMo's comes with the tars named.
+
+    Where `paths` are all of a folder, the manifests whose tars are missing come too.
+    """
     found: dict[str, set[str] | None] = {}
     watched = set[str]()
 
@@ -31,7 +35,9 @@ def with_manifests(paths: list[str], reading: Reading) -> dict[str, set[str] | N
         return next(filter(files.is_file, (f"{folder}/{name}" for name in names)), None)
 
     for path in paths:
-        if (tar := _NEMO_TAR.fullmatch(path)) and (
+        if not files.exists(path):
+            found[path] = None
+        elif (tar := _NEMO_TAR.fullmatch(path)) and (
             manifest := first_file(
                 tar[1], "tarred_audio_manifest.json", f"sharded_manifests/manifest_{tar[2]}.json"
             )
@@ -44,6 +50,12 @@ def with_manifests(paths: list[str], reading: Reading) -> dict[str, set[str] | N
             found[cuts] = None
         else:
             found[path] = None
+    numbered = filter(None, map(_NUMBERED.fullmatch, list(found) * is_all))
+    for folder, suffix in dict.fromkeys(match.groups() for match in numbered):
+        reading.watch(folder)
+        for path in sorted(f"{folder}/{name}" for name in files.names_in(folder)):
+            if _NUMBERED.fullmatch(path) and path.endswith(suffix):
+                found.setdefault(path)
     return found
 
 

@@ -1,6 +1,7 @@
 """Archives of samples, as WebDataset and WeNet write them: audio, with labels under its key."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -20,15 +21,18 @@ from melmill.corpus.text import BLANK, read_lines, trimmed
 from melmill.errors import CorpusError, Rejected
 
 _KEY, _AUDIO = "__key__", "__audio__"
+_HIDDEN = re.compile(r"(^|/)\.(?!\./)|^__[^/]*__(/|$)")
 _LAYOUT = ListingLayout("samples in an archive", crops=False)
 
 
-def has_samples(archive: Archive, needs_json: bool) -> bool:
+def has_samples(archive: Archive, needs_json: bool, has_columns: bool) -> bool:
     """Otherwise it holds a tree, with other kinds of labels."""
     audio, labels = _grouped(archive)
     fields = {field for key in set(audio.values()) for field in labels.get(key, ())}
     if "json" in fields or needs_json:
         return "json" in fields
+    if has_columns and fields and all(labels.get(key) for key in audio.values()):
+        return True
     explained = len(audio) + sum("txt" in labels.get(key, ()) for key in set(audio.values()))
     return explained == sum(map(_is_shown, archive.members))
 
@@ -87,7 +91,7 @@ def _grouped(archive: Archive) -> tuple[dict[str, str], dict[str, dict[str, str]
     """
     names = list(filter(_is_shown, archive.members))
     labels: dict[str, dict[str, str]] = defaultdict(dict)
-    for name in (name for name in names if name.lower().endswith((".json", ".txt"))):
+    for name in (name for name in names if name.lower().endswith((".json", ".txt", ".cls"))):
         for key in _keys(name):
             labels[key][name[len(key) + 1 :].lower()] = name
     audio = {}
@@ -98,7 +102,7 @@ def _grouped(archive: Archive) -> tuple[dict[str, str], dict[str, dict[str, str]
 
 
 def _has_own(fields: dict[str, str]) -> bool:
-    return "json" in fields or "txt" in fields
+    return not fields.keys().isdisjoint(("json", "txt", "cls"))
 
 
 def _keys(name: str) -> tuple[str, str]:
@@ -106,4 +110,4 @@ def _keys(name: str) -> tuple[str, str]:
 
 
 def _is_shown(name: str) -> bool:
-    return not (name.startswith((".", "__")) or "/." in name)
+    return not _HIDDEN.search(name)

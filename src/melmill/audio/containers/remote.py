@@ -57,7 +57,8 @@ def objects_under(url: str) -> dict[str, tuple[int, str]]:
         return {name.removeprefix(f"{path}/"): info for name, info in found.items() if name != path}
 
     found: Json = _request(url, find, missing={})
-    return {name: _facts(url, info) for name, info in found.items() if name[-1] != "/"}
+    names = (name for name in found if name[-1:] not in "/")  # consoles mark folders by objects
+    return {name: _facts(url, found[name]) for name in names}
 
 
 def download(url: str, version: str, begin: int, end: int) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from melmill.audio.containers.members import too_large
+from melmill.audio.decoder import damaged
 from melmill.audio.estimate import HEAD_BYTES, from_header
 from melmill.audio.formats import is_audio_name
 from melmill.audio.limits import MAX_MEMBER_BYTES, MAX_SECONDS, is_doubtful
@@ -18,7 +19,7 @@ Read = Callable[[int], bytes | bytearray]
 
 LARGEST_MEASURED = 1 << 20
 _LARGEST_LABEL = 1 << 16
-_LABEL = re.compile(r"\.(txt|json|lab)$", re.IGNORECASE)
+_LABEL = re.compile(r"\.(txt|json|lab|cls)$", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -38,6 +39,8 @@ def examined(container: str, name: str, offset: int, size: int, read: Read) -> F
         return Found(name, offset, size, fault=too_large(f"{container}/{name}", size).args)
     if _LABEL.search(name):
         label = bytes(read(size)) if size <= _LARGEST_LABEL else None
+        if label and bytes(8) in label:  # which no encoding gives
+            return lost(name, damaged(f"{container}/{name}", "zeros stand in place of its text"))
         return Found(name, offset, size, 0.0, (), label)
     return Found(name, offset, size, seconds_of(size, read, is_audio_name(name)))
 

@@ -13,8 +13,9 @@ from melmill.corpus.containers.scanning import LARGEST_MEASURED, Found, examined
 from melmill.errors import Rejected
 
 _BLOCK = tarfile.BLOCKSIZE
+_END_MARK, _RECORD = 2 * _BLOCK, tarfile.RECORDSIZE
 _MOST_PADDING = 1 << 20
-"""More zeros than this between members are a hole, as an unfinished download leaves it."""
+"""More zeros than this at the end are a hole, as an unfinished download leaves it."""
 
 
 def scan_tar(file: Stored, is_gzipped: bool) -> tuple[list[Found], Rejected | None]:
@@ -46,7 +47,7 @@ class _Walk:
             # Past zeros and damaged headers, tarfile looks for the next sound one.
             with tarfile.TarFile(fileobj=self._stream, ignore_zeros=True, encoding="utf-8") as tar:
                 for info in tar:
-                    self._check_gap(info.offset)
+                    self._check_gap(info.offset, _END_MARK + _RECORD)
                     self._end = tar.offset
                     if info.islnk() or info.issym():
                         links[len(members)] = info
@@ -75,16 +76,17 @@ class _Walk:
             return lost(info.name, truncated(self._path, f"it ends within {info.name}"))
         return found
 
-    def _check_gap(self, following: int) -> None:
+    def _check_gap(self, following: int, most: int) -> None:
+        """Tars that were joined have an end mark between them, padded to a record at most."""
         gap = following - self._end
-        if gap > _MOST_PADDING or (gap > 0 and any(self._read(self._end, gap))):
+        if gap > most or (gap > 0 and any(self._read(self._end, gap))):
             self._note(damaged, f"no sound header at byte {self._end:,}")
 
     def _check_end(self) -> None:
         if (size := self._stream.tell()) < self._end + _BLOCK:
             self._note(truncated, "it has no end mark")
         else:
-            self._check_gap(size)
+            self._check_gap(size, _MOST_PADDING)
 
     def _read(self, offset: int, size: int) -> bytes:
         self._stream.seek(offset)

@@ -1,5 +1,6 @@
 """The members of a zip file, as far as it is sound."""
 
+import os
 import struct
 import zipfile
 import zlib
@@ -42,7 +43,11 @@ def _by_headers(stream: BinaryIO) -> Iterator[zipfile.ZipInfo]:
 
 
 def _member(file: Stored, stream: BinaryIO, info: zipfile.ZipInfo) -> Found:
-    name, is_deflated = info.filename, info.compress_type == zipfile.ZIP_DEFLATED
+    # Without the flag, a name is bytes as any file's name is. zipfile takes those for CP437.
+    name = (
+        info.filename if info.flag_bits & _UTF8 else os.fsdecode(info.orig_filename.encode("cp437"))
+    )
+    is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
     if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
         cause = f"{file.path}/{name} is encrypted, or neither stored nor deflated; unpack the zip"
         return lost(name, Rejected("unreadable", cause))
