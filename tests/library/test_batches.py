@@ -205,6 +205,7 @@ REFUSED = {
     "of 5 columns, not of 80": lambda: OnlineCmvn(STATS)(torch.zeros(9, 80)),
     "features need": lambda: OnlineCmvn(STATS)(torch.zeros(9, 5), speaker_stats=STATS),
     "not str": lambda: OnlineCmvn(STATS)("frames"),
+    "without the logarithm": lambda: Fbank("librosa", dtype=torch.float16),
     "A module takes tensors": lambda: Fbank().module()(np.zeros((1, 800), np.float32)),
     "not torch.int32": lambda: Fbank()(np.zeros(800, np.int32)),
     r"looks like \(samples, channels\)": lambda: Fbank()(np.zeros((800, 2))),

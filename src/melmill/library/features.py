@@ -51,6 +51,10 @@ class Features:
         )
         self._described = feature_type(preset, self._type, **options)
         self._described.mel_bank()  # refuses empty filters
+        require(
+            dtype == torch.float32 or self._described.use_log_fbank or self._described.is_classic,
+            "float16 cannot hold values without the logarithm. Choose torch.float32.",
+        )
         self._dtype = dtype
 
     def __getstate__(self) -> dict[str, Any]:
