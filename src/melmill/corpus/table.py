@@ -43,7 +43,8 @@ def read_table(path: str, header: Header, reading: Reading) -> Iterator[Block]:
         raise CorpusError(f"{where}: {error}") from None
     survey({form: filled}, reading, where)
     dotted = any("." in row[form.indices["audio"]] for row in filled[:1])
-    return reading.in_blocks(partial(_read_rows, path, form, dotted), rows)
+    least = 1 + max(form.indices.get(role, 0) for role in _ESSENTIAL)
+    return reading.in_blocks(partial(_read_rows, path, form, dotted, least), rows)
 
 
 def _rows(path: str, header: Header) -> Rows:
@@ -79,11 +80,15 @@ def _with_words(
 
 
 def _read_rows(
-    path: str, form: RowFormat, dotted: bool, rows: list[tuple[int, list[str]]], _: Watch
+    path: str,
+    form: RowFormat,
+    dotted: bool,
+    least: int,
+    rows: list[tuple[int, list[str]]],
+    _: Watch,
 ) -> Listing:
     """`dotted` says that the table's files have extensions, which a row of totals lacks."""
-    names, audio = form.names, form.indices["audio"]
-    width, least = len(names), 1 + max(form.indices.get(role, 0) for role in _ESSENTIAL)
+    names, width, audio = form.names, len(form.names), form.indices["audio"]
     for number, cells in rows:
         cells, where = list(map(str.strip, cells)), f"{path} line {number}"
         try:

@@ -38,6 +38,8 @@ def is_plain(path: str) -> bool:
 
 
 def locate(path: str) -> Location:
+    if path[:1] == "/" and not _ENTRANCE.search(path):  # as nearly all are, so this comes first
+        return File(path)
     if not (inside := _split(path)) or not inside[1]:
         return bucket.locate(as_url(path)) if is_url(path) else File(path)
     container, name = inside
