@@ -88,8 +88,10 @@ def on_device(samples: NDArray[np.int16], hours: float, rate: int) -> Ragged:
     return Ragged.packed(data, [len(utterance) for utterance in utterances])
 
 
-def row(step: str, ours: Timing, peer: str, theirs: Timing) -> str:
-    return f"| {step} | {ours} | {peer} | {theirs} | {theirs.median / ours.median:.3g}x |"
+def row(step: str, ours: Timing, peer: str, theirs: Timing, target: float) -> str:
+    ratio = theirs.median / ours.median
+    verdict = "" if ratio >= target else ", missed"
+    return f"| {step} | {ours} | {peer} | {theirs} | {ratio:.3g}x | {target:g}x{verdict} |"
 
 
 def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
@@ -100,7 +102,7 @@ def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
     ):
         ours = measure(partial(frontend.features, audio, feature_type(type=type)), hours)
         size, theirs = best_padded(peer().extractor.cuda(), audio, hours)
-        yield row(step, ours, f"Lhotse's layer, batches of {size}", theirs)
+        yield row(step, ours, f"Lhotse's layer, batches of {size}", theirs, 12)
 
     features = frontend.features(audio, feature_type())
     stats, copy = frontend.moments(features).sum(dim=0), torch.empty_like(features.data)
@@ -110,23 +112,23 @@ def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
         ("with variance", CmvnOptions(norm_vars=True)),
     ):
         ours = measure(partial(frontend.normalize, features, cmvn, stats), hours)
-        yield row(step, ours, "a copy on the device", theirs)
+        yield row(step, ours, "a copy on the device", theirs, 0.25)
 
     for preset in ("hifigan", "nemo"):
         options = feature_type(preset)
         clips = on_device(speech.load(folder, options.sample_rate), hours, options.sample_rate)
         ours = measure(partial(frontend.features, clips, options), hours)
         size, theirs = best_padded(log_mel(options), clips, hours)
-        yield row(preset, ours, f"torchaudio with a log, batches of {size}", theirs)
+        yield row(preset, ours, f"torchaudio with a log, batches of {size}", theirs, 10)
 
-    for rate in (48000, 44100):
+    for rate, target in ((48000, 4), (44100, 10)):
         audio = on_device(speech.load(folder, rate), hours, rate)
         size, theirs = best_padded(torchaudio.transforms.Resample(rate, 16000).cuda(), audio, hours)
         floats = Ragged.packed(audio.data / 32768, audio.lengths)
         for kind, batch in (("int16", audio), ("float32", floats)):
             ours = measure(partial(frontend.resample, batch, rate, 16000), hours)
             step = f"resample {rate / 1000:g} kHz, {kind}"
-            yield row(step, ours, f"torchaudio, batches of {size}", theirs)
+            yield row(step, ours, f"torchaudio, batches of {size}", theirs, target)
     if set(frontend.backends.values()) != {"cuda-kernel"}:
         raise SystemExit(f"Not every step ran as a kernel: {frontend.backends}")
 
@@ -141,7 +143,7 @@ def cpu_row(folder: Path, hours: float) -> str:
         partial(Frontend("cpu").features, Ragged.join(signals), feature_type()), hours, False
     )
     theirs = measure(lambda: list(map(extract, signals)), hours, False)
-    return row("fbank, one CPU core", ours, "Lhotse's `Fbank`", theirs)
+    return row("fbank, one CPU core", ours, "Lhotse's `Fbank`", theirs, 2.5)
 
 
 def main() -> None:
@@ -154,8 +156,8 @@ def main() -> None:
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     print(f"{gpu}, {platform.machine()}, torch {torch.__version__}, Lhotse {lhotse.__version__}")
     print(f"Milliseconds for an hour of audio: median (range) of {REPEATS} runs\n")
-    print("| Step | melmill | Peer | Peer's time | Speed against peer |")
-    print("|---|---|---|---|---|")
+    print("| Step | melmill | Peer | Peer's time | Speed against peer | Target |")
+    print("|---|---|---|---|---|---|")
     with torch.inference_mode():
         if torch.cuda.is_available():
             for line in gpu_rows(arguments.folder, arguments.hours):

@@ -60,7 +60,7 @@ def test_scale():
 def test_workflow(tmp_path):
     """Kaldi's section is left out: it runs programs from the PATH."""
     sizes = f"--scale 0.0001 --rounds 1 --cores 2 --ram {tmp_path} --disk {tmp_path}"
-    said = benchmark(f"workflow demo/audio/dev --no-gpu {sizes} --only compact opus_hours")
+    said = benchmark(f"workflow demo/audio/dev --no-gpu {sizes} --only compact opus opus_hours")
     assert "against soundfile, opus, hours long" in said
     assert "against lhotse, opus, hours long" in said
     assert re.search(r"lhotse, lilcom on the cores +[\d,]+x", said)

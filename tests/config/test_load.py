@@ -107,7 +107,8 @@ def test_one_value_stands_for_a_list_of_one():
         ("corpus: {path: a, window: 0.01}", "corpus.train.window is 0.01 seconds, less than"),
         (
             "corpus: {a: a, b: b}",
-            "cmvn.stats_from names the split 'train', as it does by default",
+            "cmvn.stats_from names the split 'train', as it does by default, "
+            "but the corpus has a, b",
         ),
         ("output: 'a{b}'", "has braces"),
         ("features: {frame_shift: 0.01}", "in milliseconds"),

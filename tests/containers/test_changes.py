@@ -132,7 +132,6 @@ def test_a_damaged_header_costs_its_member(tmp_path, samples, unpacked):
 
 @pytest.mark.parametrize(("last", "left"), [("u2.txt", 5), ("u3.flac", 4)])
 def test_a_stretch_of_zeros_is_damage(tmp_path, samples, last, left):
-    samples = [s._replace(text=s.text * 2) for s in samples]
     corpus = tar(tmp_path / "a.tar", beside(samples))
     with tarfile.open(corpus) as opened:
         first, last = opened.getmember("u2.txt"), opened.getmember(last)

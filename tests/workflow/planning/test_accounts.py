@@ -165,7 +165,9 @@ def test_a_file_that_its_folders_table_does_not_label(folder, table, words):
     save(folder, {"a.txt": "hi", "metadata.csv": table})
     assert re.search(rf"1 file\(s\) have no text, though .*{words}", doubts(folder))
     save(folder, {"b.txt": "ho"})
-    assert "no text" not in doubts(folder)
+    missing = f"the folder's tables list 1 missing file(s), such as {folder}/c.wav"
+    left = f"{missing}. Fetch them, or remove their rows." if "c.wav" in table else ""
+    assert doubts(folder) == left
 
 
 @pytest.mark.parametrize(
