@@ -22,11 +22,11 @@ class CompactShard:
 
     def read(self, file: BinaryIO, offset: int, frames: int) -> NDArray[np.float32]:
         """That decoder cannot tell damage, so the checksum has to."""
-        from melmill.features.backends.numba.lilcom import decode_one
+        from melmill.features.backends.numba.lilcom import decode
 
         bounds = own_bounds(self._bounds, offset, frames) - offset
         content = os.pread(file.fileno(), bounds[-1], offset)
         if xxh3_64_intdigest(content) != self._checksums[self._offsets.searchsorted(offset)]:
             raise damaged(file.name, f"has a damaged chunk in the utterance at byte {offset}")
-        form = frames, self._dim, self._tick_power
-        return decode_one(np.frombuffer(content, np.uint8), bounds, *form)
+        form = np.array([frames]), self._dim, self._tick_power
+        return decode(np.frombuffer(content, np.uint8), bounds, *form)

@@ -47,14 +47,6 @@ def decode(content: Array, bounds: Integers, lengths: Integers, dim: int, tick_p
     return frames
 
 
-def decode_one(content: Array, bounds: Integers, length: int, dim: int, tick_power: int) -> Array:
-    """For a single item, where `chunks_of` would take a good part of the time."""
-    frames, firsts = np.empty((length, dim), np.float32), range(0, length, CHUNK_FRAMES)
-    chunks = np.array([(0, first, min(CHUNK_FRAMES, length - first)) for first in firsts])
-    _decode(content, bounds, chunks, tick_power, frames)
-    return frames
-
-
 def _word_at(context: Any, builder: Any, kind: Any, values: Any) -> Any:
     data = context.make_array(kind)(context, builder, values[0]).data
     return builder.bitcast(builder.gep(data, [values[1]]), _WORD.as_pointer())
