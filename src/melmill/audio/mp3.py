@@ -164,8 +164,9 @@ def _ends_at(source: Source, offset: int) -> bool:
     offset = after_id3(source, offset)
     if source.read(offset, 3) == b"TAG":  # ID3v1 has a fixed size; more means a second file
         return source.size - offset <= 128 + 227
-    is_tag = source.read(offset, 16).startswith(_END_TAGS)
-    return offset == source.size or is_tag or offset in _starts_of_ape_tag(source)
+    if offset == source.size or source.read(offset, 16).startswith(_END_TAGS):
+        return True
+    return offset in _starts_of_ape_tag(source)
 
 
 def _starts_of_ape_tag(source: Source) -> Iterator[int]:

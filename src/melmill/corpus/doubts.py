@@ -86,7 +86,7 @@ def _bounds(
     start, said = form.meanings.get("start"), {*form.meanings, *given}.intersection(TIMES)
     numeric = [name for name, values in unused.items() if values and all(map(_is_number, values))]
     bounds = _like(f"{_START}|{_END}", numeric) + list(filter(_PAIR.search, numeric))
-    rivals = _like("onset" if form.layout.name == "NeMo" else "onset|^(start|begin)", numeric)
+    rivals = _like("onset" if form.layout.starts_at_offset else "onset|^(start|begin)", numeric)
     if start and "start" not in given and "offset" in start.lower() and rivals:
         cure = (
             f"Say which is the start, as in `columns: {{start: {rivals[0]}, end: {start}}}` or "

@@ -1,11 +1,10 @@
 """Parquet and Arrow files, as Hugging Face writes them: audio or its path, beside the labels."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from melmill.audio import Location, Lost
+from melmill.audio import Lost
 from melmill.corpus.containers import files
 from melmill.corpus.containers.tables import Table, read_table
 from melmill.corpus.entries import Entries, Manifest
@@ -15,7 +14,6 @@ from melmill.corpus.reading import Block, Reading
 from melmill.corpus.rows import Located
 from melmill.errors import CorpusError, Rejected
 
-TABLE = re.compile(r"\.(parquet|arrow)$", re.IGNORECASE)
 _LAYOUT = ListingLayout("Hugging Face", crops=False)
 
 
@@ -44,10 +42,16 @@ def _entries(path: str, column: str | None, seconds_a_byte: float) -> Entries:
     names = [row.get(table.audio or "") for row in table.rows]
     are_named = all(names) and len(set(map(str, names))) == len(names)
     for number, (row, name) in enumerate(zip(table.rows, names, strict=True)):
-        audio: Location | None = table.locate(number, seconds_a_byte)
-        if not (audio or name):
-            why = Rejected("missing", f"{path} has no audio in row {number}")
-            audio = Lost.of(path, f":{table.audio}[{number}]", why)
-        if table.audio and audio:
+        if table.audio and (
+            audio := table.locate(number, seconds_a_byte) or _absent(table, number)
+        ):
             row[table.audio] = Located(str(name) if are_named else f"{stem}-{number}.audio", audio)
         yield row, f"{path} row {number}"
+
+
+def _absent(table: Table, row: int) -> Lost | None:
+    """For a row with no audio embedded, unless it has a path instead."""
+    if table.rows[row].get(table.audio or ""):
+        return None
+    why = Rejected("missing", f"{table.file.path} has no audio in row {row}")
+    return Lost.of(table.file.path, f":{table.audio}[{row}]", why)

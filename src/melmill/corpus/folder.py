@@ -16,7 +16,6 @@ from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
 from melmill.errors import CorpusError
 
-_CONTAINER = re.compile(rf"({files.ARCHIVE}|\.parquet|\.arrow)$", re.IGNORECASE)
 _NO_LABELS: Labels = supervision(None), None, None
 _WHOLE_FILE = None, 0.0, None, None, (), 1.0, None
 """The fields of an `Utterance` from `channel` to `warp`. Keywords would be much slower."""
@@ -107,7 +106,7 @@ class _Tree:
             if name[-1] != "/" and self._labels.passes_over(path, printable(prefix + name)):
                 stem, suffix = os.path.splitext(printable(name))  # noqa: PTH122
                 self._reading.account.skipped[suffix.lower() or "without extension"] += 1
-                self._containers += bool(_CONTAINER.search(name))
+                self._containers += bool(files.CONTAINER.search(name))
                 if suffix.lower() in UNREAD_SUFFIXES and stem not in heard:
                     self._unread[suffix.lower()] += 1
 

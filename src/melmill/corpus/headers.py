@@ -39,9 +39,10 @@ def find_header(path: str, reading: Reading) -> Header | None:
         return Header(1, WAV2VEC.signature.split(), "\t", layout=WAV2VEC)
     folder = Path(reading.hints.root or Path(path).parent)
     rows = [line.split("|") for line in lines if "|" in line]
-    if heard := [row for row in rows if files.exists(folder / LJSPEECH.audio.format(row[0]))]:
-        names = [*LJSPEECH.signature.split(), *map(str, range(4, len(heard[0]) + 1))]
-        named = None if heard[0] is rows[0] else _named(lines[:1], given)
+    heard = (row for row in rows if files.exists(folder / LJSPEECH.audio.format(row[0])))
+    if first := next(heard, None):
+        names = [*LJSPEECH.signature.split(), *map(str, range(4, len(first) + 1))]
+        named = None if first is rows[0] else _named(lines[:1], given)
         return named or Header(0, names, "|", layout=LJSPEECH)
     return _named(lines, given) or _between_spaces(lines[0].strip(BLANK).split(), given)
 

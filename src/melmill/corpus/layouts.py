@@ -27,6 +27,8 @@ class ListingLayout(NamedTuple):
     """Whether quotes are always text."""
     reads_to_end: bool = False
     """Whether a span may ask for more than there is, to get all that is left."""
+    starts_at_offset: bool = False
+    """Whether `offset` is the start even beside a column `start`."""
     crops: bool = True
     """Whether a duration alone may cut a recording short. It never does in a table."""
     shows: Callable[[Json], bool] | None = None
@@ -55,7 +57,9 @@ _IN_SAMPLES = _SPEECHBRAIN._replace(
 _FAIRSEQ = ListingLayout(
     "fairseq speech-to-text", columns={"text": "src_text tgt_text"}, bounds=("{}", _SLICE)
 )
-_NEMO = ListingLayout("NeMo", columns={"text_file": "text_filepath"}, reads_to_end=True)
+_NEMO = ListingLayout(
+    "NeMo", columns={"text_file": "text_filepath"}, reads_to_end=True, starts_at_offset=True
+)
 _FUNASR = ListingLayout("FunASR", columns={"audio": "source", "text": "target"})
 _AUDIOFOLDER = ListingLayout("Hugging Face", "*file_name*", {"audio": "*_file_name *file_names"})
 

@@ -5,7 +5,8 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from melmill.corpus.embedded import TABLE, read_embedded
+from melmill.corpus.containers import files
+from melmill.corpus.embedded import read_embedded
 from melmill.corpus.entries import is_yaml, open_manifest
 from melmill.corpus.headers import find_header
 from melmill.corpus.lhotse import read_cuts, read_recordings
@@ -26,7 +27,7 @@ FORMATS = (
 
 def read_listing(path: str, reading: Reading) -> Iterator[Block]:
     reading.watch(path)
-    if TABLE.search(path):
+    if files.TABLE.search(path):
         return read_embedded(path, reading)
     if (first := next(numbered_lines(path), None)) is None:
         return iter(())

@@ -66,11 +66,13 @@ def _with_spoken_text(path: str, entries: Entries, reading: Reading) -> Entries:
     """Of `train.en` and `train.de` beside `train.yaml`, the first in `en-de` is what is said."""
     pair = _LANGUAGE_PAIR.match(path)
     reading.watch(texts := str(Path(path).with_suffix(f".{pair[1] if pair else 'en'}")))
-    reading.watch(folder := os.path.dirname(path))  # noqa: PTH120 - it may be a URL
-    others = fnmatch.filter(files.names_in(folder), f"{glob.escape(Path(path).stem)}.??")
-    if not pair and set(others) - {Path(texts).name}:
-        cause = f"nothing says which of {some(sorted(others))} is spoken"
-        reading.account.doubts[cause] = "Keep the corpus in its own folders, such as es-en/data/."
+    if not pair:
+        reading.watch(folder := os.path.dirname(path))  # noqa: PTH120 - it may be a URL
+        others = fnmatch.filter(files.names_in(folder), f"{glob.escape(Path(path).stem)}.??")
+        if set(others) - {Path(texts).name}:
+            cause = f"nothing says which of {some(sorted(others))} is spoken"
+            cure = "Keep the corpus in its own folders, such as es-en/data/."
+            reading.account.doubts[cause] = cure
     if not files.is_file(texts):
         return entries
     reading.account.remarks.append(f"text from {Path(texts).name}")

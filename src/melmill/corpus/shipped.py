@@ -12,7 +12,7 @@ from melmill.audio.containers.remote import REQUESTS_AT_ONCE, is_url
 from melmill.audio.formats import is_audio_name
 from melmill.corpus.account import some
 from melmill.corpus.containers import files
-from melmill.corpus.embedded import TABLE, read_embedded, table_at
+from melmill.corpus.embedded import read_embedded, table_at
 from melmill.corpus.folder_labels import holds_labels
 from melmill.corpus.reading import Block, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
@@ -21,7 +21,6 @@ from melmill.errors import CorpusError, Rejected
 
 Read = Callable[[str, Reading], Iterator[Block]]
 
-_ARCHIVE = re.compile(rf"{files.ARCHIVE}$", re.IGNORECASE)
 _OTHER_ARCHIVE = re.compile(r"\.(tar\.(bz2|xz|zst|lz4)|tbz2?|txz|7z|rar|tgz\.aes)$", re.IGNORECASE)
 _SPLIT = re.compile(r"(?<![a-z])(train|dev|valid|validation|test)(?![a-z])")
 
@@ -37,7 +36,7 @@ class _Look(NamedTuple):
 
 
 def is_container(path: str) -> bool:
-    is_named = _ARCHIVE.search(path) or TABLE.search(path) or _OTHER_ARCHIVE.search(path)
+    is_named = files.CONTAINER.search(path) or _OTHER_ARCHIVE.search(path)
     return bool(is_named) and not os.path.isdir(path)  # noqa: PTH112 - it may be a URL
 
 
@@ -77,7 +76,7 @@ def read_containers(paths: list[str], reading: Reading, read_tree: Read) -> Iter
         seconds_a_byte = seconds_a_byte or look.seconds_a_byte
         if look.is_tree:
             yield from read_tree(path, reading)
-        elif TABLE.search(path):
+        elif files.TABLE.search(path):
             yield from read_embedded(path, reading, seconds_a_byte, survey and not look.fault)
         else:
             yield from read_samples(path, reading, survey and not look.fault)
@@ -95,7 +94,7 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
     """On all cores or, in a bucket, many at once. What they find is remembered for the readers."""
     hints = reading.hints
     is_named = bool(hints.short_ids or hints.speaker_pattern)
-    first = next(filter(TABLE.search, paths), None)
+    first = next(filter(files.TABLE.search, paths), None)
     look = partial(_look, hints.columns, is_named, first)
     with ThreadPoolExecutor(REQUESTS_AT_ONCE // 2) as pool:
         is_remote = any(map(is_url, paths))
@@ -112,7 +111,7 @@ def _look(
         raise CorpusError(f"{path} cannot be read in place; make it a .tar, a .tar.gz or a .zip")
     if not files.stored(path):
         raise CorpusError(f"{path} does not exist; correct `corpus` in the config")
-    if TABLE.search(path):
+    if files.TABLE.search(path):
         table = table_at(path, columns.get("audio"))
         rate = table.seconds_a_byte() if path == first_table else 0.0
         return _Look(fault=table.fault, seconds_a_byte=rate)

@@ -21,6 +21,7 @@ from melmill.corpus.text import BLANK, read_lines, trimmed
 from melmill.errors import CorpusError, Rejected
 
 _KEY, _AUDIO = "__key__", "__audio__"
+_LABEL_SUFFIXES = ".json", ".txt", ".cls"
 _HIDDEN = re.compile(r"(^|/)\.(?!\./)|^__[^/]*__(/|$)")
 _LAYOUT = ListingLayout("samples in an archive", crops=False)
 
@@ -91,7 +92,7 @@ def _grouped(archive: Archive) -> tuple[dict[str, str], dict[str, dict[str, str]
     """
     names = list(filter(_is_shown, archive.members))
     labels: dict[str, dict[str, str]] = defaultdict(dict)
-    for name in (name for name in names if name.lower().endswith((".json", ".txt", ".cls"))):
+    for name in (name for name in names if name.lower().endswith(_LABEL_SUFFIXES)):
         for key in _keys(name):
             labels[key][name[len(key) + 1 :].lower()] = name
     audio = {}
@@ -102,7 +103,7 @@ def _grouped(archive: Archive) -> tuple[dict[str, str], dict[str, dict[str, str]
 
 
 def _has_own(fields: dict[str, str]) -> bool:
-    return not fields.keys().isdisjoint(("json", "txt", "cls"))
+    return any(suffix[1:] in fields for suffix in _LABEL_SUFFIXES)
 
 
 def _keys(name: str) -> tuple[str, str]:

@@ -15,7 +15,6 @@ from melmill.library.arguments import converted
 
 Samples = torch.Tensor | NDArray[Any]
 Items = Samples | Sequence[Samples]
-Audio = Items
 Lengths = torch.Tensor | NDArray[np.integer[Any]] | Sequence[int]
 Device = str | torch.device
 

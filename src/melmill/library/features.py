@@ -22,9 +22,9 @@ from melmill.library.arguments import (
 )
 from melmill.library.batch import (
     AUDIO,
-    Audio,
     Batch,
     Device,
+    Items,
     Lengths,
     as_audio,
     as_batch,
@@ -99,7 +99,7 @@ class Features:
 
     def __call__(
         self,
-        audio: Audio,
+        audio: Items,
         lengths: Lengths | None = None,
         *,
         ids: Sequence[str] | None = None,

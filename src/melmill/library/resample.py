@@ -11,9 +11,9 @@ from melmill.features.streaming import ResampleStream
 from melmill.library.arguments import PathLike, check_type
 from melmill.library.batch import (
     AUDIO,
-    Audio,
     Batch,
     Device,
+    Items,
     Lengths,
     as_audio,
     as_batch,
@@ -54,7 +54,7 @@ class Resample:
         """To the rate of a finished output's features."""
         return cls(source_rate, finished_plan(output).settings.features.sample_rate)
 
-    def __call__(self, audio: Audio, lengths: Lengths | None = None) -> Batch:
+    def __call__(self, audio: Items, lengths: Lengths | None = None) -> Batch:
         """From int16, or floats with a full scale of 1, to float32: (items, samples)."""
         frontend, batch = AUDIO.gather(as_audio(audio), lengths)
         return as_batch(frontend.resample(batch, self.source_rate, self.target_rate))

@@ -21,6 +21,8 @@ from melmill.corpus.containers.scanning import tidy
 from melmill.errors import CorpusError, Rejected
 
 ARCHIVE = r"\.(?:tar|tar\.gz|tgz|zip)"
+TABLE = re.compile(r"\.(parquet|arrow)$", re.IGNORECASE)
+CONTAINER = re.compile(rf"{ARCHIVE}$|{TABLE.pattern}", re.IGNORECASE)
 _ENTRANCE = re.compile(rf"{ARCHIVE}(?=/|$)|\.ark(?=:\d+$)|\.zip(?=:\d+:\d+$)", re.IGNORECASE)
 _OPEN_ARCHIVES = 128
 
