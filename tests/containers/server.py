@@ -1,6 +1,7 @@
 """moto's S3 on 127.0.0.1, behind a gate that can delay, refuse or drop a request."""
 
 import logging
+import re
 import socket
 import threading
 import time
@@ -26,6 +27,7 @@ class Bucket:
         from moto.s3.models import s3_backends
 
         self.name, self.requests, self.delay = f"corpus-{uuid.uuid4().hex}", [], delay
+        self.ranges = []
         self.fault = lambda method, path: None
         """Gives `throttle`, `refuse` or `drop` for a request that is to fail."""
         self._app, self._backend = create_backend_app("s3"), s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
@@ -37,6 +39,8 @@ class Bucket:
 
     def __call__(self, request, respond):
         self.requests.append(asked := (request["REQUEST_METHOD"], request["PATH_INFO"]))
+        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", request.get("HTTP_RANGE", "")):
+            self.ranges.append(range(int(span[1]), int(span[2]) + 1))
         time.sleep(self.delay)
         if (fault := self.fault(*asked)) == "drop":
             if asked[0] == "HEAD":  # which has no body to cut short

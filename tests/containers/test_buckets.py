@@ -1,9 +1,12 @@
 """Corpora in object storage, from a server that the test starts."""
 
+import io
 import itertools
 
+import numpy as np
 import pytest
 import s3fs
+import soundfile
 
 from melmill.audio.containers import remote
 from melmill.config.load import load_settings
@@ -48,6 +51,25 @@ def test_a_container_in_a_bucket(tmp_path, bucket, samples, unpacked, name):
     bucket.requests.clear()
     assert mill(output.root, corpus=corpus, **bucket.config).ran == []
     assert 0 < len(bucket.requests) <= 8
+
+
+def test_parquet_is_downloaded_about_once(tmp_path, bucket, samples):
+    """Planning takes the labels and one row group. Each group here is over a request's size."""
+    noises = np.random.default_rng(0).integers(-9000, 9000, (800, 24_000), np.int16)
+    rows = []
+    for number, noise in enumerate(noises):
+        soundfile.write(audio := io.BytesIO(), noise, 16000, format="FLAC")
+        rows.append(samples[0]._replace(key=f"n{number}", audio=audio.getvalue(), text=f"{number}"))
+    packing.hugging_face(rows).to_parquet(file := tmp_path / "a.parquet", batch_size=100)
+    corpus, size = bucket.put("a.parquet", file.read_bytes()), file.stat().st_size
+    mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+    assert sum(map(len, bucket.ranges)) < 0.2 * size
+    bucket.ranges.clear()
+    output = mill(tmp_path / "out", jobs=1, corpus=corpus, **bucket.config)
+    assert output.ran == ["extract"]
+    assert 0.99 * size < sum(map(len, bucket.ranges)) < 1.2 * size
+    local = packing.by_text(mill(tmp_path / "local", corpus=file, **RAW))
+    assert_as_unpacked(mill(output.root, corpus=corpus, **bucket.config), local)
 
 
 def test_plain_files_and_their_change(tmp_path, bucket, loose, samples, unpacked):

@@ -1,7 +1,9 @@
 """Audio in a column of a Parquet file. It is read by the row group."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,13 @@ from numpy.typing import NDArray
 
 from melmill.audio.containers.members import Member, Place, too_large
 from melmill.audio.containers.pieces import Piece, shared
-from melmill.audio.containers.stored import Bytes, InMemory, Stored
+from melmill.audio.containers.stored import Bytes, InMemory, Ranges, Stored, Window
 from melmill.audio.decoder import damaged
 from melmill.audio.limits import MAX_MEMBER_BYTES
 from melmill.errors import Rejected
+
+_LABEL_BYTES = 1 << 17
+"""Asked of an object at least, so that one request usually brings all of a row group's labels."""
 
 
 class Cell(Member):
@@ -36,13 +41,10 @@ class Cell(Member):
 @contextmanager
 def opened(file: Stored) -> Iterator[Any]:
     """A `ParquetFile`. Damage that is met within the block becomes Rejected."""
-    import pyarrow
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
-    with file.open() as stream, damage_of(file):  # opening it shows that it has not changed
-        source = stream if file.is_remote else pyarrow.OSFile(file.path)
-        with pyarrow.parquet.ParquetFile(source, page_checksum_verification=True) as parquet:
-            yield parquet
+    with damage_of(file), _source(file) as source:
+        yield ParquetFile(source, metadata=_footer(file), page_checksum_verification=True)
 
 
 @contextmanager
@@ -63,6 +65,23 @@ def leaf(table: Any) -> Any:
     while table.column(0).type.num_fields:
         table = table.flatten()
     return table.column(0)
+
+
+def _source(file: Stored) -> Any:
+    import pyarrow
+
+    if file.is_remote:
+        return io.BufferedReader(Window(Ranges(file), 0, file.size), _LABEL_BYTES)
+    with file.open():  # which shows that it has not changed
+        return pyarrow.OSFile(file.path)
+
+
+@lru_cache(32)
+def _footer(file: Stored) -> Any:
+    from pyarrow.parquet import read_metadata
+
+    with _source(file) as source:
+        return read_metadata(source)
 
 
 def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np.int64]]:

@@ -85,6 +85,21 @@ class Stored(Bytes):
         return range(offset - offset % _BLOCK_BYTES, offset + size if size else 0, _BLOCK_BYTES)
 
 
+class Ranges(Bytes):
+    """An object of which little is read. It is asked for those bytes, and not for whole blocks."""
+
+    def __init__(self, file: Stored) -> None:
+        self._file = file
+
+    def read_into(self, view: memoryview, offset: int) -> None:
+        def fetch(at: int) -> None:
+            span = offset + at, offset + min(at + _BLOCK_BYTES, len(view))
+            copy(view[at:], remote.download(self._file.path, self._file.version, *span), 0)
+
+        with ThreadPoolExecutor(remote.REQUESTS_AT_ONCE // 4) as pool:
+            list(pool.map(fetch, range(0, len(view), _BLOCK_BYTES)))
+
+
 class Window(io.RawIOBase):
     """Some of the bytes, as a file for a library to read."""
 
