@@ -42,16 +42,13 @@ def _entries(path: str, column: str | None, seconds_a_byte: float) -> Entries:
     names = [row.get(table.audio or "") for row in table.rows]
     are_named = all(names) and len(set(map(str, names))) == len(names)
     for number, (row, name) in enumerate(zip(table.rows, names, strict=True)):
-        if table.audio and (
-            audio := table.locate(number, seconds_a_byte) or _absent(table, number)
-        ):
+        embedded = table.locate(number, seconds_a_byte)
+        if table.audio and (embedded or not name):  # a name alone is a path
+            audio = embedded or _absent(table, number)
             row[table.audio] = Located(str(name) if are_named else f"{stem}-{number}.audio", audio)
         yield row, f"{path} row {number}"
 
 
-def _absent(table: Table, row: int) -> Lost | None:
-    """For a row with no audio embedded, unless it has a path instead."""
-    if table.rows[row].get(table.audio or ""):
-        return None
+def _absent(table: Table, row: int) -> Lost:
     why = Rejected("missing", f"{table.file.path} has no audio in row {row}")
     return Lost.of(table.file.path, f":{table.audio}[{row}]", why)

@@ -3,6 +3,7 @@
 import io
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -71,8 +72,7 @@ class Stored(Bytes):
                     raise remote.changed(self.path)
             return
         if len(held := self.pieces(offset, len(view)) if len(view) > _BLOCK_BYTES else []) > 2:
-            with ThreadPoolExecutor(remote.REQUESTS_AT_ONCE // 4) as pool:
-                list(pool.map(Piece.get, held))
+            _at_once(Piece.get, held)
         for begin in self._blocks(offset, len(view)):
             block = shared(_download, self, begin)
             copy(view[max(0, begin - offset) :], block, max(0, offset - begin))
@@ -96,8 +96,7 @@ class Ranges(Bytes):
             span = offset + at, offset + min(at + _BLOCK_BYTES, len(view))
             copy(view[at:], remote.download(self._file.path, self._file.version, *span), 0)
 
-        with ThreadPoolExecutor(remote.REQUESTS_AT_ONCE // 4) as pool:
-            list(pool.map(fetch, range(0, len(view), _BLOCK_BYTES)))
+        _at_once(fetch, range(0, len(view), _BLOCK_BYTES))
 
 
 class Window(io.RawIOBase):
@@ -127,6 +126,12 @@ def copy(view: memoryview, source: Any, offset: int) -> None:
     """As much as both have. Unlike an assignment to the view, this releases the GIL."""
     values = np.frombuffer(source, np.uint8)[offset : offset + len(view)]
     np.frombuffer(view, np.uint8)[: len(values)] = values
+
+
+def _at_once(fetch: Callable[[Any], object], parts: Iterable[Any]) -> None:
+    """The requests of one read."""
+    with ThreadPoolExecutor(remote.REQUESTS_AT_ONCE // 4) as pool:
+        list(pool.map(fetch, parts))
 
 
 def _download(file: Stored, begin: int) -> bytes:
