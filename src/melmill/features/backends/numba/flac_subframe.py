@@ -20,6 +20,9 @@ from melmill.features.backends.numba.compiler import Array, inner
 INVALID = -1
 MAX_ORDER = 32
 
+Predictor = tuple[Array, int]
+"""MAX_ORDER coefficients, and the shift of their sum."""
+
 _FIXED = np.array([[0, 0, 0, 0], [1, 0, 0, 0], [2, -1, 0, 0], [3, -3, 1, 0], [4, -6, 4, -1]])
 
 
@@ -80,51 +83,32 @@ def _read_predicted(
     else:
         for tap in range(order):
             coefficients[tap] = _FIXED[order, tap]
-
-    at = _read_residual(stream, at, order, samples)
-    if order <= 4:
-        _restore_4(space[order:], coefficients, shift)
-    elif order <= 8:
-        _restore_8(space[order:], coefficients, shift)
-    elif order <= 12:
-        _restore_12(space[order:], coefficients, shift)
-    else:
-        _restore_all(space[order:], coefficients, shift)
-    return at
-
-
-def _restorer(taps: int) -> Callable[[Array, Array, int], None]:
-    """With a constant number of taps, the compiler unrolls their loop."""
-
-    def restore(space: Array, coefficients: Array, shift: int) -> None:
-        """Turns residuals into samples, from MAX_ORDER on."""
-        for i in range(len(space) - MAX_ORDER):
-            total = 0
-            for tap in range(taps - 1, -1, -1):
-                total += coefficients[tap] * space[i + MAX_ORDER - 1 - tap]
-            space[i + MAX_ORDER] += total >> shift
-
-    return inner(restore)
-
-
-_restore_4, _restore_8, _restore_12, _restore_all = map(_restorer, (4, 8, 12, MAX_ORDER))
+    return _read_partitions(stream, at, order, (coefficients, shift), space)
 
 
 @inner
-def _read_residual(stream: Array, at: int, order: int, samples: Array) -> int:
+def _read_partitions(stream: Array, at: int, order: int, predictor: Predictor, space: Array) -> int:
     header, at = read(stream, at, 6)
-    method, partitions = header >> 4, 1 << (header & 15)
-    size = len(samples) // partitions
-    if method > 1 or size * partitions != len(samples) or size <= order:
+    method, partitions, count = header >> 4, 1 << (header & 15), len(space) - MAX_ORDER
+    size = count // partitions
+    if method > 1 or size * partitions != count or size <= order:
         return INVALID
     for partition in range(partitions):
-        residuals = samples[max(order, partition * size) : (partition + 1) * size]
+        own = space[max(order, partition * size) : MAX_ORDER + (partition + 1) * size]
         parameter, at = read(stream, at, 4 + method)
         if parameter == (16 << method) - 1:  # escaped
             width, at = read(stream, at, 5)
-            at = _read_plain(stream, at, width, residuals)
+            at = _read_plain(stream, at, width, own[MAX_ORDER:])
+            for i in range(len(own) - MAX_ORDER):
+                own[MAX_ORDER + i] += _predict(own, i, predictor, order)
+        elif order <= 4:
+            at = _read_rice_4(stream, at, parameter, predictor, own)
+        elif order <= 8:
+            at = _read_rice_8(stream, at, parameter, predictor, own)
+        elif order <= 12:
+            at = _read_rice_12(stream, at, parameter, predictor, own)
         else:
-            at = _read_rice(stream, at, parameter, residuals)
+            at = _read_rice_all(stream, at, parameter, predictor, own)
         if at == INVALID:
             break
     return at
@@ -138,22 +122,44 @@ def _read_plain(stream: Array, at: int, bits: int, values: Array) -> int:
 
 
 @inner
-def _read_rice(stream: Array, at: int, parameter: int, residuals: Array) -> int:
-    largest = window = held = 0
-    for i in range(len(residuals)):
-        if i % 4 == 0:  # at fixed turns, which the processor can foresee
-            window, held = peek(stream, at) << (64 - PEEK_BITS), PEEK_BITS
-        zeros = leading_zeros(window)
-        length = zeros + 1 + parameter
-        if length <= held:  # the code's own value includes the one that ends its zeros
-            code = np.int64(np.uint64(window) >> np.uint64(64 - length))
-            folded = code + ((zeros - 1) << parameter)
-            window, held, at = window << length, held - length, at + length
-        else:
-            zeros, at = read_unary(stream, at)
-            low, at = read(stream, at, parameter)
-            folded = min(zeros, 1 << 32) << parameter | low
-            window, held = peek(stream, at) << (64 - PEEK_BITS), PEEK_BITS
-        largest |= folded + 1
-        residuals[i] = folded >> 1 ^ -(folded & 1)
-    return INVALID if largest >> 32 else at
+def _predict(space: Array, i: int, predictor: Predictor, taps: int) -> int:
+    """The sample at MAX_ORDER + i, from those before it."""
+    (coefficients, shift), total = predictor, 0
+    for tap in range(taps - 1, -1, -1):
+        total += coefficients[tap] * space[np.uintp(i + MAX_ORDER - 1 - tap)]
+    return total >> shift
+
+
+def _rice_reader(taps: int) -> Callable[[Array, int, int, Predictor, Array], int]:
+    """With a constant number of taps, the compiler unrolls their loop.
+
+    A code waits for the one before it, and so does a prediction. In one loop, those waits overlap.
+    """
+
+    def read_rice(
+        stream: Array, at: int, parameter: int, predictor: Predictor, space: Array
+    ) -> int:
+        largest = window = held = 0
+        for i in range(len(space) - MAX_ORDER):
+            if i % 4 == 0:  # at fixed turns, which the processor can foresee
+                window, held = peek(stream, at) << (64 - PEEK_BITS), PEEK_BITS
+            zeros = leading_zeros(window)
+            length = zeros + 1 + parameter
+            if length <= held:  # the code's own value includes the one that ends its zeros
+                code = np.int64(np.uint64(window) >> np.uint64(64 - length))
+                folded = code + ((zeros - 1) << parameter)
+                window, held, at = window << length, held - length, at + length
+            else:
+                zeros, at = read_unary(stream, at)
+                low, at = read(stream, at, parameter)
+                folded = min(zeros, 1 << 32) << parameter | low
+                window, held = peek(stream, at) << (64 - PEEK_BITS), PEEK_BITS
+            largest |= folded + 1
+            residual = folded >> 1 ^ -(folded & 1)
+            space[MAX_ORDER + i] = residual + _predict(space, i, predictor, taps)
+        return INVALID if largest >> 32 else at
+
+    return inner(read_rice)
+
+
+_read_rice_4, _read_rice_8, _read_rice_12, _read_rice_all = map(_rice_reader, (4, 8, 12, MAX_ORDER))
