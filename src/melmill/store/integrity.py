@@ -17,7 +17,7 @@ from melmill.store.rows import FileRows
 from melmill.store.shard import ShardReader, structure_checksum
 
 _READ_BYTES = 1 << 19  # so that the checks find them in the cache
-_TASK_BYTES = 1 << 29
+_TASK_BYTES = 1 << 27
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""

@@ -1,5 +1,7 @@
 """From samples, with a full scale of 1, to other samples or to features."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -28,20 +30,36 @@ def resample(x: ArrayLike, source: int, target: int, length: int | None = None) 
 
 
 def features(x: ArrayLike, options: FeatureType, key: int = 0, warp: float | None = None) -> Floats:
-    frames = framewise(as_samples(x), options.framewise, key, warp)
+    frames = framewise(analyse(as_samples(x), options.framewise, key), options.framewise, warp)
     return stacked(normalized(frames, options), options)
 
 
-def framewise(samples: Floats, options: FeatureType, key: int, warp: float | None) -> Floats:
-    centred = remove_dc(raw_frames(emphasized(samples, options), options, key), options)
+class Analysis(NamedTuple):
+    """A signal's frames after each step."""
+
+    length: int
+    raw: Floats
+    centred: Floats
+    windowed: Floats
+    magnitudes: Floats
+
+
+def analyse(samples: Floats, options: FeatureType, key: int) -> Analysis:
+    raw = raw_frames(emphasized(samples, options), options, key)
+    centred = remove_dc(raw, options)
     windowed = emphasize_and_window(centred, options)
-    values = levels(magnitudes(windowed, options), options) @ options.mel_bank(warp)
+    return Analysis(len(samples), raw, centred, windowed, magnitudes(windowed, options))
+
+
+def framewise(analysis: Analysis, options: FeatureType, warp: float | None) -> Floats:
+    length, _, centred, windowed, spectrum = analysis
+    values = filtered(levels(spectrum, options), options.mel_bank(warp))
     if options.use_log_fbank:
         values = np.maximum(values + options.log_offset, options.mel_floor)
         values = options.log_factor * (np.log10 if options.log10 else np.log)(values)
     if (projection := options.projection()) is not None:
         values = values @ projection
-    values[options.computed_frames(len(samples)) :] = PADDING
+    values[options.computed_frames(length) :] = PADDING
     values = options.finish(values, values.max(initial=PADDING))
     energy = np.square(centred if options.raw_energy else windowed).sum(axis=1)
     return with_energy(values, np.log(np.maximum(energy, options.least_energy)), options)
@@ -77,14 +95,17 @@ def emphasize_and_window(frames: Floats, options: FeatureType) -> Floats:
 
 
 def magnitudes(windowed: Floats, options: FeatureType) -> Floats:
-    bins = options.fft_size // 2 + (not options.has_filters)
-    return np.abs(np.fft.rfft(windowed, options.fft_size))[:, :bins]
+    return np.abs(np.fft.rfft(windowed, options.fft_size))
+
+
+def filtered(spectrum: Floats, bank: Floats) -> Floats:
+    """Mel filters end before the last bin."""
+    return spectrum[:, : len(bank)] @ bank
 
 
 def levels(magnitudes: Floats, options: FeatureType) -> Floats:
-    return (
-        magnitudes**2 if options.use_power else np.hypot(magnitudes, options.magnitude_epsilon**0.5)
-    )
+    power = magnitudes**2
+    return power if options.use_power else np.sqrt(power + options.magnitude_epsilon)
 
 
 def with_energy(values: Floats, energy: Floats, options: FeatureType) -> Floats:

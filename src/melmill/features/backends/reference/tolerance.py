@@ -97,21 +97,18 @@ def deltas_with_allowance(
 def _framewise(
     samples: Floats, options: FeatureType, key: int, warp: float | None, original: ArrayLike | None
 ) -> tuple[Floats, Floats]:
-    expected = audio.framewise(samples, options, key, warp)
+    analysis = audio.analyse(samples, options, key)
+    expected = audio.framewise(analysis, options, warp)
     if len(expected) == 0:
         return expected, np.zeros_like(expected)
 
-    raw = audio.raw_frames(samples, options, key)
-    sizes = np.abs(raw)
-    if options.preemphasize_signal:
-        raw = audio.raw_frames(audio.emphasized(samples, options), options, key)
-    centred = audio.remove_dc(raw, options)
-    windowed = audio.emphasize_and_window(centred, options)
+    _, raw, centred, windowed, spectrum = analysis
+    sizes = np.abs(audio.raw_frames(samples, options, key) if options.preemphasize_signal else raw)
     if original is not None:
         loudness = _loudness(audio.as_samples(original), len(samples))
         sizes = np.maximum(sizes, audio.raw_frames(loudness, options, key))
 
-    allowance = options.allowance(_mel_allowance(windowed, sizes, options, options.mel_bank(warp)))
+    allowance = options.allowance(_mel_allowance(spectrum, sizes, options, options.mel_bank(warp)))
     if options.dynamic_range:  # the floor is as uncertain as the largest value
         allowance = np.maximum(allowance, allowance.flat[expected.argmax()])
     amplitude = np.linalg.norm(centred if options.raw_energy else windowed, axis=1)
@@ -120,23 +117,24 @@ def _framewise(
     return expected, audio.with_energy(allowance, in_energy, options)
 
 
-def _mel_allowance(windowed: Floats, sizes: Floats, options: FeatureType, bank: Floats) -> Floats:
-    spectrum = audio.magnitudes(windowed, options)
-    amplitude = np.sqrt(spectrum**2 @ bank)
+def _mel_allowance(spectrum: Floats, sizes: Floats, options: FeatureType, bank: Floats) -> Floats:
+    amplitude = np.sqrt(audio.filtered(spectrum**2, bank))
     width = np.sqrt(bank.sum(axis=0))
 
     # Rounding in the samples is white; rounding in their mean has the spectrum of the window.
     white = np.linalg.norm(sizes * options.window_weights(), axis=1)[:, None] * width
     constant = audio.emphasize_and_window(np.ones((1, options.window)), options)
-    offset = sizes.mean(axis=1)[:, None] * np.sqrt(audio.magnitudes(constant, options) ** 2 @ bank)
+    of_constant = np.sqrt(audio.filtered(audio.magnitudes(constant, options) ** 2, bank))
+    offset = sizes.mean(axis=1)[:, None] * of_constant
     # A tone outside the band reaches no filter, but its rounding errors do.
-    loudest_bin = np.abs(np.fft.rfft(windowed, options.fft_size)).max(axis=1, keepdims=True)
+    loudest_bin = spectrum.max(axis=1, keepdims=True)
     loudest = np.maximum(amplitude.max(axis=1, keepdims=True), loudest_bin * np.sqrt(bank.max()))
     noise = np.maximum(FFT_NOISE * loudest, SAMPLE_NOISE * np.hypot(white, offset))
 
     exponent = 2
     if not options.use_power:
-        exponent, amplitude, noise = 1, audio.levels(spectrum, options) @ bank, noise * width
+        amplitude = audio.filtered(audio.levels(spectrum, options), bank)
+        exponent, noise = 1, noise * width
     if options.use_log_fbank:
         log = _floored_log(exponent, options.mel_floor, options.log_offset)
         return LOG_MEL + _swing(log, amplitude, noise)
