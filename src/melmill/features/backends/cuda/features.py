@@ -24,21 +24,26 @@ class Shape(NamedTuple):
     threads: int
     resident_blocks: int
     """How many blocks should fit a multiprocessor, which caps each thread's registers."""
+    rounds: int = 1
+    """A block does this many times `frames`, and has the next samples fetched meanwhile."""
+    keep_factors: bool = False
 
 
 SHAPES = {
-    8: Shape(2, 2, 32, 256, 4),
+    8: Shape(4, 1, 32, 256, 4),
     16: Shape(4, 2, 32, 256, 4),
     32: Shape(4, 4, 32, 256, 4),
     64: Shape(8, 4, 32, 256, 4),
     128: Shape(8, 8, 32, 256, 4),
     256: Shape(16, 8, 32, 256, 4),
     400: Shape(20, 10, 32, 512, 2),
-    512: Shape(16, 16, 32, 512, 2),
-    1024: Shape(32, 16, 8, 128, 5),
+    512: Shape(16, 16, 16, 256, 4, 4),
+    1024: Shape(32, 16, 8, 128, 4, 8),
     2048: Shape(32, 32, 8, 256, 2),
 }
-"""By FFT size. At 512, an H100 takes 0.36 ms for an hour with 512 threads, and 0.45 with 256."""
+"""By FFT size. From 256 on, each is the quickest of a few dozen on an H200."""
+WINDOWED_512 = Shape(16, 16, 16, 128, 4, 8, keep_factors=True)
+"""A tenth quicker where a frame is only windowed, and a tenth slower for Kaldi's."""
 LEAST_CLASSIC_FFT = 256
 
 
@@ -52,7 +57,7 @@ def features(
     sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not options.is_classic]
     if options.fft_size not in sizes:
         raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
-    audio, shape = excerpts.held.data, SHAPES[options.fft_size]
+    audio, shape = excerpts.held.data, _shape(options)
     kernel = _kernel(options, shape, audio.element_size() == 2)
     if kernel.shared_bytes > launcher.max_shared_bytes:
         raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
@@ -69,11 +74,22 @@ def features(
         launcher.table(_projection, options) if dict(kernel.constants)["CEPSTRA"] else None,
     )
     work = tiles.cut(
-        launcher, excerpts, shape.frames, keys=keys, banks=distinct.searchsorted(warps)
+        launcher,
+        excerpts,
+        shape.frames * shape.rounds,
+        keys=keys,
+        banks=distinct.searchsorted(warps),
     )
     arguments = (*work, audio, *tables, *_settings(options), result)
     launcher.launch(kernel, len(work.owners), shape.threads, *arguments)
     return result
+
+
+def _shape(options: FeatureType) -> Shape:
+    is_only_windowed = not (options.is_classic or options.removes_dc or options.frame_preemphasis)
+    return (
+        WINDOWED_512 if is_only_windowed and options.fft_size == 512 else SHAPES[options.fft_size]
+    )
 
 
 @lru_cache(maxsize=64)
@@ -92,6 +108,7 @@ def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
         "RAW_ENERGY": options.raw_energy,
         "ENERGY_COLUMN": -1 if options.energy_column is None else options.energy_column,
         "USE_POWER": options.use_power,
+        "QUICK_ROOT": not options.is_classic,
         "ADD_EPSILON": options.magnitude_epsilon > 0,
         "USE_LOG": options.use_log_fbank,
         "ADD_OFFSET": options.log_offset > 0,
@@ -102,8 +119,8 @@ def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
     # No less than `struct Shared`, which the compiler checks.
     samples = (shape.frames - 1) * options.hop + options.window + 2 * shape.team
     mels = shape.frames * (constants["FILTERS"] + 4)
-    spectra = shape.frames * (shape.points * (shape.team + 1) + 1)
-    floats = max(samples, mels) + max(spectra, mels) + shape.frames
+    spectra = shape.frames * (shape.team * (shape.points | 4) + 8)
+    floats = max(samples, mels) + max(spectra, mels) + shape.frames + 4
     source = Path(__file__).with_suffix(".cu")
     return Kernel(source, "features", tuple(constants.items()), 4 * floats)
 
@@ -121,18 +138,18 @@ def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
     between_passes = np.outer(np.arange(shape.points), np.arange(shape.team)).ravel() / bins
     unpacking = np.arange(bins // 2) / options.fft_size
     twiddles = np.exp(-2j * np.pi * np.concatenate([between_passes, unpacking]))
-    return np.concatenate([window, twiddles.view(np.float64)]).astype(np.float32)
+    by_point = np.concatenate([window, twiddles.view(np.float64)]).reshape(-1, 2, shape.team, 2)
+    return by_point.swapaxes(1, 2).astype(np.float32, order="C")
 
 
 @lru_cache(maxsize=1024)
 def _sparse_bank(options: FeatureType, warp: float) -> list[tuple[int, NDArray[np.float32]]]:
-    """Each filter's first bin and weights, widened to whole quads within the spectrum."""
+    """Each filter's first bin and weights, widened to whole quads of the spectrum."""
     sparse = []
     for weights in options.mel_bank(warp).T:
         live = np.flatnonzero(weights) if weights.any() else [0]
-        width = (live[-1] - live[0]) // 4 * 4 + 4
-        first = min(live[0], len(weights) - width)
-        sparse.append((first, weights[first : first + width].astype(np.float32)))
+        first, stop = live[0] // 4 * 4, live[-1] // 4 * 4 + 4
+        sparse.append((first, np.pad(weights, (0, 3))[first:stop].astype(np.float32)))
     return sparse
 
 

@@ -7,15 +7,20 @@ template <> struct SampleType<true> { using type = short; };
 using Sample = SampleType<INT16>::type;
 
 // Copies COUNT samples from position `start` on. `locate` maps a position outside the signal to
-// the one that stands in for it. Whatever is not held reads as zero.
-template <int COUNT, int THREADS, class Locate>
+// the one that stands in for it. Whatever is not held reads as zero. With EMPHASIZE, the samples
+// are those after pre-emphasis, which leaves a signal's first as it is.
+template <int COUNT, int THREADS, bool EMPHASIZE = false, class Locate>
 __device__ __forceinline__ void stage_samples(float* staged, const Sample* audio, const Item& item,
-                                              int64 start, float scale, Locate locate) {
+                                              int64 start, float scale, Locate locate,
+                                              float preemphasis = 0) {
   const Sample* held = audio + item.start;
   const int64 origin = item.origin, length = item.held;
   if (INT16) scale /= 32768;
+  const auto value = [=](float sample, float before) {
+    return scale * (EMPHASIZE ? fmaf(-preemphasis, before, sample) : sample);
+  };
 
-  if (start >= origin && start + COUNT <= origin + length) {
+  if (start - EMPHASIZE >= origin && start + COUNT <= origin + length) {
     // Loads go out in batches, because their latency is all that they cost.
     constexpr int STEPS = (COUNT + THREADS - 1) / THREADS, BATCH = 24;
     const Sample* mine = held + (start - origin) + threadIdx.x;
@@ -24,49 +29,33 @@ __device__ __forceinline__ void stage_samples(float* staged, const Sample* audio
       const auto inside = [base](int i) {
         return (base + i + 1) * THREADS <= COUNT || (base + i) * THREADS + int(threadIdx.x) < COUNT;
       };
-      Sample loaded[BATCH];
+      Sample loaded[BATCH], before[BATCH];
 #pragma unroll
-      for (int i = 0; i < BATCH; ++i)
-        if (base + i < STEPS) loaded[i] = inside(i) ? mine[(base + i) * THREADS] : Sample(0);
+      for (int i = 0; i < BATCH && base + i < STEPS; ++i) {
+        loaded[i] = inside(i) ? mine[(base + i) * THREADS] : Sample(0);
+        before[i] = EMPHASIZE && inside(i) ? mine[(base + i) * THREADS - 1] : Sample(0);
+      }
 #pragma unroll
-      for (int i = 0; i < BATCH; ++i)
-        if (base + i < STEPS && inside(i))
-          staged[(base + i) * THREADS + threadIdx.x] = scale * loaded[i];
-    }
-    return;
-  }
-#pragma unroll 8
-  for (int i = threadIdx.x; i < COUNT; i += THREADS) {
-    const int64 at = locate(start + i) - origin;
-    staged[i] = at >= 0 && at < length ? scale * held[at] : 0.0f;
-  }
-}
-
-// The same for the signal after pre-emphasis, which leaves its first sample as it is.
-template <int COUNT, int THREADS, class Locate>
-__device__ __forceinline__ void stage_emphasized(float* staged, const Sample* audio, const Item& item,
-                                                 int64 start, float scale, float preemphasis,
-                                                 Locate locate) {
-  const Sample* held = audio + item.start;
-  const int64 origin = item.origin, length = item.held;
-  if (INT16) scale /= 32768;
-  const auto emphasized = [=](float sample, float before) {
-    return scale * fmaf(-preemphasis, before, sample);
-  };
-
-  if (start > origin && start + COUNT <= origin + length) {
-    const Sample* first = held + (start - origin);
-#pragma unroll 16
-    for (int base = 0; base < COUNT; base += THREADS) {
-      const int i = min(base + int(threadIdx.x), COUNT - 1);  // so that no load waits for a branch
-      const float value = emphasized(first[i], first[i - 1]);
-      if (base + int(threadIdx.x) < COUNT) staged[i] = value;
+      for (int i = 0; i < BATCH && base + i < STEPS; ++i)
+        if (inside(i)) staged[(base + i) * THREADS + threadIdx.x] = value(loaded[i], before[i]);
     }
     return;
   }
 #pragma unroll 4
   for (int i = threadIdx.x; i < COUNT; i += THREADS) {
     const int64 at = locate(start + i) - origin;
-    staged[i] = at >= 0 && at < length ? emphasized(held[at], at ? held[at - 1] : Sample(0)) : 0.0f;
+    const bool is_held = at >= 0 && at < length;
+    staged[i] = is_held ? value(held[at], EMPHASIZE && at ? held[at - 1] : Sample(0)) : 0.0f;
   }
+}
+
+// Asks the cache for those of COUNT samples that are held, and does not wait for them.
+template <int COUNT, int THREADS>
+__device__ __forceinline__ void prefetch_samples(const Sample* audio, const Item& item, int64 start) {
+#ifdef __CUDACC__
+  constexpr int STEP = 64 / sizeof(Sample);
+  for (int i = threadIdx.x * STEP; i < COUNT; i += THREADS * STEP)
+    if (const int64 at = start + i - item.origin; at >= 0 && at < item.held)
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(audio + item.start + at));
+#endif
 }

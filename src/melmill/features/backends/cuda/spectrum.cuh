@@ -10,12 +10,15 @@
 constexpr int BINS = POINTS * TEAM;
 constexpr int LANES = TEAM <= 8 ? 8 : TEAM <= 16 ? 16 : 32;  // of which TEAM have work
 constexpr int LIVE_POINTS = (WINDOW + 2 * TEAM - 1) / (2 * TEAM);  // the rest is zero padding
-constexpr int ROW = POINTS * (TEAM + 1) | 1;  // room to transpose; odd, against bank conflicts
+// Both are an odd number of quads, so that eight of them in turn begin in different banks.
+constexpr int PITCH = POINTS | 4;                    // a member's room for transposing
+constexpr int ROW = (TEAM * PITCH + 4) / 8 * 8 + 4;  // a frame's, and then for its spectrum
 
+// A member's factors for two points lie together, and take one load.
 struct SpectrumTables {
-  float2 window[BINS];
-  Complex between_passes[POINTS][TEAM];  // exp(-2 pi i k t / BINS)
-  Complex unpacking[BINS / 2];           // exp(-pi i k / BINS)
+  float4 window[POINTS / 2][TEAM];
+  float4 between_passes[POINTS / 2][TEAM];  // exp(-2 pi i point t / BINS)
+  float4 unpacking[POINTS / 4][TEAM];       // exp(-pi i (t + TEAM point) / BINS)
 };
 
 // The shuffles need every lane, so spare lanes shadow the last member, and store nothing.
@@ -42,6 +45,26 @@ struct Member {
     return {sample < WINDOW ? pair.x : 0.0f, sample + 1 < WINDOW ? pair.y : 0.0f};
   }
 };
+
+// A member's column of a table. With KEEP_FACTORS, it stays in registers from frame to frame.
+template <int COUNT>
+struct Factors {
+  const float4* column;
+  float4 kept[(COUNT + 1) / 2];
+
+  __device__ Factors(Member me, const float4 (*table)[TEAM]) : column(table[0] + me.t) {
+#pragma unroll
+    for (int i = 0; KEEP_FACTORS && 2 * i < COUNT; ++i) kept[i] = column[i * TEAM];
+  }
+
+  __device__ __forceinline__ Complex operator[](int point) const {
+    const float4 two = KEEP_FACTORS ? kept[point / 2] : column[point / 2 * TEAM];
+    return point % 2 ? Complex{two.z, two.w} : Complex{two.x, two.y};
+  }
+};
+using Window = Factors<LIVE_POINTS>;
+using BetweenPasses = Factors<POINTS>;
+using Unpacking = Factors<POINTS / 2>;
 
 __device__ __forceinline__ void load_frame(Member me, const float* samples, float dither,
                                            uint64 frame_key, Complex* z) {
@@ -73,45 +96,48 @@ __device__ __forceinline__ float frame_energy(Member me, const Complex* z) {
 }
 
 __device__ __forceinline__ void emphasize_and_window(Member me, float preemphasis,
-                                                     const float2* window, Complex* z) {
+                                                     const Window& window, Complex* z) {
 #pragma unroll
   for (int point = LIVE_POINTS - 1; point >= 0; --point) {
     // The sample before a pair is with the member before; for member 0, a point earlier too.
     const float offered = me.t == TEAM - 1 && point > 0 ? z[point > 0 ? point - 1 : 0].y : z[point].y;
     float before = me.from((me.t + TEAM - 1) % TEAM, offered);
     if (point == 0 && me.t == 0) before = z[0].x;
-    const float2 weight = window[me.t + TEAM * point];
+    const float2 weight = window[point];
     z[point] = {weight.x * fmaf(-preemphasis, before, z[point].x),
                 weight.y * fmaf(-preemphasis, z[point].x, z[point].y)};
   }
 }
 
-__device__ __forceinline__ void apply_window(Member me, const float2* window, Complex* z) {
+__device__ __forceinline__ void apply_window(Member me, const Window& window, Complex* z) {
 #pragma unroll
   for (int point = 0; point < LIVE_POINTS; ++point) {
-    const float2 weight = window[me.t + TEAM * point];
+    const float2 weight = window[point];
     z[point] = {weight.x * z[point].x, weight.y * z[point].y};
   }
 }
+
+__device__ __forceinline__ float4& quad(float* first) { return *reinterpret_cast<float4*>(first); }
 
 // Member t receives everyone's values number t, t + TEAM, ..., one part of the numbers at a time.
 template <float Complex::*PART>
 __device__ __forceinline__ void transpose(Member me, float* row, Complex* z) {
 #pragma unroll
-  for (int k = 0; k < POINTS; ++k)
-    if (me.active) row[k * (TEAM + 1) + me.t] = z[k].*PART;
+  for (int k = 0; k < POINTS; k += 4)
+    if (me.active)
+      quad(row + me.t * PITCH + k) = {z[k].*PART, z[k + 1].*PART, z[k + 2].*PART, z[k + 3].*PART};
   __syncwarp();
 #pragma unroll
-  for (int i = 0; i < POINTS; ++i) z[i].*PART = row[(me.t + i / TEAM * TEAM) * (TEAM + 1) + i % TEAM];
+  for (int i = 0; i < POINTS; ++i) z[i].*PART = row[i % TEAM * PITCH + i / TEAM * TEAM + me.t];
   __syncwarp();
 }
 
-__device__ __forceinline__ void complex_fft(Member me, const SpectrumTables& tables, float* row,
+__device__ __forceinline__ void complex_fft(Member me, const BetweenPasses& twiddles, float* row,
                                             Complex* z) {
   Complex partial[POINTS];
   dft<POINTS>(z, partial);
 #pragma unroll
-  for (int k = 1; k < POINTS; ++k) partial[k] = partial[k] * tables.between_passes[k][me.t];
+  for (int k = 1; k < POINTS; ++k) partial[k] = partial[k] * twiddles[k];
   transpose<&Complex::x>(me, row, partial);
   transpose<&Complex::y>(me, row, partial);
 
@@ -125,13 +151,23 @@ __device__ __forceinline__ void complex_fft(Member me, const SpectrumTables& tab
   }
 }
 
+__device__ __forceinline__ float magnitude(float power) {
+#ifdef __CUDACC__
+  if (QUICK_ROOT) {  // one instruction, which may round the last bit differently
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(power));
+    return power;
+  }
+#endif
+  return sqrtf(power);
+}
+
 // Bins k and BINS - k of the complex transform give the same two bins of the real one.
-__device__ __forceinline__ void store_spectrum(Member me, const SpectrumTables& tables,
+__device__ __forceinline__ void store_spectrum(Member me, const Unpacking& twiddles,
                                                const Complex* z, float epsilon, float* row) {
   const auto level = [epsilon](float power) {
-    if (ADD_EPSILON) return (power + epsilon) * rsqrtf(power + epsilon);  // quicker, and never 0
-    return USE_POWER ? power : sqrtf(power);
+    return USE_POWER ? power : magnitude(ADD_EPSILON ? power + epsilon : power);
   };
+  if (me.active && me.t == 0) quad(row + BINS) = {};  // the filters read whole quads
   const int partner = (TEAM - me.t) % TEAM;
 #pragma unroll
   for (int point = 0; point < POINTS / 2; ++point) {
@@ -140,7 +176,7 @@ __device__ __forceinline__ void store_spectrum(Member me, const SpectrumTables& 
                                       me.from(partner, me.t ? opposite.y : wrapped.y)});
     const int k = me.t + TEAM * point;
     const Complex even = z[point] + mirror;
-    const Complex odd = times_minus_i(z[point] - mirror) * tables.unpacking[k];
+    const Complex odd = times_minus_i(z[point] - mirror) * twiddles[point];
     if (me.active) {
       row[k] = level(0.25f * squared_norm(even + odd));
       row[BINS - k] = level(0.25f * squared_norm(even - odd));
