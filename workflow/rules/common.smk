@@ -8,9 +8,9 @@ min_version("9.27")
 # A checkout runs its own code, whether or not some melmill is installed.
 sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent.parent / "src"))
 
-from melmill.workflow.start_and_exit import keep_bytecode
+from melmill.workflow.start_and_exit import hasten
 
-keep_bytecode()
+hasten()
 from melmill.workflow.driver.run import Run
 
 RUN = Run.of(config, workflow)

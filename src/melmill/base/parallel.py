@@ -61,7 +61,8 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         if self._pool:
-            self._pool.shutdown()
+            # Forks have to be gone before the next can start. Others end while the work goes on.
+            self._pool.shutdown(wait=isinstance(self._pool, ProcessPoolExecutor))
             self._pool = None
 
 

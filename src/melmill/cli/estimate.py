@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from melmill.workflow.messages import log_to_terminal
-from melmill.workflow.start_and_exit import keep_bytecode
+from melmill.workflow.start_and_exit import hasten
 
 if TYPE_CHECKING:
     from melmill.config import Settings
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def estimate(config: list[str], cores: int | None, as_json: bool) -> None:
     began = time.monotonic()  # a run has these imports too, so they count
-    keep_bytecode()
+    hasten()
     from melmill.workflow.driver import disk
     from melmill.workflow.estimating import outlook
     from melmill.workflow.estimating.forecast import forecast

@@ -5,7 +5,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from melmill import bundled
-from melmill.workflow.start_and_exit import keep_bytecode
+from melmill.workflow.start_and_exit import hasten
 
 HELP = """\
 usage: melmill run [CONFIG.yaml ...] [KEY=VALUE ...] [FLAG ...]
@@ -38,7 +38,7 @@ def run(flags: list[str]) -> None:
     if {"-h", "--help"} & set(flags):
         print(HELP)
         return
-    keep_bytecode()
+    hasten()
     arguments = snakemake_flags(flags)
     from snakemake import cli, logging
 

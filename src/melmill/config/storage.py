@@ -5,8 +5,6 @@ from typing import Any
 
 from melmill.audio.containers import remote
 from melmill.config.settings import Settings
-from melmill.corpus.containers.files import ARCHIVE
-from melmill.corpus.containers.patterns import fixed_folders, is_pattern
 from melmill.errors import require
 
 _KEYS_ELSEWHERE = "Keys belong in the environment, since the config is saved with the output."
@@ -15,6 +13,8 @@ _HOST = re.compile(r"[^:]+://[^/]+")
 
 def checked_url(url: str) -> str:
     """No message repeats it, for it may hold a secret."""
+    from melmill.corpus.containers.patterns import is_pattern
+
     host = _HOST.match(url)
     require(
         not re.search(r"^[^/]+//[^/]*:[^/]*@|\?.*=", url),
@@ -39,10 +39,14 @@ def open_storage(settings: Settings) -> None:
     sources = settings.corpus.values()
     roots = {source.root for source in sources if source.root and remote.is_url(source.root)}
     for url in (path for source in sources for path in source.paths if remote.is_url(path)):
-        roots |= fixed_folders(url) if is_pattern(url) else {_folder_of(url)}
+        roots |= _folders_of(url)
     remote.allow(roots, settings.storage_options)
 
 
-def _folder_of(url: str) -> str:
-    """Itself, unless it is named like a file or leads into an archive."""
-    return re.sub(rf"(?<!/)(?<!:)/[^/]*({ARCHIVE}/.*|\.[^/]*)$", "", url, flags=re.IGNORECASE)
+def _folders_of(url: str) -> set[str]:
+    """Itself, unless it is a pattern, is named like a file or leads into an archive."""
+    from melmill.corpus.containers import files, patterns  # which most jobs can do without
+
+    if patterns.is_pattern(url):
+        return patterns.fixed_folders(url)
+    return {re.sub(rf"(?i)(?<!/)(?<!:)/[^/]*({files.ARCHIVE}/.*|\.[^/]*)$", "", url)}

@@ -1,7 +1,6 @@
 """The script that the rules run, in an environment that need not have melmill installed."""
 
 import argparse
-import gc
 import logging
 import os
 import signal
@@ -62,16 +61,17 @@ if __name__ == "__main__":
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
-    gc.set_threshold(100_000)  # by default, the collector walks all modules again and again
+    for unused in ("coverage", "scipy.linalg.cython_blas"):  # Numba would import them if it could
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # or every thread would first finish its shard
 
     # This copy of melmill. If it is installed, the packages beside it are only a last resort.
     folder = Path(__file__).resolve().parents[2]
     sys.path.insert(0 if folder.name == "src" else len(sys.path), str(folder))
-    from melmill.workflow.start_and_exit import answer_before_exit, keep_bytecode
+    from melmill.workflow.start_and_exit import answer_before_exit, hasten
 
-    keep_bytecode()
+    hasten()
     status = main()
     sys.stderr.flush()
     os._exit(status)  # the job's files are closed, and taking torch apart costs a second
