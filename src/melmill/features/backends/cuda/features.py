@@ -35,13 +35,13 @@ SHAPES = {
     32: Shape(4, 4, 32, 256, 4),
     64: Shape(8, 4, 32, 256, 4),
     128: Shape(8, 8, 32, 256, 4),
-    256: Shape(16, 8, 32, 256, 4),
-    400: Shape(20, 10, 32, 512, 2),
-    512: Shape(16, 16, 16, 256, 4, 4),
-    1024: Shape(32, 16, 8, 128, 4, 8),
-    2048: Shape(32, 32, 8, 256, 2),
+    256: Shape(16, 8, 16, 128, 8, 6),
+    400: Shape(20, 10, 16, 256, 4),
+    512: Shape(16, 16, 16, 256, 4, 6),
+    1024: Shape(32, 16, 8, 128, 4, 6),
+    2048: Shape(32, 32, 8, 256, 2, 6),
 }
-"""By FFT size. From 256 on, each is the quickest of a few dozen on an H200."""
+"""By FFT size. From 256 on, each is the quickest of those tried on an H200."""
 WINDOWED_512 = Shape(16, 16, 16, 128, 4, 8, keep_factors=True)
 """A tenth quicker where a frame is only windowed, and a tenth slower for Kaldi's."""
 LEAST_CLASSIC_FFT = 256
