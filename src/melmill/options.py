@@ -138,6 +138,11 @@ class CmvnOptions:
         )
 
     @property
+    def is_online_mean(self) -> bool:
+        """Whether it subtracts that from every column, and does no more."""
+        return self.mode == "online" and self.norm_means and not (self.norm_vars or self.skip_dims)
+
+    @property
     def variance_floor(self) -> float:
         return 1e-10 if self.mode == "sliding" else 1e-20
 

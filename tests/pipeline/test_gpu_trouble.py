@@ -175,7 +175,7 @@ def test_without_cuda_bindings_torch_does_the_work(tmp_path, demo, monkeypatch):
 def test_a_shard_that_finds_no_gpu_does_not_hold_up_the_next(demo, tmp_path):
     plan = mill(tmp_path, corpus=demo / "audio/dev").plan
     plan = replace(plan, settings=replace(plan.settings, device="cuda"))
-    compute = Compute(plan, threads=1, gpu=False, utterances=1, files=1)
+    compute = Compute(plan, "extract", threads=1, gpu=False, utterances=1, files=1)
     writing = compute.writing(plan.shards[0], "raw", tmp_path / "a.h5", Stopwatch())
     with pytest.raises(MelmillError, match="this job has no GPU"), writing:
         pass

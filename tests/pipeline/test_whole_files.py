@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 from melmill.audio import File, Recording
 from melmill.audio.fingerprint import signature
 from melmill.audio.flac import stream
+from melmill.bundled import JOB_MAIN
 from melmill.features.backends.numba import files
 from melmill.features.backends.numba.checksums import checksum
 from melmill.pipeline import extractor
@@ -123,3 +124,16 @@ def test_the_gpus_path_is_reached_without_torch():
     stages = "melmill.workflow.stages"
     check = f"import sys, {stages}.extract, {stages}.normalize; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
+
+
+def test_the_cpu_normalizes_without_torch(demo, tmp_path):
+    config = {"corpus": demo / "audio" / "train"}
+    output = mill(tmp_path / "apart", jobs=2, **config)
+    assert output.ran == ["extract", "stats"]
+    receipt = output.plan.layout.receipt("normalize", output.plan.shards[0].normalized)
+    job = [sys.executable, "-P", "-Ximporttime", JOB_MAIN, receipt, "--log", tmp_path / "log"]
+    imported = subprocess.run(job, capture_output=True, text=True, check=True).stderr.split()
+    assert {"numba", "torch"}.intersection(imported) == {"numba"}
+    finished = mill(tmp_path / "apart", **config)
+    assert "normalize" not in finished.ran
+    assert finished.digests() == mill(tmp_path / "together", **config).digests()

@@ -41,8 +41,9 @@ class Frontend:
             require(torch.cuda.is_available(), "The device is cuda, but torch finds no GPU.")
             launcher = Gpu(device)
         self._device, self.launcher = device, launcher
+        self._is_cpu = not launcher and str(device).startswith("cpu")
         self.backends: dict[str, str] = {}
-        """For each step that ran: "cuda-kernel", or "torch" if torch did any of its work."""
+        """By step: "cuda-kernel", "numba", or "torch" if torch did any of its work."""
         self._without_kernel: set[Hashable] = set()
 
     @property
@@ -109,6 +110,8 @@ class Frontend:
             applied = (features.lengths > 0) & (cmvn.mode != "online")
             shape = (len(features), 2, dim + 1)
             by_item = self._statistics(priors, "statistics for each item", shape, applied)
+        if self._is_cpu and cmvn.is_online_mean and priors is None and features.used is None:
+            return self._subtract_online_means(features, cmvn, overall)
         result = self._run("normalize", cmvn, features, cmvn, overall, by_item)
         return Ragged.packed(result, features.lengths, features.used)
 
@@ -158,7 +161,18 @@ class Frontend:
         return self.tensor(self.launcher.upload(array))
 
     def tensor(self, array: Array) -> Array:
-        return self.launcher.tensor(array) if self.launcher else array
+        import torch
+
+        return self.launcher.tensor(array) if self.launcher else torch.as_tensor(array)
+
+    def _subtract_online_means(self, features: Ragged, cmvn: CmvnOptions, stats: Array) -> Ragged:
+        """The usual CMVN on the CPU. Given NumPy's arrays, it spares a job the import of torch."""
+        from melmill.features.backends.numba.frames import subtract_online_means
+
+        self.backends["normalize"] = "numba"
+        result = subtract_online_means(features, cmvn, stats)
+        is_numpy = isinstance(features.data, np.ndarray)
+        return Ragged.packed(result if is_numpy else self.tensor(result), features.lengths)
 
     def _for_torch(self, batch: Any) -> Any:
         if isinstance(batch, Excerpts):
@@ -217,7 +231,7 @@ class Frontend:
         values = np.ascontiguousarray(stats, np.float64)
         empty = (values[..., 0, -1] < 1) & np.asarray(must_count)
         require(not empty.any(), f"The {what} count no frames, so they have no mean.")
-        return self.launcher.upload(values) if self.launcher else self.upload(values)
+        return self.launcher.upload(values) if self.launcher else values.copy()
 
     def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
         if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():
@@ -230,7 +244,7 @@ class Frontend:
     def _checked(self, batch: Ragged, ndim: int, dtypes: tuple[str, ...]) -> Ragged:
         """A kernel would read whatever lies at the addresses that it is given."""
         data, ends = batch.data, batch.starts + batch.lengths
-        is_own = isinstance(data, DeviceArray)
+        is_own = isinstance(data, np.ndarray if self._is_cpu else DeviceArray)
         is_here = is_own or data.device.type == self.device.type
         if len(data.shape) != ndim or dtype_of(data) not in dtypes or not is_here:
             raise ValueError(

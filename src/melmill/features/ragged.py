@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = Any
-"""A tensor, or what a launcher has in its place."""
+"""A tensor, or what a launcher has in its place. On the CPU it may be NumPy's."""
+
+BLOCK_FRAMES = 2048
+"""On the CPU, running sums start afresh this often, which bounds their error and memory."""
 
 
 def dtype_of(array: Array) -> str:

@@ -11,9 +11,8 @@ from melmill.audio.lengths import resampled_length
 from melmill.errors import ConfigError
 from melmill.features import filters
 from melmill.features.backends.cuda.frames import NORMALIZE_TILE
-from melmill.features.backends.torch.frames import BLOCK_FRAMES
 from melmill.features.frontend import Frontend, Stats
-from melmill.features.ragged import Excerpts, Ragged
+from melmill.features.ragged import BLOCK_FRAMES, Excerpts, Ragged
 from melmill.features.types import FeatureType
 from melmill.options import CmvnOptions
 

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Transfers:
-    """On the CPU nothing moves, and an array becomes a tensor where it is."""
+    """On the CPU nothing moves."""
 
     def __init__(self, frontend: Frontend, threads: ThreadPool, batch_values: int | None) -> None:
         self._frontend, self._threads, launcher = frontend, threads, frontend.launcher
@@ -48,11 +48,7 @@ class Transfers:
         return self.gpu.staging(shape, dtype) if self.gpu else np.empty(shape, dtype)
 
     def send(self, staged: NDArray[Any]) -> Array:
-        if self.gpu:
-            return self.gpu.send(staged)
-        import torch
-
-        return torch.from_numpy(staged)
+        return self.gpu.send(staged) if self.gpu else staged
 
     def upload(self, frames: NDArray[Any]) -> Ragged:
         """As a batch of one float32 item."""
@@ -62,7 +58,7 @@ class Transfers:
 
     def download(self, array: Array) -> NDArray[Any]:
         """The values are there after `wait`."""
-        return self.gpu.download(array) if self.gpu else array.numpy()
+        return self.gpu.download(array) if self.gpu else np.asarray(array)
 
     def wait(self) -> None:
         if self.gpu:

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from melmill.base import Json, Stopwatch
-from melmill.config import NORMALIZED
+from melmill.config import NORMALIZED, Settings
 from melmill.errors import MelmillError
 from melmill.features.backends.cuda.bare_gpu import BareGpu
 from melmill.features.lilcom import OutOfRange
@@ -32,9 +32,12 @@ log = logging.getLogger(__name__)
 
 
 class Compute:
-    def __init__(self, plan: Plan, threads: int, gpu: bool, utterances: int, files: int) -> None:
+    def __init__(
+        self, plan: Plan, rule: str, threads: int, gpu: bool, utterances: int, files: int
+    ) -> None:
         """`files` are open at once. Nothing slow is waited for until the engine is needed."""
         self._plan, self._threads, self._starting = plan, threads, threading.Lock()
+        self._needs_torch = rule == "extract" or not _is_numba_enough(plan.settings)
         self._claim = devices.claim() if gpu and plan.settings.device != "cpu" else None
         kind = RemoteAllotter if utterances >= _WORTH_A_PROCESS and threads > 1 else Allotter
         self._allotters = queue.SimpleQueue[Allotter]()
@@ -54,9 +57,12 @@ class Compute:
                 raise MelmillError(cause)
             if self._claim:
                 log.warning("The CPU does this job. %s", devices.NONE_VISIBLE)
-            import torch
+            if self._needs_torch:
+                import torch
 
-            torch.set_num_threads(1)  # the job's threads each take a batch instead
+                torch.set_num_threads(1)  # the job's threads each take a batch instead
+            else:
+                import melmill.features.backends.numba.frames  # noqa: F401 - as part of the start
         self._device = gpu.name if gpu else "cpu"
         log.info("Computing on %s with %d threads.", self._device, self._threads)
         return Engine(settings, BareGpu(gpu.ordinal) if gpu else None, self._threads)
@@ -121,6 +127,13 @@ class Compute:
             self._allotters.get().dismiss()
         if "_engine" in vars(self):
             self._engine.threads.close()
+
+
+def _is_numba_enough(settings: Settings) -> bool:
+    """To normalize on the CPU. torch takes seconds to import."""
+    is_plain = settings.cmvn.is_online_mean and not settings.needs_speaker_stats
+    is_stored = settings.keep_raw and settings.dtype == "float32"
+    return is_plain and is_stored and not settings.deltas.order
 
 
 def ahead_of_time(path: Path) -> Path:

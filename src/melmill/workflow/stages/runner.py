@@ -60,7 +60,7 @@ def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool
     utterances = sum(plan.shard(name).group.utterances for name in names)
     files = at_once * (1 + plan.settings.normalizes_at_once)
     with (
-        closing(Compute(plan, threads, gpu, utterances, files)) as compute,
+        closing(Compute(plan, rule, threads, gpu, utterances, files)) as compute,
         ThreadPoolExecutor(at_once) as pool,
     ):
         broken = threading.Event()

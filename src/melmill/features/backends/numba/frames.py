@@ -1,16 +1,37 @@
 """The sums behind CMVN, and online CMVN itself, for a whole batch in one call."""
 
+from collections.abc import Iterator
+
 import numba
 import numpy as np
 
 from melmill.features.backends.numba.compiler import Array, array, compiled, inner
+from melmill.features.ragged import BLOCK_FRAMES, Ragged
+from melmill.options import CmvnOptions
 
 _BATCH = array("float32", 2), array("int64"), array("int64")
 
 
-@compiled(*_BATCH, array("float64", 3, writable=True))
-def add_moments(frames: Array, starts: Array, lengths: Array, stats: Array) -> None:
+def add_moments(features: Ragged, stats: Array) -> None:
     """To each item's statistics in Kaldi's layout."""
+    _add_moments(*_as_arrays(features), stats)
+
+
+def subtract_online_means(features: Ragged, cmvn: CmvnOptions, global_stats: Array) -> Array:
+    """With no speaker and no variance. It rounds as the torch backend does."""
+    result = np.empty((int(features.lengths.sum()), features.data.shape[1]), np.float32)
+    average = global_stats[0, :-1] / global_stats[0, -1]
+    spans = cmvn.cmn_window, cmvn.global_frames, BLOCK_FRAMES
+    _subtract_online_means(*_as_arrays(features), average, *spans, result)
+    return result
+
+
+def _as_arrays(batch: Ragged) -> Iterator[Array]:
+    return map(np.ascontiguousarray, (batch.data, batch.starts, batch.lengths))
+
+
+@compiled(*_BATCH, array("float64", 3, writable=True))
+def _add_moments(frames: Array, starts: Array, lengths: Array, stats: Array) -> None:
     for item in range(len(starts)):
         sums, squares = stats[item, 0], stats[item, 1]
         for frame in frames[starts[item] : starts[item] + lengths[item]]:
@@ -31,7 +52,7 @@ def _add(sums: Array, frame: Array) -> None:
     *(*_BATCH, array("float64"), numba.int64, numba.int64, numba.int64),
     array("float32", 2, writable=True),
 )
-def subtract_online_means(
+def _subtract_online_means(
     frames: Array,
     starts: Array,
     lengths: Array,
@@ -41,7 +62,6 @@ def subtract_online_means(
     block: int,
     result: Array,
 ) -> None:
-    """With no speaker and no variance. It rounds as the torch backend does, with its `block`."""
     done = 0
     for item in range(len(starts)):
         own = frames[starts[item] : starts[item] + lengths[item]]

@@ -1,16 +1,10 @@
 """Moments, CMVN and deltas."""
 
-from typing import Any
-
-import numpy as np
 import torch
 
 from melmill.features import filters
-from melmill.features.ragged import Ragged
+from melmill.features.ragged import BLOCK_FRAMES, Ragged
 from melmill.options import CmvnOptions, DeltaOptions
-
-BLOCK_FRAMES = 2048
-"""Running sums start afresh this often, which bounds both their error and their memory."""
 
 
 def moments(features: Ragged) -> torch.Tensor:
@@ -19,7 +13,7 @@ def moments(features: Ragged) -> torch.Tensor:
     if result.is_cpu:
         from melmill.features.backends.numba.frames import add_moments
 
-        add_moments(*_in_numpy(features), result.numpy())
+        add_moments(features, result.numpy())
         return result
     for item, stats in zip(features, result, strict=True):
         stats[0, dim].fill_(len(item))
@@ -37,14 +31,10 @@ def normalize(
     priors: torch.Tensor | None,
 ) -> torch.Tensor:
     result = features.data.new_empty(int(features.lengths.sum()), features.data.shape[1])
-    is_plain = cmvn.mode == "online" and priors is None and not (cmvn.norm_vars or cmvn.skip_dims)
-    if result.is_cpu and is_plain and global_stats is not None:
-        from melmill.features.backends.numba.frames import subtract_online_means
-
-        average = (global_stats[0, :-1] / global_stats[0, -1]).numpy()
-        spans = cmvn.cmn_window, cmvn.global_frames, BLOCK_FRAMES
-        subtract_online_means(*_in_numpy(features), average, *spans, result.numpy())
-        return result
+    global_stats, priors = (
+        None if stats is None else torch.as_tensor(stats, device=result.device)
+        for stats in (global_stats, priors)
+    )
     places = Ragged.packed(result, features.lengths)
     for index, (item, place) in enumerate(zip(features, places, strict=True)):
         prior = None if priors is None else priors[index]
@@ -75,10 +65,6 @@ def deltas(features: Ragged, options: DeltaOptions) -> torch.Tensor:
                 if weight:
                     place[:, order].add_(weight * padded[tap : tap + len(item)])
     return result.flatten(1)
-
-
-def _in_numpy(batch: Ragged) -> tuple[Any, ...]:
-    return batch.data.numpy(), *map(np.ascontiguousarray, (batch.starts, batch.lengths))
 
 
 def _statistics(
