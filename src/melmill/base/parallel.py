@@ -36,8 +36,9 @@ def chunked(items: Iterable[Task], size: int) -> Iterator[list[Task]]:
 class Workers:
     """Processes for work that holds the GIL. They start once, for the first two tasks."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, waits: bool = True) -> None:
+        """Unless it `waits`, they end while this process goes on, which must not exit abruptly."""
+        self.count, self._waits = count, waits
         self._pool: Executor | None = None
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -61,8 +62,7 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         if self._pool:
-            # Forks have to be gone before the next can start. Others end while the work goes on.
-            self._pool.shutdown(wait=isinstance(self._pool, ProcessPoolExecutor))
+            self._pool.shutdown(wait=self._waits)
             self._pool = None
 
 

@@ -110,7 +110,7 @@ class Frontend:
             applied = (features.lengths > 0) & (cmvn.mode != "online")
             shape = (len(features), 2, dim + 1)
             by_item = self._statistics(priors, "statistics for each item", shape, applied)
-        if self._is_cpu and cmvn.is_online_mean and priors is None and features.used is None:
+        if self._is_cpu and cmvn.is_online_mean and priors is None:
             return self._subtract_online_means(features, cmvn, overall)
         result = self._run("normalize", cmvn, features, cmvn, overall, by_item)
         return Ragged.packed(result, features.lengths, features.used)
@@ -170,9 +170,10 @@ class Frontend:
         from melmill.features.backends.numba.frames import subtract_online_means
 
         self.backends["normalize"] = "numba"
-        result = subtract_online_means(features, cmvn, stats)
-        is_numpy = isinstance(features.data, np.ndarray)
-        return Ragged.packed(result if is_numpy else self.tensor(result), features.lengths)
+        result = subtract_online_means(features.unpadded(), cmvn, stats)
+        if not isinstance(features.data, np.ndarray):
+            result = _spread(self.tensor(result), features.lengths, features.used)
+        return Ragged.packed(result, features.lengths, features.used)
 
     def _for_torch(self, batch: Any) -> Any:
         if isinstance(batch, Excerpts):

@@ -21,7 +21,7 @@ from melmill.version import __version__
 
 _NAMED_SPEAKERS = 12
 _SPEAKER_QUANTILES = 100
-_CPU_BACKEND = "numba+torch"  # receipts call it torch, but Numba has its inner loops
+_CPU_BACKEND = "numba+torch"  # the CPU has one backend, in which the two share the work
 
 
 def gather(summary: CorpusSummary) -> tuple[Json, list[Case]]:

@@ -41,8 +41,8 @@ class InventoryBuilder:
     def __init__(
         self, settings: Settings, layout: Layout, previous: Plan | None, workers: int
     ) -> None:
-        self._settings, self._layout, self._workers = settings, layout, Workers(workers)
-        self._previous = previous
+        self._settings, self._layout, self._previous = settings, layout, previous
+        self._workers = Workers(workers, waits=False)
         self._members: list[tuple[Group, SplitTable, NDArray[np.int64]]] = []
         self._reuse = Reuse(settings, layout, workers)
         self._watched: dict[str, int] = {}

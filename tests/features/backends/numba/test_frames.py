@@ -21,3 +21,12 @@ def test_online_means_have_the_bits_of_torchs(lengths, window, global_frames):
     no_speaker = np.zeros((len(lengths), 2, 4))  # which torch computes
     compiled, twin = (Frontend().normalize(features, cmvn, stats, p) for p in (None, no_speaker))
     assert torch.equal(compiled.data, twin.data)
+
+
+def test_a_padded_batch_takes_the_compiled_loop_too():
+    frames, stats = torch.arange(24.0).reshape(8, 3), np.ones((2, 4))
+    padded = Ragged.padded(frames, np.array([0, 4]), 4, torch.tensor([2, 4]))
+    result = (frontend := Frontend()).normalize(padded, CmvnOptions(), stats)
+    assert frontend.backends == {"normalize": "numba"}
+    twin = frontend.normalize(padded, CmvnOptions(), stats, np.zeros((2, 2, 4)))
+    assert torch.equal(result.data, twin.data)

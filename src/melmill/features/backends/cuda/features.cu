@@ -15,6 +15,8 @@ constexpr int FIRST_MEL_COLUMN = !CEPSTRA && ENERGY_COLUMN == 0;
 constexpr int FILTER_LANES = 8;  // threads that share a filter, each with its share of the frames
 constexpr int COLUMNS_AT_ONCE = THREADS / FRAMES;
 
+static_assert(FRAMES % 8 == 0 && POINTS % 4 == 0, "rows go by eights, and numbers by fours");
+
 struct Shared {
   union {
     float samples[STAGED];

@@ -133,6 +133,7 @@ def _settings(options: FeatureType) -> tuple[float, ...]:
 
 
 def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
+    """A `struct SpectrumTables`, in which a member's factors for two points lie together."""
     bins = options.fft_size // 2
     window = np.pad(options.window_weights(), (0, options.fft_size - options.window))
     between_passes = np.outer(np.arange(shape.points), np.arange(shape.team)).ravel() / bins

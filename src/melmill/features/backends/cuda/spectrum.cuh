@@ -21,7 +21,7 @@ struct SpectrumTables {
   float4 unpacking[POINTS / 4][TEAM];       // exp(-pi i (t + TEAM point) / BINS)
 };
 
-// The shuffles need every lane, so spare lanes shadow the last member, and store nothing.
+// The shuffles need every lane, so spare lanes shadow the last member.
 struct Member {
   int t;
   bool active;

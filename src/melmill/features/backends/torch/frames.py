@@ -3,7 +3,7 @@
 import torch
 
 from melmill.features import filters
-from melmill.features.ragged import BLOCK_FRAMES, Ragged
+from melmill.features.ragged import BLOCK_FRAMES, Array, Ragged
 from melmill.options import CmvnOptions, DeltaOptions
 
 
@@ -27,8 +27,8 @@ def moments(features: Ragged) -> torch.Tensor:
 def normalize(
     features: Ragged,
     cmvn: CmvnOptions,
-    global_stats: torch.Tensor | None,
-    priors: torch.Tensor | None,
+    global_stats: Array | None,
+    priors: Array | None,
 ) -> torch.Tensor:
     result = features.data.new_empty(int(features.lengths.sum()), features.data.shape[1])
     global_stats, priors = (
