@@ -39,7 +39,7 @@ def compiled(*arguments: Any) -> Callable[[Callable[..., None]], Callable[..., N
 
 def inner(function: Callable[..., Any]) -> Any:
     """For a function that only compiled ones call."""
-    return numba.njit(function, nogil=True, error_model="numpy")
+    return numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def array(dtype: str, dimensions: int = 1, writable: bool = False) -> Any:
