@@ -17,7 +17,6 @@ def backend(request):
 
 @pytest.fixture(scope="session")
 def device(backend):
-    torch.set_num_threads(1)  # as in the workflow's jobs: small tensors gain nothing from more
     return torch.device("cuda" if backend == "gpu" else "cpu")
 
 
