@@ -112,7 +112,7 @@ class Frontend:
             by_item = self._statistics(priors, "statistics for each item", shape, applied)
         if self._is_cpu and cmvn.is_online_mean and priors is None:
             return self._subtract_online_means(features, cmvn, overall)
-        result = self._run("normalize", cmvn, features, cmvn, overall, by_item)
+        result = self._run("normalize", cmvn, features, cmvn, *map(self._sent, (overall, by_item)))
         return Ragged.packed(result, features.lengths, features.used)
 
     def deltas(self, features: Ragged, options: DeltaOptions) -> Ragged:
@@ -232,7 +232,13 @@ class Frontend:
         values = np.ascontiguousarray(stats, np.float64)
         empty = (values[..., 0, -1] < 1) & np.asarray(must_count)
         require(not empty.any(), f"The {what} count no frames, so they have no mean.")
-        return self.launcher.upload(values) if self.launcher else values.copy()
+        return values
+
+    def _sent(self, stats: Stats | None) -> Array:
+        """To the device, if they are still NumPy's."""
+        if not isinstance(stats, np.ndarray):
+            return stats
+        return self.launcher.upload(stats) if self.launcher else self.upload(stats)
 
     def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
         if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():

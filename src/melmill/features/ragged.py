@@ -11,7 +11,7 @@ Array = Any
 """A tensor, or what a launcher has in its place. On the CPU it may be NumPy's."""
 
 BLOCK_FRAMES = 2048
-"""On the CPU, running sums start afresh this often, which bounds their error and memory."""
+"""Numba and torch start running sums afresh this often, which bounds their error and memory."""
 
 
 def dtype_of(array: Array) -> str:

@@ -75,7 +75,7 @@ struct Spectra {
       if (REMOVE_DC) remove_dc(me, z);
       if (ENERGY_COLUMN >= 0 && RAW_ENERGY) energy = frame_energy(me, z);
       if (EMPHASIZE_FRAME) emphasize_and_window(me, preemphasis, window, z);
-      else apply_window(me, window, z);
+      else apply_window(window, z);
       if (ENERGY_COLUMN >= 0 && !RAW_ENERGY) energy = frame_energy(me, z);
       if (ENERGY_COLUMN >= 0 && me.t == 0)
         shared.log_energies[frame] = logf(energy < energy_floor ? energy_floor : energy);

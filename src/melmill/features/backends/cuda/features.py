@@ -41,7 +41,7 @@ SHAPES = {
     1024: Shape(32, 16, 8, 128, 4, 6),
     2048: Shape(32, 32, 8, 256, 2, 6),
 }
-"""By FFT size. From 256 on, each is the quickest of those tried on an H200."""
+"""By FFT size. From 256 on, each is within 3% of the quickest that was tried on an H200."""
 WINDOWED_512 = Shape(16, 16, 16, 128, 4, 8, keep_factors=True)
 """A tenth quicker where a frame is only windowed, and a tenth slower for Kaldi's."""
 LEAST_CLASSIC_FFT = 256

@@ -109,7 +109,7 @@ __device__ __forceinline__ void emphasize_and_window(Member me, float preemphasi
   }
 }
 
-__device__ __forceinline__ void apply_window(Member me, const Window& window, Complex* z) {
+__device__ __forceinline__ void apply_window(const Window& window, Complex* z) {
 #pragma unroll
   for (int point = 0; point < LIVE_POINTS; ++point) {
     const float2 weight = window[point];

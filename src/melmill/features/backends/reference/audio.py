@@ -53,7 +53,7 @@ def analyse(samples: Floats, options: FeatureType, key: int) -> Analysis:
 
 def framewise(analysis: Analysis, options: FeatureType, warp: float | None) -> Floats:
     length, _, centred, windowed, spectrum = analysis
-    values = filtered(levels(spectrum, options), options.mel_bank(warp))
+    values = through_bank(levels(spectrum, options), options.mel_bank(warp))
     if options.use_log_fbank:
         values = np.maximum(values + options.log_offset, options.mel_floor)
         values = options.log_factor * (np.log10 if options.log10 else np.log)(values)
@@ -98,7 +98,7 @@ def magnitudes(windowed: Floats, options: FeatureType) -> Floats:
     return np.abs(np.fft.rfft(windowed, options.fft_size))
 
 
-def filtered(spectrum: Floats, bank: Floats) -> Floats:
+def through_bank(spectrum: Floats, bank: Floats) -> Floats:
     """Mel filters end before the last bin."""
     return spectrum[:, : len(bank)] @ bank
 

@@ -118,13 +118,13 @@ def _framewise(
 
 
 def _mel_allowance(spectrum: Floats, sizes: Floats, options: FeatureType, bank: Floats) -> Floats:
-    amplitude = np.sqrt(audio.filtered(spectrum**2, bank))
+    amplitude = np.sqrt(audio.through_bank(spectrum**2, bank))
     width = np.sqrt(bank.sum(axis=0))
 
     # Rounding in the samples is white; rounding in their mean has the spectrum of the window.
     white = np.linalg.norm(sizes * options.window_weights(), axis=1)[:, None] * width
     constant = audio.emphasize_and_window(np.ones((1, options.window)), options)
-    of_constant = np.sqrt(audio.filtered(audio.magnitudes(constant, options) ** 2, bank))
+    of_constant = np.sqrt(audio.through_bank(audio.magnitudes(constant, options) ** 2, bank))
     offset = sizes.mean(axis=1)[:, None] * of_constant
     # A tone outside the band reaches no filter, but its rounding errors do.
     loudest_bin = spectrum.max(axis=1, keepdims=True)
@@ -133,7 +133,7 @@ def _mel_allowance(spectrum: Floats, sizes: Floats, options: FeatureType, bank: 
 
     exponent = 2
     if not options.use_power:
-        amplitude = audio.filtered(audio.levels(spectrum, options), bank)
+        amplitude = audio.through_bank(audio.levels(spectrum, options), bank)
         exponent, noise = 1, noise * width
     if options.use_log_fbank:
         log = _floored_log(exponent, options.mel_floor, options.log_offset)

@@ -3,7 +3,7 @@
 import torch
 
 from melmill.features import filters
-from melmill.features.ragged import BLOCK_FRAMES, Array, Ragged
+from melmill.features.ragged import BLOCK_FRAMES, Ragged
 from melmill.options import CmvnOptions, DeltaOptions
 
 
@@ -27,14 +27,10 @@ def moments(features: Ragged) -> torch.Tensor:
 def normalize(
     features: Ragged,
     cmvn: CmvnOptions,
-    global_stats: Array | None,
-    priors: Array | None,
+    global_stats: torch.Tensor | None,
+    priors: torch.Tensor | None,
 ) -> torch.Tensor:
     result = features.data.new_empty(int(features.lengths.sum()), features.data.shape[1])
-    global_stats, priors = (
-        None if stats is None else torch.as_tensor(stats, device=result.device)
-        for stats in (global_stats, priors)
-    )
     places = Ragged.packed(result, features.lengths)
     for index, (item, place) in enumerate(zip(features, places, strict=True)):
         prior = None if priors is None else priors[index]
