@@ -54,7 +54,20 @@ def measure(work: Callable[[], object], hours: float, on_gpu: bool = True) -> Ti
     return Timing(float(np.median(warm)), min(warm), max(warm))
 
 
-def best_padded(layer: Callable, audio: Ragged, hours: float) -> tuple[int, Timing]:
+def measure_on_device(work: Callable[[], object], hours: float) -> Timing:
+    """By the device's clock. The host queues the work while the device is still busy."""
+    times = []
+    for _ in range(REPEATS):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        for mark in (start, end):
+            work()
+            mark.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) / hours)
+    return Timing(float(np.median(times)), min(times), max(times))
+
+
+def best_padded(layer: Callable, audio: Ragged, hours: float, clock=measure) -> tuple[int, Timing]:
     """The peer's best batch size. Sorting, padding and conversion to float are not timed."""
     items = sorted((item / 32768 if item.dtype == torch.int16 else item for item in audio), key=len)
 
@@ -67,7 +80,7 @@ def best_padded(layer: Callable, audio: Ragged, hours: float) -> tuple[int, Timi
         groups = (items[first : first + size] for first in range(0, len(items), size))
         batches = [torch.nn.utils.rnn.pad_sequence(group, batch_first=True) for group in groups]
         try:
-            timings[size] = measure(partial(run, batches), hours)
+            timings[size] = clock(partial(run, batches), hours)
         except torch.OutOfMemoryError:
             break
     return min(timings.items(), key=lambda pair: pair[1])
@@ -117,9 +130,10 @@ def gpu_rows(folder: Path, hours: float) -> Iterator[str]:
     for preset in ("hifigan", "nemo"):
         options = feature_type(preset)
         clips = on_device(speech.load(folder, options.sample_rate), hours, options.sample_rate)
-        ours = measure(partial(frontend.features, clips, options), hours)
-        size, theirs = best_padded(log_mel(options), clips, hours)
-        yield row(preset, ours, f"torchaudio with a log, batches of {size}", theirs, 10)
+        for step, clock in ((preset, measure), (f"{preset}, on the device", measure_on_device)):
+            ours = clock(partial(frontend.features, clips, options), hours)
+            size, theirs = best_padded(log_mel(options), clips, hours, clock)
+            yield row(step, ours, f"torchaudio with a log, batches of {size}", theirs, 10)
 
     for rate, target in ((48000, 4), (44100, 10)):
         audio = on_device(speech.load(folder, rate), hours, rate)

@@ -34,8 +34,8 @@ class Emulator(Launcher):
     max_shared_bytes = 99 << 10  # the least of any GPU since Ampere
     _one_at_a_time = threading.Lock()
 
-    def upload(self, array):
-        return torch.from_numpy(np.array(array, order="C"))
+    def send(self, staged):
+        return torch.from_numpy(staged)
 
     def launch(self, kernel, blocks, threads, *arguments):
         encoded = [encode(argument) for argument in arguments]

@@ -29,12 +29,13 @@ OPTIONS |= {
     for size in (8, 16, 32, 64, 256, 2048)
 }
 OPTIONS |= {
+    "wide": preset("nemo", "spectrogram"),
     "fft-600": preset("nemo", n_fft=600, use_power=False, magnitude_epsilon=1e-9),
     "cepstra": preset(
         type="mfcc", mel_scale="htk", framing="same", stack_frames=2, use_energy=True
     ),
 }
-EMULATED = ["hifigan", "funasr", *UNUSUAL]
+EMULATED = ["hifigan", "funasr", "wide", *UNUSUAL]
 """Each costs seconds to compile. Between them, they take every branch of the kernels."""
 
 
@@ -105,6 +106,17 @@ def test_chunks_give_the_bits_of_one_piece(frontend, speech, rng, name):
         result = torch.cat([*pieces, stream.finish()]).cpu().numpy()
         whole = frontend.features(Ragged.join([signal[: ends[-1]]]), options)
         assert_same_bits(options.finish(result, result.max(initial=-np.inf)), arrays(whole)[0])
+
+
+@on_each_backend(["nemo", "w2v-bert", "wide"], emulated=[])
+def test_many_utterances_are_normalized_at_once_as_each_is_alone(frontend, speech, rng, name):
+    """On a GPU, whichever block ends last has to see what all the others have stored."""
+    data, options = torch.from_numpy(speech).to(frontend.device), OPTIONS[name]
+    few = Ragged(data, rng.integers(0, 9000, 5), rng.integers(400, len(speech) - 9000, 5))
+    alone = [frontend.features(few.select([at]), options).data for at in range(len(few))]
+    which = rng.integers(0, len(few), 3000 if data.is_cuda else 9)
+    together = frontend.features(few.select(which), options).data
+    assert torch.equal(together, torch.cat([alone[at] for at in which]))
 
 
 @on_each_backend(["nemo", "w2v-bert", "stacked"])

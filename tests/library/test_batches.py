@@ -151,7 +151,7 @@ def test_the_host_reads_nothing_from_the_device(monkeypatch):
         def launch(self, *_):
             pass
 
-        def upload(self, array):
+        def send(self, array):
             return torch.tensor(array).to("meta")
 
     monkeypatch.setattr(batch, "_frontend", lambda _: Frontend("meta", Nowhere()))

@@ -71,16 +71,15 @@ class Frontend:
         warps: ArrayLike | None = None,
     ) -> Ragged:
         """`keys` seed each item's dither; `warps` override the VTLN factor for each item."""
-        framewise = options.framewise
-        frames = self.excerpt_features(_whole(audio, framewise.num_frames), framewise, keys, warps)
+        unstacked = options.unstacked
+        frames = self.excerpt_features(_whole(audio, unstacked.num_frames), unstacked, keys, warps)
         if options.dynamic_range:
             return replace(frames, data=self._run("floored", None, frames, options))
         if options.needs_maximum:
             return self._finish(frames, options, audio.used)
-        if options == framewise:
+        if options is unstacked:
             return frames
-        moments = self.moments(frames) if options.normalize_utterance else None
-        return self.rows(_whole(frames, options.num_rows), options, moments)
+        return self.rows(_whole(frames, options.num_rows), options)
 
     def moments(self, features: Ragged) -> Array:
         """Each item's statistics in Kaldi's layout: float64, of shape (items, 2, dim + 1)."""
@@ -133,12 +132,13 @@ class Frontend:
         keys: ArrayLike | None,
         warps: ArrayLike | None,
     ) -> Ragged:
-        """Takes `framewise` options. The frames come back as their `finish` takes them."""
+        """Takes `framewise` options, or `unstacked` ones if the items are whole.
+
+        The frames come back as their `finish` takes them.
+        """
         items = len(excerpts.held)
-        keys = np.broadcast_to(np.asarray(0 if keys is None else keys, np.uint64), items)
-        warps = np.broadcast_to(
-            np.asarray(options.vtln_warp if warps is None else warps, float), items
-        )
+        keys = np.full(items, np.asarray(0 if keys is None else keys, np.uint64))
+        warps = np.full(items, options.vtln_warp if warps is None else warps, float)
         result = self._run("features", options, self._checked_audio(excerpts), options, keys, warps)
         if options.needs_maximum:
             beyond = excerpts.firsts + excerpts.counts > options.computed_frames(excerpts.totals)
@@ -147,10 +147,10 @@ class Frontend:
                 self.tensor(result).index_fill_(0, self.upload(last_rows), PADDING)
         return Ragged.packed(result, excerpts.counts, excerpts.used)
 
-    def rows(self, frames: Excerpts, options: FeatureType, moments: Array | None) -> Ragged:
-        """Stacks frames, which are first normalized by their utterance's `moments`, if given."""
+    def rows(self, frames: Excerpts, options: FeatureType) -> Ragged:
+        """Stacks frames."""
         frames = replace(frames, held=self._checked_features(frames.held))
-        result = self._run("rows", None, frames, options, moments)
+        result = self._run("rows", None, frames, options)
         return Ragged.packed(result, frames.counts, frames.used)
 
     def upload(self, array: NDArray[Any]) -> Array:
@@ -243,7 +243,8 @@ class Frontend:
     def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
         if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():
             raise ValueError("Each item needs one output length, which must not be negative.")
-        return replace(excerpts, held=self._checked(excerpts.held, 1, ("int16", "float32")))
+        held = self._checked(excerpts.held, 1, ("int16", "float32"))
+        return excerpts if held is excerpts.held else replace(excerpts, held=held)
 
     def _checked_features(self, features: Ragged) -> Ragged:
         return self._checked(features, 2, ("float32",))
@@ -260,7 +261,8 @@ class Frontend:
             )
         if ((batch.starts < 0) | (batch.lengths < 0) | (ends > len(data))).any():
             raise ValueError(f"An item lies outside the batch's data, of length {len(data)}.")
-        return batch if is_own else replace(batch, data=data.detach().contiguous())
+        is_fit = is_own or (data.is_contiguous() and not data.requires_grad)
+        return batch if is_fit else replace(batch, data=data.detach().contiguous())
 
 
 def _whole(audio: Ragged, outputs_of: Callable[[Any], Any]) -> Excerpts:

@@ -151,7 +151,7 @@ class StackedStream(FeatureStream):
         firsts, counts = self._stacking.frames_under(excerpt.firsts, excerpt.counts, totals)
         frames = super()._compute(replace(excerpt, firsts=firsts, counts=counts))
         rows = replace(excerpt, held=frames, origins=firsts, totals=totals)
-        return self.frontend.rows(rows, self._stacking, None)
+        return self.frontend.rows(rows, self._stacking)
 
 
 class NormalizeStream:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from melmill.audio.levels import NOTHING, Levels, combine
 from melmill.config import Settings
+from melmill.features.backends.torch.utterances import normalized
 from melmill.features.frontend import Frontend
 from melmill.features.ragged import Excerpts, Ragged
 from melmill.features.streaming import FeatureStream, ResampleStream
@@ -122,15 +123,15 @@ class _Spool:
     def _rows(self, wanted: range) -> NDArray[np.float32]:
         first, count = self._options.frames_under(wanted.start, len(wanted), self._frames)
         bounds = np.array([first, self._frames, wanted.start, len(wanted)])[:, None]
-        frames = Excerpts(_as_batch(self._stored()[first : first + count]), *bounds)
-        return Frontend().rows(frames, self._options, self._moments).data.numpy()
+        frames = _as_batch(self._stored()[first : first + count])
+        if self._options.normalize_utterance:
+            frames.data.copy_(normalized(frames.data, self._moments, self._options))
+        return Frontend().rows(Excerpts(frames, *bounds), self._options).data.numpy()
 
     @cached_property
-    def _moments(self) -> torch.Tensor | None:
-        if not self._options.normalize_utterance:
-            return None
+    def _moments(self) -> torch.Tensor:
         parts = [Frontend().moments(_as_batch(chunk)) for chunk in chunks(self._stored())]
-        return torch.stack(parts).sum(dim=0)
+        return torch.cat(parts).sum(dim=0)
 
 
 def _as_batch(frames: NDArray[np.float32]) -> Ragged:

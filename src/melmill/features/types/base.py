@@ -107,9 +107,13 @@ class FeatureType(FeatureOptions):
         return self._without("normalize_utterance", "variance_offset", "deviation_offset")
 
     @cached_property
+    def unstacked(self) -> Self:
+        return self._without("stack_frames", "stack_shift", "stack_centered")
+
+    @cached_property
     def framewise(self) -> Self:
         """The same features, neither normalized nor stacked."""
-        return self.unnormalized._without("stack_frames", "stack_shift", "stack_centered")
+        return self.unstacked.unnormalized
 
     def _without(self, *names: str) -> Self:
         defaults = {name: getattr(FeatureOptions, name) for name in set(names) & set(changed(self))}

@@ -76,7 +76,6 @@ class BareGpu(CudaLauncher):
         return array
 
     def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """Pinned memory, to `send`."""
         self._own()
         return np.asarray(PinnedArray.of(self._pinned, shape, dtype))
 
@@ -85,11 +84,6 @@ class BareGpu(CudaLauncher):
         self._own().in_flight.append(staged)
         self._queue("cuMemcpyHtoDAsync_v2", array.data_ptr(), staged.ctypes.data, staged.nbytes)
         return array
-
-    def upload(self, array: NDArray[Any]) -> DeviceArray:
-        staged = self.staging(array.shape, array.dtype)
-        staged[...] = array
-        return self.send(staged)
 
     def download(self, array: Array) -> NDArray[Any]:
         """The values of a contiguous array are there after `wait`."""

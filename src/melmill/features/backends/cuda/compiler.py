@@ -5,6 +5,7 @@ import hashlib
 import re
 from functools import cache
 from importlib.util import find_spec
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from platformdirs import user_cache_path
 from melmill.base import write_bytes
 from melmill.errors import MelmillError
 
-Constants = tuple[tuple[str, int], ...]
+Constants = tuple[tuple[str, int | tuple[int, ...]], ...]
 
 _LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -29,8 +30,13 @@ class KernelUnavailable(KernelError):
 
 def translation_unit(source: Path, constants: Constants) -> str:
     """The whole text to compile: `constants` as `constexpr int`, then the source and includes."""
-    declarations = "".join(f"constexpr int {name} = {int(value)};\n" for name, value in constants)
-    return declarations + _with_includes(source, set())
+    return "".join(starmap(_declaration, constants)) + _with_includes(source, set())
+
+
+def _declaration(name: str, value: int | tuple[int, ...]) -> str:
+    if isinstance(value, tuple):
+        return f"constexpr int {name}[] = {{{', '.join(map(str, value))}}};\n"
+    return f"constexpr int {name} = {int(value)};\n"
 
 
 def _with_includes(source: Path, seen: set[Path]) -> str:

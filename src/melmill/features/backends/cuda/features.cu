@@ -2,35 +2,32 @@
 //
 // A block stages the samples of FRAMES frames, and teams of threads turn each into a spectrum.
 // Then the threads regroup with a frame to a lane, so that lanes share every weight they load.
-// It does that for ROUNDS stretches of one item.
+// It does that for a tile of TILE_FRAMES frames of one item.
 
 #include "samples.cuh"
 #include "spectrum.cuh"
+#include "utterance.cuh"
 
+constexpr int64 NOWHERE = -1;  // no stretch that starts here is held
 constexpr int STAGED = (FRAMES - 1) * HOP + 2 * TEAM * LIVE_POINTS;
 constexpr int MEL_QUADS = (FILTERS + 3) / 4;
-constexpr int MEL_ROW = (CEPSTRA || !FILTERS ? 4 * MEL_QUADS : DIM) | 1;
+constexpr int MEL_ROW = (CEPSTRA || !FILTERS ? FILTERS + 3 : DIM + 3) / 8 * 8 + 4;  // an odd number of quads
 constexpr int CEPSTRUM_ROW = DIM | 1;
 constexpr int FIRST_MEL_COLUMN = !CEPSTRA && ENERGY_COLUMN == 0;
-constexpr int FILTER_LANES = 8;  // threads that share a filter, each with its share of the frames
+constexpr int FILTER_LANES = THREADS / GROUP_SIZE;  // threads that share a filter, each with some frames
 constexpr int COLUMNS_AT_ONCE = THREADS / FRAMES;
 
 static_assert(FRAMES % 8 == 0 && POINTS % 4 == 0, "rows go by eights, and numbers by fours");
 
 struct Shared {
-  union {
-    float samples[STAGED];
-    float mels[FRAMES][MEL_ROW];
-  };
+  float samples[STAGED];
   union __align__(16) {
     float spectra[FRAMES][ROW];
     float cepstra[FRAMES][CEPSTRUM_ROW];
   };
+  float __align__(16) mels[FRAMES][MEL_ROW];
   float log_energies[FRAMES];
-};
-
-struct __align__(16) Filter {
-  int first_bin, first_quad, quads;  // bins and weights come four at a time
+  bool is_last;
 };
 
 // A NaN in the audio has to reach the features, so floors are comparisons and not max().
@@ -40,7 +37,8 @@ struct Logarithm {
   __device__ __forceinline__ float operator()(float value) const {
     if (!USE_LOG) return value;
     if (ADD_OFFSET) value += offset;
-    return value <= floor ? of_floor : scale * __logf(value);
+    const float result = scale * __logf(value);
+    return value <= floor ? of_floor : result;
   }
 };
 
@@ -85,31 +83,29 @@ struct Spectra {
   }
 };
 
-__device__ __forceinline__ void apply_filters(Shared& shared, const Filter* bank,
+// The block takes a group of filters at a time. Those of a group are equally wide, so nothing loops.
+// weights: [quads of all groups][GROUP_SIZE].
+template <int GROUP = 0>
+__device__ __forceinline__ void apply_filters(Shared& shared, const int* first_bins,
                                               const float4* weights, Logarithm logarithm) {
-  constexpr int SHARE = FRAMES / FILTER_LANES;
-  const int frame = threadIdx.x % FILTER_LANES;
-#pragma unroll
-  for (int base = 0; base < FILTERS; base += THREADS / FILTER_LANES) {
-    const int index = base + threadIdx.x / FILTER_LANES;
-    if (base + THREADS / FILTER_LANES > FILTERS && index >= FILTERS) break;
-    const Filter filter = bank[index];
-    float* bins = shared.spectra[frame] + filter.first_bin;
-    float* const end = bins + 4 * filter.quads;
-    const float4* next = weights + filter.first_quad;
+  if constexpr (GROUP * GROUP_SIZE < FILTERS) {
+    constexpr int SHARE = FRAMES / FILTER_LANES, QUADS = GROUP_QUADS[GROUP];
+    const int frame = threadIdx.x % FILTER_LANES, member = threadIdx.x / FILTER_LANES;
+    const int index = GROUP * GROUP_SIZE + member;
+    if ((GROUP + 1) * GROUP_SIZE > FILTERS && index >= FILTERS) return;
+    float* bins = shared.spectra[frame] + first_bins[index];
     float sums[SHARE] = {};
-#pragma unroll 1
-    do {
-      const float4 four = *next++;
 #pragma unroll
-      for (int i = 0; i < SHARE; ++i) sums[i] = dot(four, quad(bins + i * FILTER_LANES * ROW), sums[i]);
-    } while ((bins += 4) < end);
+    for (int q = 0; q < QUADS; ++q) {
+      const float4 four = weights[q * GROUP_SIZE + member];
+#pragma unroll
+      for (int i = 0; i < SHARE; ++i) sums[i] = dot(four, quad(bins + 4 * q + i * FILTER_LANES * ROW), sums[i]);
+    }
 #pragma unroll
     for (int i = 0; i < SHARE; ++i)
       shared.mels[frame + i * FILTER_LANES][FIRST_MEL_COLUMN + index] = logarithm(sums[i]);
+    apply_filters<GROUP + 1>(shared, first_bins, weights + QUADS * GROUP_SIZE, logarithm);
   }
-  if (CEPSTRA && threadIdx.x < FRAMES)
-    for (int padding = FILTERS; padding < 4 * MEL_QUADS; ++padding) shared.mels[threadIdx.x][padding] = 0;
 }
 
 __device__ __forceinline__ void apply_dct(Shared& shared, const float4* dct) {
@@ -117,35 +113,42 @@ __device__ __forceinline__ void apply_dct(Shared& shared, const float4* dct) {
   for (int column = threadIdx.x / FRAMES; column < DIM; column += COLUMNS_AT_ONCE) {
     float sum = 0;
 #pragma unroll
-    for (int i = 0; i < MEL_QUADS; ++i) {
-      const float* mels = shared.mels[frame] + 4 * i;
-      sum = dot(dct[column * MEL_QUADS + i], {mels[0], mels[1], mels[2], mels[3]}, sum);
-    }
+    for (int i = 0; i < MEL_QUADS; ++i)
+      sum = dot(dct[column * MEL_QUADS + i], quad(shared.mels[frame] + 4 * i), sum);
     shared.cepstra[frame][column] = sum;
   }
 }
 
 __device__ __forceinline__ void store_frames(const Shared& shared, int frames, Logarithm logarithm,
-                                             float* result) {
-  result += threadIdx.x;
+                                             float* result, Normalization& normalization) {
+  for_own_slots([&](int slot, int turn) {
+    const int column = unsigned(slot) % DIM, first = unsigned(slot) / DIM;
+    float values[(FRAMES + PARTS - 1) / PARTS];
 #pragma unroll
-  for (int base = 0; base < FRAMES * DIM; base += THREADS) {
-    const unsigned i = base + threadIdx.x, frame = i / DIM, column = i % DIM;
-    if (i >= unsigned(frames * DIM)) break;
-    result[base] = int(column) == ENERGY_COLUMN ? shared.log_energies[frame]
-                   : CEPSTRA                    ? shared.cepstra[frame][column]
-                   : FILTERS                    ? shared.mels[frame][column]
-                                                : logarithm(shared.spectra[frame][column]);
-  }
+    for (int i = 0; i * PARTS < FRAMES; ++i) {
+      const int frame = (i + 1) * PARTS > FRAMES ? min(first + i * PARTS, FRAMES - 1) : first + i * PARTS;
+      values[i] = column == ENERGY_COLUMN ? shared.log_energies[frame]
+                  : CEPSTRA               ? shared.cepstra[frame][column]
+                  : FILTERS               ? shared.mels[frame][column]
+                                          : logarithm(shared.spectra[frame][column]);
+    }
+#pragma unroll
+    for (int i = 0; i * PARTS < FRAMES; ++i) {
+      const bool is_wanted = first + i * PARTS < frames;
+      if (is_wanted) result[slot + i * SLOTS] = values[i];
+      if (NORMALIZE) normalization.sums[turn].add(is_wanted ? values[i] : 0.0f);
+    }
+  });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 features(const Item* __restrict__ items, const int* __restrict__ owners,
          const Sample* __restrict__ audio, const SpectrumTables* __restrict__ tables,
-         const Filter* __restrict__ banks, const float4* __restrict__ weights,
+         const int* __restrict__ first_bins, const float4* __restrict__ weights,
          const float4* __restrict__ dct, float scale, float dither, float preemphasis,
          float energy_floor, float mel_floor, float log_mel_floor, float log_scale,
-         float log_offset, float epsilon, float* __restrict__ result) {
+         float log_offset, float epsilon, double variance_offset, double deviation_offset,
+         Sums* partial, int* stored, float* __restrict__ result) {
   Shared& shared = dynamic_shared<Shared>();
   const Item& item = items[owners[blockIdx.x]];
   const Member me;
@@ -156,27 +159,37 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
     return !MIRROR || (at >= 0 && at < item.total) ? at : mirrored(at, item.total);
   };
 
+  const int64 first = (blockIdx.x - item.first_tile) * TILE_FRAMES;
+  const int frames = min(item.count - first, int64(TILE_FRAMES));
+  if (frames <= 0) return;
+  result += (item.destination + first) * DIM;
+  first_bins += item.bank * FILTERS, weights += item.bank * BANK_QUADS;
+  Normalization normalization{item, partial, variance_offset, deviation_offset};
+  if (CEPSTRA && threadIdx.x < FRAMES)
+    for (int padding = FILTERS; padding < 4 * MEL_QUADS; ++padding) shared.mels[threadIdx.x][padding] = 0;
+
+  // A turn finishes the frames before `done` while the samples of the next ones arrive.
 #pragma unroll 1
-  for (int round = 0; round < ROUNDS; ++round) {
-    const int64 done = ((blockIdx.x - item.first_tile) * ROUNDS + round) * FRAMES;
-    if (done >= item.count) return;
-    const int64 start = (item.first + done) * HOP + FIRST_SAMPLE;
-    if (round) __syncthreads();
-    stage_samples<STAGED, THREADS, EMPHASIZE_SIGNAL>(shared.samples, audio, item, start, scale, locate,
-                                                     preemphasis);
-    if (ROUNDS > 1) prefetch_samples<FRAMES * HOP, THREADS>(audio, item, start + STAGED);
+  for (int done = 0;; done += FRAMES) {
+    const int64 start = (item.first + first + done) * HOP + FIRST_SAMPLE;
+    Stretch<STAGED, THREADS, EMPHASIZE_SIGNAL> next(audio, item, done < frames ? start : NOWHERE);
+    if (TILE_FRAMES > FRAMES) prefetch_samples<FRAMES * HOP, THREADS>(audio, item, start + STAGED);
+    if (FILTERS && done) apply_filters(shared, first_bins, weights, logarithm);
+    if (done < frames) next.stage(shared.samples, scale, locate, preemphasis);
     __syncthreads();
-    spectra.compute(shared, item.key, item.first + done);
+    if (done) {
+      if (CEPSTRA) {
+        apply_dct(shared, dct);
+        __syncthreads();
+      }
+      const int before = done - FRAMES;
+      store_frames(shared, min(frames - before, FRAMES), logarithm, result + before * DIM, normalization);
+      if (CEPSTRA || !FILTERS || ENERGY_COLUMN >= 0) __syncthreads();  // the next step overwrites them
+    }
+    if (done >= frames) break;
+    spectra.compute(shared, item.key, item.first + first + done);
     __syncthreads();
-    if (FILTERS) {
-      apply_filters(shared, banks + item.bank * FILTERS, weights, logarithm);
-      __syncthreads();
-    }
-    if (CEPSTRA) {
-      apply_dct(shared, dct);
-      __syncthreads();
-    }
-    const int frames = min(item.count - done, int64(FRAMES));
-    store_frames(shared, frames, logarithm, result + (item.destination + done) * DIM);
   }
+  if (NORMALIZE)
+    normalization.finish_tile(frames, result - first * DIM, stored + owners[blockIdx.x], shared.is_last);
 }

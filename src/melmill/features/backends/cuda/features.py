@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.features.backends.cuda import tiles
+from melmill.features.backends.cuda import banks, tiles
 from melmill.features.backends.cuda.compiler import KernelUnavailable
-from melmill.features.backends.cuda.runtime import Kernel, Launcher
+from melmill.features.backends.cuda.runtime import Argument, Kernel, Launcher
 from melmill.features.ragged import Array, Excerpts
 from melmill.features.types import FeatureType
 
@@ -26,7 +26,13 @@ class Shape(NamedTuple):
     """How many blocks should fit a multiprocessor, which caps each thread's registers."""
     rounds: int = 1
     """A block does this many times `frames`, and has the next samples fetched meanwhile."""
-    keep_factors: bool = False
+    kept_tables: int = 0
+    """How many of the three tables of factors stay in registers."""
+
+    @property
+    def group_size(self) -> int:
+        """Filters at once. Eight threads share one, and so read the spectra in different banks."""
+        return self.threads // 8
 
 
 SHAPES = {
@@ -36,14 +42,17 @@ SHAPES = {
     64: Shape(8, 4, 32, 256, 4),
     128: Shape(8, 8, 32, 256, 4),
     256: Shape(16, 8, 16, 128, 8, 6),
-    400: Shape(20, 10, 16, 256, 4),
+    400: Shape(20, 10, 16, 256, 4, 6),
     512: Shape(16, 16, 16, 256, 4, 6),
     1024: Shape(32, 16, 8, 128, 4, 6),
     2048: Shape(32, 32, 8, 256, 2, 6),
 }
 """By FFT size. From 256 on, each is within 3% of the quickest that was tried on an H200."""
-WINDOWED_512 = Shape(16, 16, 16, 128, 4, 8, keep_factors=True)
-"""A tenth quicker where a frame is only windowed, and a tenth slower for Kaldi's."""
+ONLY_WINDOWED = SHAPES | {
+    512: Shape(16, 16, 16, 128, 4, 8, kept_tables=3),
+    1024: Shape(32, 16, 8, 128, 4, 12, kept_tables=1),
+}
+"""Where nothing else is done to a frame, which leaves registers to spare."""
 LEAST_CLASSIC_FFT = 256
 
 
@@ -54,47 +63,53 @@ def features(
     keys: NDArray[np.uint64],
     warps: NDArray[np.float64],
 ) -> Array:
-    sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not options.is_classic]
-    if options.fft_size not in sizes:
-        raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
-    audio, shape = excerpts.held.data, _shape(options)
-    kernel = _kernel(options, shape, audio.element_size() == 2)
-    if kernel.shared_bytes > launcher.max_shared_bytes:
-        raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
-
     result = tiles.new_result(launcher, excerpts.held, excerpts.counts, options.dim)
     if len(result) == 0:
         return result
-    distinct = np.unique(warps)
-    factors = tuple(distinct.tolist())
+    audio, is_alike = excerpts.held.data, warps.min() == warps.max()  # which spares sorting them
+    factors = tuple((warps[:1] if is_alike else np.unique(warps)).tolist())
+    kernel, shape, settings = _specialised(options, factors, audio.element_size() == 2)
+    if kernel.shared_bytes > launcher.max_shared_bytes:
+        raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
+
+    which = 0 if is_alike else np.searchsorted(factors, warps)
+    work = tiles.cut(launcher, excerpts, shape.frames * shape.rounds, keys=keys, banks=which)
     tables = (
         launcher.table(_spectrum_tables, options, shape),
-        launcher.table(_filters, options, factors),
-        launcher.table(_filter_weights, options, factors),
+        launcher.table(banks.first_bins, options, factors, shape.group_size),
+        launcher.table(banks.weights, options, factors, shape.group_size),
         launcher.table(_projection, options) if dict(kernel.constants)["CEPSTRA"] else None,
     )
-    work = tiles.cut(
-        launcher,
-        excerpts,
-        shape.frames * shape.rounds,
-        keys=keys,
-        banks=distinct.searchsorted(warps),
-    )
-    arguments = (*work, audio, *tables, *_settings(options), result)
+    partial = stored = None
+    if options.normalize_utterance:
+        partial = launcher.new((len(work.owners), max(shape.threads, options.dim), 2), np.float64)
+        stored = launcher.new((len(warps),), np.int32, zeroed=True)
+    arguments = (*work, audio, *tables, *settings, partial, stored, result)
     launcher.launch(kernel, len(work.owners), shape.threads, *arguments)
     return result
 
 
+@lru_cache(maxsize=64)
+def _specialised(
+    options: FeatureType, warps: tuple[float, ...], int16: bool
+) -> tuple[Kernel, Shape, tuple[Argument, ...]]:
+    sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not options.is_classic]
+    if options.fft_size not in sizes:
+        raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
+    return _kernel(options, _shape(options), warps, int16), _shape(options), _settings(options)
+
+
 def _shape(options: FeatureType) -> Shape:
     is_only_windowed = not (options.is_classic or options.removes_dc or options.frame_preemphasis)
-    return (
-        WINDOWED_512 if is_only_windowed and options.fft_size == 512 else SHAPES[options.fft_size]
-    )
+    return (ONLY_WINDOWED if is_only_windowed else SHAPES)[options.fft_size]
 
 
-@lru_cache(maxsize=64)
-def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
+def _kernel(options: FeatureType, shape: Shape, warps: tuple[float, ...], int16: bool) -> Kernel:
+    bank = banks.grouped(options, warps, shape.group_size)
+    # Leaving the bins out that no filter reads would change how the others are rounded.
+    keeps_all = options.is_classic or not options.has_filters
     constants = {name.upper(): value for name, value in shape._asdict().items()} | {
+        "TILE_FRAMES": shape.frames * shape.rounds,
         "INT16": int16,
         "WINDOW": options.window,
         "HOP": options.hop,
@@ -108,7 +123,13 @@ def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
         "RAW_ENERGY": options.raw_energy,
         "ENERGY_COLUMN": -1 if options.energy_column is None else options.energy_column,
         "USE_POWER": options.use_power,
-        "QUICK_ROOT": not options.is_classic,
+        "FUSED": not options.is_classic,
+        "TWISTED": _is_twisted(options, shape),
+        "USED_BINS": options.fft_size if keeps_all else bank.used_bins,
+        "GROUP_SIZE": shape.group_size,
+        "GROUP_QUADS": bank.group_quads,
+        "BANK_QUADS": bank.weights[0].size // 4,
+        "NORMALIZE": options.normalize_utterance,
         "ADD_EPSILON": options.magnitude_epsilon > 0,
         "USE_LOG": options.use_log_fbank,
         "ADD_OFFSET": options.log_offset > 0,
@@ -118,18 +139,23 @@ def _kernel(options: FeatureType, shape: Shape, int16: bool) -> Kernel:
     }
     # No less than `struct Shared`, which the compiler checks.
     samples = (shape.frames - 1) * options.hop + options.window + 2 * shape.team
-    mels = shape.frames * (constants["FILTERS"] + 4)
+    mels = shape.frames * (options.num_mel_bins * options.has_filters + 9)
     spectra = shape.frames * (shape.team * (shape.points | 4) + 8)
-    floats = max(samples, mels) + max(spectra, mels) + shape.frames + 4
+    floats = samples + max(spectra, mels) + mels + shape.frames + 4
     source = Path(__file__).with_suffix(".cu")
     return Kernel(source, "features", tuple(constants.items()), 4 * floats)
 
 
-def _settings(options: FeatureType) -> tuple[float, ...]:
+def _is_twisted(options: FeatureType, shape: Shape) -> bool:
+    return not options.is_classic and shape.team.bit_count() == 1
+
+
+def _settings(options: FeatureType) -> tuple[Argument, ...]:
     frames = (options.sample_scale, options.dither, options.preemphasis, options.least_energy)
     floor, scale = options.mel_floor, options.log_scale
     logarithm = (floor, scale * math.log(floor), scale, options.log_offset)
-    return (*frames, *logarithm, options.magnitude_epsilon)
+    offsets = np.float64(options.variance_offset), np.float64(options.deviation_offset)
+    return (*frames, *logarithm, options.magnitude_epsilon, *offsets)
 
 
 def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
@@ -137,35 +163,20 @@ def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
     bins = options.fft_size // 2
     window = np.pad(options.window_weights(), (0, options.fft_size - options.window))
     between_passes = np.outer(np.arange(shape.points), np.arange(shape.team)).ravel() / bins
+    if _is_twisted(options, shape):
+        between_passes = np.resize(_twisted_turns(shape), bins)
     unpacking = np.arange(bins // 2) / options.fft_size
     twiddles = np.exp(-2j * np.pi * np.concatenate([between_passes, unpacking]))
     by_point = np.concatenate([window, twiddles.view(np.float64)]).reshape(-1, 2, shape.team, 2)
     return by_point.swapaxes(1, 2).astype(np.float32, order="C")
 
 
-@lru_cache(maxsize=1024)
-def _sparse_bank(options: FeatureType, warp: float) -> list[tuple[int, NDArray[np.float32]]]:
-    """Each filter's first bin and weights, widened to whole quads of the spectrum."""
-    sparse = []
-    for weights in options.mel_bank(warp).T:
-        live = np.flatnonzero(weights) if weights.any() else [0]
-        first, stop = live[0] // 4 * 4, live[-1] // 4 * 4 + 4
-        sparse.append((first, np.pad(weights, (0, 3))[first:stop].astype(np.float32)))
-    return sparse
-
-
-def _filters(options: FeatureType, warps: tuple[float, ...]) -> NDArray[np.int32]:
-    """A `struct Filter` for each filter of each bank."""
-    rows, first_quad = [], 0
-    for warp in warps:
-        for first_bin, weights in _sparse_bank(options, warp):
-            rows.append((first_bin, first_quad, len(weights) // 4, 0))
-            first_quad += len(weights) // 4
-    return np.array(rows, np.int32)
-
-
-def _filter_weights(options: FeatureType, warps: tuple[float, ...]) -> NDArray[np.float32]:
-    return np.concatenate([weights for warp in warps for _, weights in _sparse_bank(options, warp)])
+def _twisted_turns(shape: Shape) -> NDArray[np.float64]:
+    """The angles of `twisted_dft`'s factors, for each of a member's shares, by member."""
+    steps = np.arange(shape.points).reshape(-1, shape.team) / shape.points
+    sizes = (2 << level for level in range(shape.team.bit_length() - 1))
+    turns = [(steps + k) / size for size in sizes for k in range(math.ceil(size / 4))]
+    return np.stack(turns or [steps], axis=1)
 
 
 def _projection(options: FeatureType) -> NDArray[np.float32]:

@@ -83,24 +83,19 @@ def floored(launcher: Launcher, frames: Ragged, options: FeatureType) -> Array:
     return result
 
 
-def rows(
-    launcher: Launcher, frames: Excerpts, options: FeatureType, moments: Array | None
-) -> Array:
+def rows(launcher: Launcher, frames: Excerpts, options: FeatureType) -> Array:
     kernel = _kernel(
         "rows",
         "rows",
-        NORMALIZE=moments is not None,
         STACKED=options.stack_frames,
         SHIFT=options.stack_shift,
         FIRST_FRAME=options.row_start(0),
         REPEAT_EDGES=options.stack_centered,
         TILE_FRAMES=ROWS_TILE,
-        DEPTH=NORMALIZE_DEPTH,
     )
     result = tiles.new_result(launcher, frames.held, frames.counts, options.dim)
     work = tiles.cut(launcher, frames, ROWS_TILE)
-    offsets = np.float64(options.variance_offset), np.float64(options.deviation_offset)
-    arguments = *work, len(work.owners), frames.held.data, options.dim, moments, *offsets, result
+    arguments = *work, len(work.owners), frames.held.data, options.dim, result
     launcher.launch(kernel, -(-len(work.owners) * options.dim // THREADS), THREADS, *arguments)
     return result
 

@@ -37,8 +37,7 @@ resample(const Item* __restrict__ items, const int* __restrict__ owners,
   if (tile_first >= item.first + item.count) return;
 
   const int64 start = first_input(tile_first);
-  stage_samples<STAGED, THREADS>(shared.inputs, audio, item, start, 1.0f,
-                                 [](int64 position) { return position; });
+  Stretch<STAGED, THREADS>(audio, item, start).stage(shared.inputs, 1.0f, [](int64 at) { return at; });
   __syncthreads();
 
   const int64 group = first_group + threadIdx.x;

@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -57,15 +57,24 @@ class Launcher(ABC):
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         """Queue a one-dimensional grid, which may be empty."""
 
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """To fill and `send`. A GPU's is pinned, or the copy would wait for the stream."""
+        return np.empty(shape, dtype)
+
     @abstractmethod
+    def send(self, staged: NDArray[Any]) -> Array:
+        """Queue its copy to the device."""
+
     def upload(self, array: NDArray[Any]) -> Array:
-        """Queue a copy of a small array to the device."""
+        staged = self.staging(array.shape, array.dtype)
+        staged[...] = array
+        return self.send(staged)
 
     def new(self, shape: tuple[int, ...], dtype: DTypeLike, zeroed: bool = False) -> Array:
         import torch
 
-        kind = getattr(torch, np.dtype(dtype).name)
-        return (torch.zeros if zeroed else torch.empty)(shape, dtype=kind, device=self.device)
+        make = torch.zeros if zeroed else torch.empty
+        return make(shape, dtype=torch_dtype(np.dtype(dtype)), device=self.device)
 
     def tensor(self, array: Array) -> Any:
         """The same memory, for torch to work on."""
@@ -131,6 +140,13 @@ class CudaLauncher(Launcher):
                     raise KernelUnavailable(cause) from error
                 self._functions[kernel] = found
         return self._functions[kernel]
+
+
+@cache
+def torch_dtype(dtype: np.dtype[Any]) -> Any:
+    import torch
+
+    return getattr(torch, dtype.name)
 
 
 def encode(argument: Argument) -> bytes:

@@ -17,7 +17,7 @@ constexpr int ROW = (TEAM * PITCH + 4) / 8 * 8 + 4;  // a frame's, and then for 
 // A member's factors for two points lie together, and take one load.
 struct SpectrumTables {
   float4 window[POINTS / 2][TEAM];
-  float4 between_passes[POINTS / 2][TEAM];  // exp(-2 pi i point t / BINS)
+  float4 between_passes[POINTS / 2][TEAM];  // exp(-2 pi i point t / BINS), unless TWISTED
   float4 unpacking[POINTS / 4][TEAM];       // exp(-pi i (t + TEAM point) / BINS)
 };
 
@@ -46,25 +46,25 @@ struct Member {
   }
 };
 
-// A member's column of a table. With KEEP_FACTORS, it stays in registers from frame to frame.
-template <int COUNT>
+// A member's column of a table. If IS_KEPT, it stays in registers from frame to frame.
+template <int COUNT, bool IS_KEPT>
 struct Factors {
   const float4* column;
   float4 kept[(COUNT + 1) / 2];
 
   __device__ Factors(Member me, const float4 (*table)[TEAM]) : column(table[0] + me.t) {
 #pragma unroll
-    for (int i = 0; KEEP_FACTORS && 2 * i < COUNT; ++i) kept[i] = column[i * TEAM];
+    for (int i = 0; IS_KEPT && 2 * i < COUNT; ++i) kept[i] = column[i * TEAM];
   }
 
   __device__ __forceinline__ Complex operator[](int point) const {
-    const float4 two = KEEP_FACTORS ? kept[point / 2] : column[point / 2 * TEAM];
+    const float4 two = IS_KEPT ? kept[point / 2] : column[point / 2 * TEAM];
     return point % 2 ? Complex{two.z, two.w} : Complex{two.x, two.y};
   }
 };
-using Window = Factors<LIVE_POINTS>;
-using BetweenPasses = Factors<POINTS>;
-using Unpacking = Factors<POINTS / 2>;
+using Window = Factors<LIVE_POINTS, KEPT_TABLES >= 3>;
+using Unpacking = Factors<POINTS / 2, KEPT_TABLES >= 2>;
+using BetweenPasses = Factors<TWISTED ? POINTS / 2 : POINTS, KEPT_TABLES >= 1>;
 
 __device__ __forceinline__ void load_frame(Member me, const float* samples, float dither,
                                            uint64 frame_key, Complex* z) {
@@ -137,7 +137,7 @@ __device__ __forceinline__ void complex_fft(Member me, const BetweenPasses& twid
   Complex partial[POINTS];
   dft<POINTS>(z, partial);
 #pragma unroll
-  for (int k = 1; k < POINTS; ++k) partial[k] = partial[k] * twiddles[k];
+  for (int k = 1; k < POINTS && !TWISTED; ++k) partial[k] = partial[k] * twiddles[k];
   transpose<&Complex::x>(me, row, partial);
   transpose<&Complex::y>(me, row, partial);
 
@@ -145,7 +145,8 @@ __device__ __forceinline__ void complex_fft(Member me, const BetweenPasses& twid
 #pragma unroll
   for (int share = 0; share < SHARES; ++share) {
     Complex bins[TEAM];
-    dft<TEAM>(partial + share * TEAM, bins);
+    if constexpr (TWISTED) twisted_dft<TEAM>(partial + share * TEAM, bins, twiddles, share * TEAM / 2);
+    else dft<TEAM>(partial + share * TEAM, bins);
 #pragma unroll
     for (int k = 0; k < TEAM; ++k) z[share + SHARES * k] = bins[k];
   }
@@ -153,7 +154,7 @@ __device__ __forceinline__ void complex_fft(Member me, const BetweenPasses& twid
 
 __device__ __forceinline__ float magnitude(float power) {
 #ifdef __CUDACC__
-  if (QUICK_ROOT) {  // one instruction, which may round the last bit differently
+  if (FUSED) {  // one instruction, which may round the last bit differently
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(power));
     return power;
   }
@@ -175,11 +176,11 @@ __device__ __forceinline__ void store_spectrum(Member me, const Unpacking& twidd
     const Complex mirror = conjugate({me.from(partner, me.t ? opposite.x : wrapped.x),
                                       me.from(partner, me.t ? opposite.y : wrapped.y)});
     const int k = me.t + TEAM * point;
-    const Complex even = z[point] + mirror;
-    const Complex odd = times_minus_i(z[point] - mirror) * twiddles[point];
+    Complex low = z[point] + mirror, high = times_minus_i(z[point] - mirror);
+    butterfly(low, high, twiddles[point]);
     if (me.active) {
-      row[k] = level(0.25f * squared_norm(even + odd));
-      row[BINS - k] = level(0.25f * squared_norm(even - odd));
+      row[k] = level(0.25f * squared_norm(low));
+      if (BINS - TEAM * (point + 1) < USED_BINS) row[BINS - k] = level(0.25f * squared_norm(high));
     }
   }
   if (me.t == 0) row[BINS / 2] = level(squared_norm(z[POINTS / 2]));

@@ -45,10 +45,10 @@ def cut(
         0 if keys is None else keys.view(np.int64),
         banks,
     )
-    records = np.empty((len(tiles), len(fields)), np.int64)
+    records = launcher.staging((len(tiles), len(fields)), np.int64)
     for column, field in enumerate(fields):
         records[:, column] = field
-    items, count = launcher.upload(records), int(tiles.sum())
+    items, count = launcher.send(records), int(tiles.sum())
     if excerpts.held.used is not None and excerpts.used is not None:
         # The tiles cover all the room. Those beyond the true count find nothing to do.
         items[:, HELD] = items[:, TOTAL] = excerpts.held.used

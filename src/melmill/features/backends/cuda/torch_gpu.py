@@ -1,12 +1,13 @@
 """A GPU whose arrays are torch's tensors, on torch's current stream: that of the Python API."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from melmill.features.backends.cuda.runtime import Argument, CudaLauncher, Kernel
+from melmill.features.backends.cuda.runtime import Argument, CudaLauncher, Kernel, torch_dtype
 
 
 class Gpu(CudaLauncher):
@@ -14,7 +15,7 @@ class Gpu(CudaLauncher):
         index = torch.device(device).index
         super().__init__(torch.cuda.current_device() if index is None else index)
 
-    @property
+    @cached_property
     def device(self) -> torch.device:
         return torch.device("cuda", self.ordinal)
 
@@ -27,9 +28,9 @@ class Gpu(CudaLauncher):
                 raise ValueError(f"{kernel.name} runs on {self.device}, not {argument.device}.")
         super().launch(kernel, blocks, threads, *arguments)
 
-    def upload(self, array: NDArray[Any]) -> torch.Tensor:
-        # From pageable memory the copy would wait for the stream.
-        dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
-        pinned = torch.empty(array.shape, dtype=dtype, pin_memory=True)
-        pinned.numpy()[...] = array
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        return torch.empty(shape, dtype=torch_dtype(np.dtype(dtype)), pin_memory=True).numpy()
+
+    def send(self, staged: NDArray[Any]) -> torch.Tensor:
+        pinned: Any = staged.base  # the tensor, whose memory torch keeps until the copy is done
         return pinned.to(self.device, non_blocking=True)

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from melmill.features.backends.torch import dither
 from melmill.features.backends.torch.blocks import Signal, signals
+from melmill.features.backends.torch.frames import moments
 from melmill.features.backends.torch.sparse import SparseMatrix
 from melmill.features.backends.torch.spectrum import MelEnergies
+from melmill.features.backends.torch.utterances import normalized
 from melmill.features.ragged import Excerpts, Ragged
 from melmill.features.types import FeatureType
 
@@ -26,6 +28,11 @@ def features(
     warps: NDArray[np.float64],
 ) -> torch.Tensor:
     device = excerpts.held.data.device
+    if options.normalize_utterance:
+        frames = Ragged.packed(features(excerpts, options.framewise, keys, warps), excerpts.counts)
+        for item, own in zip(frames, moments(frames), strict=True):
+            item.copy_(normalized(item, own, options))
+        return frames.data
     if options.preemphasize_signal and len(warps):
         emphasized = [_emphasized(item, options.preemphasis) for item in excerpts.held]
         excerpts = replace(excerpts, held=Ragged.join(emphasized))

@@ -12,12 +12,10 @@ def floored(frames: Ragged, options: FeatureType) -> torch.Tensor:
     return torch.cat([frames.data[:0], *items])
 
 
-def rows(frames: Excerpts, options: FeatureType, moments: torch.Tensor | None) -> torch.Tensor:
+def rows(frames: Excerpts, options: FeatureType) -> torch.Tensor:
     result = frames.held.data.new_empty(int(frames.counts.sum()), options.dim)
-    for index, signal in signals(frames, result):
-        values = (
-            signal.held if moments is None else _normalized(signal.held, moments[index], options)
-        )
+    for _, signal in signals(frames, result):
+        values = signal.held
         if options.stack_frames > 1:
             wanted = signal.first + torch.arange(len(signal.outputs), device=result.device)
             within = torch.arange(options.stack_frames, device=result.device)
@@ -31,7 +29,7 @@ def rows(frames: Excerpts, options: FeatureType, moments: torch.Tensor | None) -
     return result
 
 
-def _normalized(frames: torch.Tensor, moments: torch.Tensor, options: FeatureType) -> torch.Tensor:
+def normalized(frames: torch.Tensor, moments: torch.Tensor, options: FeatureType) -> torch.Tensor:
     (sums, squares), count = moments[:, :-1], moments[0, -1]
     mean = sums / count
     variance = (squares - sums * mean).clamp_(min=0) / (count - 1).clamp_(min=1)

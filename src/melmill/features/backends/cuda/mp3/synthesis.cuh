@@ -1,7 +1,7 @@
 // From spectra to samples. A warp works on a granule, which lies in shared memory: first as its
 // lines, then as a row of subbands for each slot of time.
 
-#include "../fft.cuh"
+#include "../common.cuh"
 #include "spectrum.cuh"
 
 constexpr int ROW = SUBBANDS + 1;  // so that a thread to a row meets no bank twice
