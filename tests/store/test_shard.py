@@ -46,11 +46,19 @@ def matrices_of(frames):
     return [generator.normal(size=(count, 5)).astype(np.float32) for count in frames]
 
 
+@pytest.fixture(params=["cached", "read"])
+def _either_way(request, monkeypatch):
+    if request.param == "read":
+        for module in ("integrity", "shard"):
+            monkeypatch.setattr(f"melmill.store.{module}.cached_bytes", lambda *_: None)
+
+
 def faults(path, index):
     with ShardReader(path, index) as shard:
         return list(integrity.faults(shard, workers=2))
 
 
+@pytest.mark.usefixtures("_either_way")
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)
 @given(st.lists(st.integers(0, 300), max_size=80), st.integers(1, 9))
 def test_hdf5_reads_what_was_written_at_offsets_whatever_the_batches(tmp_path, frames, batch):
@@ -63,9 +71,14 @@ def test_hdf5_reads_what_was_written_at_offsets_whatever_the_batches(tmp_path, f
         for row in shard.stored_rows():
             np.testing.assert_array_equal(hdf5[str(row)], matrices[row])
             np.testing.assert_array_equal(shard[row][1:200], matrices[row][1:200])
+        if rows := shard.stored_rows()[::2]:
+            expected = np.concatenate([matrices[row] for row in rows])
+            shard.read_into(found := np.empty_like(expected), np.array(rows))
+            np.testing.assert_array_equal(found, expected)
     assert faults(tmp_path / "a.h5", index) == []
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_a_flipped_bit_is_found_wherever_it_lies(tmp_path):
     path = tmp_path / "shard.h5"
     index = write(path, matrices_of([40, 0, 200, 1]))
@@ -77,6 +90,7 @@ def test_a_flipped_bit_is_found_wherever_it_lies(tmp_path):
     assert "bytes" in faults(path, index)[0][2]
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_values_that_are_not_finite_are_found(tmp_path):
     matrices = matrices_of([3, 3])
     matrices[1][2, 4] = np.inf

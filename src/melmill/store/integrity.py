@@ -1,10 +1,10 @@
 """Reads a shard back, and says how it differs from what was written."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from melmill.base import map_in_processes
+from melmill.base.mapped import cached_bytes
 from melmill.store.compact import DATA_OFFSET, DATASET
 from melmill.store.rows import FileRows
 from melmill.store.shard import ShardReader, structure_checksum
 
 _READ_BYTES = 1 << 19  # so that the checks find them in the cache
-_TASK_BYTES = 1 << 27
+_TASK_BYTES = 1 << 26
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
@@ -40,7 +41,7 @@ def faults(
     table = np.stack([np.arange(len(shard.sizes)), shard.index.placement["offset"], shard.sizes], 1)
     rows = np.flatnonzero(shard.sizes * values)
     parts = np.split(rows, np.flatnonzero(np.diff(shard.sizes[rows].cumsum() // _TASK_BYTES)) + 1)
-    tasks = ((table[part], shard.index.placement["checksum"][part]) for part in parts)
+    tasks = ((table[part], shard.index.placement["checksum"][part]) for part in parts if len(part))
     # lilcom's integers are always finite.
     dtype = shard.dtype if shard.index.chunk_bounds is None else None
     for found in map_in_processes(partial(_value_faults, shard.path, dtype), tasks, workers):
@@ -67,12 +68,12 @@ def _value_faults(
     path: Path, dtype: np.dtype[Any] | None, task: tuple[NDArray[Any], NDArray[Any]]
 ) -> list[Fault]:
     found: list[Fault] = []
-    buffer = np.empty(_READ_BYTES, np.uint8)
     with path.open("rb", buffering=0) as file:
+        read = _reader(file, task[0][:, 1:])
         for (row, offset, size), checksum in zip(*(own.tolist() for own in task), strict=True):
-            content, state, finite = FileRows(file, offset, size, 1, np.uint8), xxh3_64(), True
+            state, finite = xxh3_64(), True
             for first in range(0, size, _READ_BYTES):
-                content.read_into(piece := buffer[: size - first], first)
+                piece = read(offset + first, min(size - first, _READ_BYTES))
                 state.update(piece.data)
                 finite &= dtype is None or bool(np.isfinite(piece.view(dtype)).all())
             if state.intdigest() != checksum:
@@ -80,3 +81,18 @@ def _value_faults(
             elif not finite:
                 found.append(("finite", row, "holds values that are not finite"))
     return found
+
+
+def _reader(file: BinaryIO, spans: NDArray[Any]) -> Callable[[int, int], NDArray[np.uint8]]:
+    """For pieces of these offsets and sizes. A piece lasts until the next is asked for."""
+    begin, end = int(spans[:, 0].min()), int(spans.sum(axis=1).max())
+    is_small = end - begin < 2 * _TASK_BYTES  # a map counts as the job's memory
+    if is_small and (cached := cached_bytes(file.fileno(), begin, end - begin)) is not None:
+        return lambda offset, size: cached[offset - begin :][:size]
+    buffer = np.empty(_READ_BYTES, np.uint8)
+
+    def read(offset: int, size: int) -> NDArray[np.uint8]:
+        FileRows(file, offset, size, 1, np.uint8).read_into(buffer[:size])
+        return buffer[:size]
+
+    return read

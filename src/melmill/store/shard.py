@@ -12,6 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from melmill.base.files import read_range
+from melmill.base.mapped import cached_bytes
 from melmill.features.lilcom import Integers, bounds_of, chunk_places
 from melmill.store.compact import CompactRows, own_bounds
 from melmill.store.index import Index, damaged
@@ -94,7 +95,11 @@ class ShardReader:
         places, content = bounds_of(sizes), values.reshape(-1).view(np.uint8)
         gaps = np.flatnonzero(offsets[1:] != (offsets + sizes)[:-1]) + 1
         for first, stop in pairwise([0, *gaps, len(rows)]):
-            self.content(rows[first]).read_into(content[places[first] : places[stop]])
+            place = content[places[first] : places[stop]]
+            if (cached := cached_bytes(self.file.fileno(), offsets[first], len(place))) is None:
+                self.content(rows[first]).read_into(place)
+            else:
+                place[:] = cached
 
     def bounds_within(self, rows: Integers) -> Integers:
         """Of a compact shard's chunks, in what `read_into` gives."""
