@@ -14,7 +14,6 @@ dependencies:
   - numpy>=2
   - pandas>=2.2
   - platformdirs>=4
-  - psutil>=5.9
   - pyarrow>=17
   - pygments
   - pysoundfile>=0.13

@@ -74,8 +74,7 @@ def test_processes_keep_the_order():
 @pytest.mark.parametrize(("beside", "forks"), [("nothing", 2), ("threads", 0)])
 def test_only_a_process_without_threads_forks_and_the_outcome_is_the_same(beside, forks):
     command = [sys.executable, "-W", "error", "-c", IN_A_FRESH_PROCESS, beside]
-    # As in a job. Otherwise importing NumPy starts threads.
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}  # not ours
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     values, error = [1 / n for n in range(20, 0, -1)], Rejected("empty", "0 has no inverse")
@@ -97,3 +96,26 @@ def test_requests_that_wait_go_to_threads_and_keep_their_order():
     tasks, threads = zip(*map_requests(ask, range(100)), strict=True)
     assert tasks == tuple(range(100))
     assert len(set(threads)) > 1
+
+
+def test_workers_tell_once_that_they_have_started_and_not_if_they_have_not():
+    told = []
+    with Workers(2, on_start=lambda: told.append(True)) as workers:
+        assert (list(workers.map(abs, [-1])), told) == ([1], [])
+        for _ in range(2):
+            assert (list(workers.map(abs, [-1, -2])), told) == ([1, 2], [True])
+
+
+def test_idle_workers_say_nothing_on_ctrl_c():
+    code = """
+import os, signal, time
+from melmill.base.parallel import Workers
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with Workers(2) as workers:
+    list(workers.map(time.sleep, [0.2] * 4))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.killpg(0, signal.SIGINT)
+"""
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -16,8 +16,9 @@ from melmill.workflow.driver.run import Run
 RUN = Run.of(config, workflow)
 SETTINGS = RUN.settings
 ENVIRONMENT = "../../envs/cpu.yaml" if SETTINGS.device == "cpu" else "../../envs/cuda.yaml"
-# What leads to features goes before checks and manifests, so that no GPU waits.
-FIRST = 1
+# What leads to features goes before checks and manifests, so that no GPU waits. Validation
+# comes next, or a manifest's job would take one of the cores that it is waiting for.
+FIRST, NEXT = 2, 1
 
 
 # On one host, a job takes a bundle of shards, and this is then the bundle's name.

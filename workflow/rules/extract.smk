@@ -53,6 +53,7 @@ rule stats:
     localrule: True
     conda:
         ENVIRONMENT
+    threads: RUN.threads("stats")
     params:
         job=RUN.command,
     shell:

@@ -13,6 +13,7 @@ if RUN.has("speaker_stats"):
         localrule: True
         conda:
             ENVIRONMENT
+        threads: RUN.threads("speaker_stats")
         params:
             job=RUN.command,
         shell:
@@ -38,4 +39,7 @@ rule normalize:
     params:
         job=RUN.command,
     shell:
+        # The C library then copies a batch without reading what it overwrites, a fifth quicker.
+        "GLIBC_TUNABLES=glibc.cpu.x86_non_temporal_threshold=0x100000"
+        "${{GLIBC_TUNABLES:+:$GLIBC_TUNABLES}} "
         "{params.job:q} --threads {threads} --gpus {resources.gpu} --log {log:q}"

@@ -8,6 +8,7 @@ rule validate:
         receipt=RUN.receipt("validate"),
     log:
         RUN.log("validate"),
+    priority: NEXT
     conda:
         ENVIRONMENT
     threads: RUN.threads("validate")

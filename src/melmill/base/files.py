@@ -2,7 +2,7 @@
 
 import json
 import os
-import secrets
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 _MARK, _UNFINISHED = ".melmill-tmp", ".melmill-part"
 _CHUNK_BYTES = 1 << 22
+_NAMES = sys.getfilesystemencoding()
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     # A lock shows that the writer is alive. It is on a file apart, since on SMB it would keep
     # out every other descriptor, such as HDF5's.
-    mark = path.with_name(f".{secrets.token_hex(8)}{_MARK}")
+    mark = path.with_name(f".{os.urandom(8).hex()}{_MARK}")
     temporary = mark.with_suffix(_UNFINISHED)
     try:
         with mark.open("xb") as held:
@@ -113,6 +114,6 @@ def expanded(path: str) -> Path:
 def file_name(path: str) -> bytes:
     """Empty if no file can have this name."""
     try:
-        return b"" if "\0" in path else os.fsencode(path)
+        return b"" if "\0" in path else path.encode(_NAMES, "surrogateescape")
     except UnicodeEncodeError:
         return b""

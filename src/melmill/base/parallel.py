@@ -1,7 +1,6 @@
 """Work spread over threads or processes, with results in order and memory bounded."""
 
 import ctypes
-import multiprocessing
 import os
 import queue
 import signal
@@ -10,12 +9,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
-
-import psutil
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -36,9 +33,14 @@ def chunked(items: Iterable[Task], size: int) -> Iterator[list[Task]]:
 class Workers:
     """Processes for work that holds the GIL. They start once, for the first two tasks."""
 
-    def __init__(self, count: int, waits: bool = True) -> None:
-        """Unless it `waits`, they end while this process goes on, which must not exit abruptly."""
-        self.count, self._waits = count, waits
+    def __init__(
+        self, count: int, waits: bool = True, on_start: Callable[[], object] = lambda: None
+    ) -> None:
+        """Unless it `waits`, they end while this process goes on, which must not exit abruptly.
+
+        `on_start` is called once they are there, and so may start a thread without slowing them.
+        """
+        self.count, self._waits, self._on_start = count, waits, on_start
         self._pool: Executor | None = None
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -48,7 +50,10 @@ class Workers:
         if self.count == 1 or len(first) < 2:
             yield from map(function, chain(first, tasks))
             return
-        self._pool = self._pool or _processes(self.count)
+        if not self._pool:
+            self._pool = _processes(self.count)
+            self._pool.submit(int)  # the first task starts them all
+            self._on_start()
         running: deque[Future[Result]] = deque()
         for task in chain(first, tasks):
             running.append(self._pool.submit(function, task))
@@ -88,9 +93,16 @@ def map_requests(function: Callable[[Task], Result], tasks: Sequence[Task]) -> l
 
 
 def _processes(count: int) -> Executor:
-    """A fork is ready at once, but only a process without threads is safe to fork."""
-    watch: dict[str, Any] = {"initializer": end_with_parent, "initargs": (os.getpid(),)}
-    if psutil.Process().num_threads() == 1:
+    """A fork is ready at once, but only a process without threads is safe to fork.
+
+    Libraries' threads do not count. Those of OpenBLAS and Arrow see to themselves in a fork, and no
+    worker may use torch or a GPU.
+    """
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    watch: dict[str, Any] = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    if len(sys._current_frames()) == 1:
         return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **watch)
     from joblib.externals import loky  # unlike multiprocessing, it does not run `__main__` again
 
@@ -98,6 +110,12 @@ def _processes(count: int) -> Executor:
     if sys.pycache_prefix and not sys.dont_write_bytecode:
         environment |= {"PYTHONPYCACHEPREFIX": sys.pycache_prefix, "PYTHONDONTWRITEBYTECODE": ""}
     return loky.ProcessPoolExecutor(count, env=environment, **watch)
+
+
+def _start_worker(parent: int) -> None:
+    end_with_parent(parent)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # or each would print a traceback
 
 
 def end_with_parent(parent: int) -> None:

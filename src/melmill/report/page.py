@@ -1,5 +1,6 @@
 """index.html: one file, which asks the network for nothing."""
 
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -12,6 +13,17 @@ from melmill.report.excerpts import Excerpt
 
 def render(facts: Json, excerpts: list[Excerpt]) -> str:
     """There is an excerpt for each of the facts' `worst_cases`."""
+    return template().render(
+        facts,
+        facts=facts,
+        excerpts=excerpts,
+        plots=plots,
+        config_text=yaml.safe_dump(facts["config"], sort_keys=False, allow_unicode=True),
+    )
+
+
+@cache
+def template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -27,13 +39,7 @@ def render(facts: Json, excerpts: list[Excerpt]) -> str:
         "brief": _brief,
         "level": _level,
     }
-    return environment.get_template("page.html").render(
-        facts,
-        facts=facts,
-        excerpts=excerpts,
-        plots=plots,
-        config_text=yaml.safe_dump(facts["config"], sort_keys=False, allow_unicode=True),
-    )
+    return environment.get_template("page.html")
 
 
 def _brief(text: str, most: int = 500) -> str:

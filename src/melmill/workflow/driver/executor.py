@@ -31,13 +31,17 @@ class Executor:
         return self.has_begun and not self.workflow.dryrun
 
     @property
+    def is_ours(self) -> bool:
+        """Not where melmill is a module in another workflow."""
+        ours = bundled.SNAKEFILE, bundled.ROOT / "workflow" / "Snakefile"
+        return Path(self.workflow.main_snakefile).resolve() in ours
+
+    @property
     def may_be_quiet(self) -> bool:
         """Not if the user asks for detail, nor within a workflow that is someone else's."""
         asked = self.workflow.output_settings
-        ours = bundled.SNAKEFILE, bundled.ROOT / "workflow" / "Snakefile"
-        is_ours = Path(self.workflow.main_snakefile).resolve() in ours
         wants_detail = asked.printshellcmds or asked.verbose or asked.debug_dag
-        return is_ours and not (self.in_job or wants_detail or asked.show_failed_logs)
+        return self.is_ours and not (self.in_job or wants_detail or asked.show_failed_logs)
 
     @property
     def is_local(self) -> bool:

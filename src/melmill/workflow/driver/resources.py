@@ -11,6 +11,7 @@ _MOST_JOBS_ON_A_GPU = 8  # they take turns on it, and each has half a gigabyte o
 _SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
 _COMPUTING_MEMORY_MB, _USUAL_MEMORY_MB = 8000, 2000
 _KILOBYTES_PER_UTTERANCE = 4
+_SECONDS_OF_A_LINE = 1.5  # validating so much float32 takes as long as writing a manifest's line
 _START_MINUTES = 10
 _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file system
 
@@ -26,18 +27,23 @@ def local_jobs(rule: str, cores: int, gpu_jobs: int) -> int:
     return min(gpu_jobs or computing_jobs(cores, 0), cores) if rule in SHARD_RULES.values() else 1
 
 
-def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str]) -> int:
-    """For all the jobs of a rule on this host. The last manifests are written beside validation."""
-    last, groups = f"publish_{plan.settings.copies[-1]}", plan.inventory.groups
-    if rule == "publish_raw" != last and "stats" in to_do:
-        return max(1, cores - 1)  # both start when extraction ends
-    if not {last, "validate"}.issubset(to_do):
+def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str], is_alone: bool = True) -> int:
+    """For all the jobs of a rule on this host. Manifests are written beside validation."""
+    # A manifest's job that starts beside the statistics holds normalization up until it ends. So
+    # they take every core or, where another workflow's jobs could starve them, it takes the rest.
+    if rule in ("stats", "speaker_stats"):
+        return cores if is_alone and "normalize" in to_do else 1
+    if rule == "publish_raw" and not is_alone and {"stats", "normalize"}.issubset(to_do):
+        return max(1, cores - 1)
+    publishing = {f"publish_{copy}" for copy in plan.settings.copies}.intersection(to_do)
+    if "validate" not in to_do or not publishing:
         return cores
-    # Writing an utterance's line takes about as long as validating a second of it in float32.
-    writing = sum(group.utterances for group in groups)
+    groups = plan.inventory.groups
+    writing = sum(group.utterances for group in groups) * _SECONDS_OF_A_LINE
     validating = sum(group.seconds for group in groups) * plan.settings.bytes_per_value / 4
-    share = max(1, round(cores * writing / (writing + validating)))
-    return {last: share, "validate": max(1, cores - share)}.get(rule, cores)
+    each = round(cores * writing / (len(publishing) * writing + validating))
+    shares = dict.fromkeys(publishing, each) | {"validate": cores - max(1, len(publishing) * each)}
+    return max(1, shares.get(rule, cores))
 
 
 def cluster_threads(shard: Group) -> int:

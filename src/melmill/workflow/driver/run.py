@@ -69,9 +69,7 @@ class Run:
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
             return
-        if settings.device != "cpu" and executor.limit("gpu") != 0 and not executor.limit("_nodes"):
-            Thread(target=devices.usable_gpus, daemon=True).start()  # the driver is slow to start
-        self._planner = Planner(settings, executor.cores)
+        self._planner = Planner(settings, executor.cores, self._wake_gpus)
         self.plan = self._planner.plan
         if not executor.in_job:
             receipts = str(self.layout.receipts)
@@ -115,9 +113,8 @@ class Run:
         def count(wildcards: Any) -> int:
             executor, rules = self._executor, self._schedule.rules_to_do
             if not self.plan.is_of_a_shard(rule):
-                return resources.cores_of(
-                    rule, executor.cores, self.plan, rules * executor.is_local
-                )
+                to_do = rules * executor.is_local
+                return resources.cores_of(rule, executor.cores, self.plan, to_do, executor.is_ours)
             shards = self._shards(rule, wildcards)
             if not executor.is_local:
                 return executor.allocated_cores or resources.cluster_threads(shards[0])
@@ -137,6 +134,12 @@ class Run:
     def end(self) -> None:
         """Tidy up and let go of the output. A run that is killed loses nothing by missing this."""
         self._ending.close()
+
+    def _wake_gpus(self) -> None:
+        """Their driver is slow to start."""
+        limit = self._executor.limit
+        if self.settings.device != "cpu" and limit("gpu") != 0 and not limit("_nodes"):
+            Thread(target=devices.usable_gpus, daemon=True).start()
 
     def _name(self, rule: str) -> str:
         return self.plan.receipts.get(rule, self.plan.stats if rule == "stats" else SHARD)

@@ -39,12 +39,12 @@ class InventoryBuilder:
     """Reads the corpus, unless sizes and times show that nothing has changed since `previous`."""
 
     def __init__(
-        self, settings: Settings, layout: Layout, previous: Plan | None, workers: int
+        self, settings: Settings, layout: Layout, previous: Plan | None, workers: Workers
     ) -> None:
         self._settings, self._layout, self._previous = settings, layout, previous
-        self._workers = Workers(workers, waits=False)
+        self._workers = workers
         self._members: list[tuple[Group, SplitTable, NDArray[np.int64]]] = []
-        self._reuse = Reuse(settings, layout, workers)
+        self._reuse = Reuse(settings, layout, workers.count)
         self._watched: dict[str, int] = {}
         """The signatures of the listings and folders that have been read."""
         open_storage(settings)

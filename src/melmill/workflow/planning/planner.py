@@ -1,8 +1,10 @@
 """Plans a run without writing anything, and puts the plan into effect when the run begins."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from melmill.base import Workers
 from melmill.config import Settings
 from melmill.store import Layout, Plan
 from melmill.store.exports import chosen_exports
@@ -12,11 +14,15 @@ from melmill.workflow.planning.ownership import Ownership, refuse_second_config
 
 
 class Planner:
-    def __init__(self, settings: Settings, workers: int) -> None:
+    def __init__(
+        self, settings: Settings, workers: int, meanwhile: Callable[[], object] = lambda: None
+    ) -> None:
+        """`meanwhile` is called if planning takes a while. It may start threads."""
         chosen_exports(settings)  # refuses them before the corpus is read
         layout = Layout(Path(settings.output))
         self.previous = previous = Plan.load(layout) if layout.plan.exists() else None
-        self._builder = InventoryBuilder(settings, layout, previous, workers)
+        pool = Workers(workers, waits=False, on_start=meanwhile)
+        self._builder = InventoryBuilder(settings, layout, previous, pool)
         check_speakers(settings, self._builder.inventory)
         self.plan = plan = make_plan(settings, layout, self._builder.inventory, previous)
         self.ownership = Ownership(plan, previous)

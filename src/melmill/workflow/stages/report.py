@@ -1,6 +1,7 @@
 """Writes the report, whatever its verdict."""
 
 from functools import partial
+from threading import Thread
 
 from melmill.base import Workers, atomic, write_bytes, write_json
 from melmill.report import facts, page
@@ -11,7 +12,8 @@ from melmill.workflow.stages.job import Job
 
 def run(job: Job) -> None:
     path = job.layout.report
-    with Workers(job.threads) as workers:
+    compiling = Thread(target=page.template)  # while this process only waits for the others
+    with Workers(job.threads, on_start=compiling.start) as workers:
         with (
             job.clock("read"),
             atomic(path("utterances.tsv.gz")) as table,
