@@ -127,7 +127,7 @@ def run(checkout: Path, corpus: Path, output: Path, cores: int, *targets: str) -
     command = [sys.executable, "-c", RUN, ",".join(map(str, ALL_CORES[:cores])), *targets]
     command += ["--snakefile", str(checkout / "Snakefile"), "--cores", str(cores)]
     command += ["--config", f"corpus={corpus}", f"output={output}", "device=cpu"]
-    environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
+    environment = os.environ | {"PYTHONPATH": f"{checkout}/src:{os.getenv('PYTHONPATH', '')}"}
     with tempfile.TemporaryFile("w+") as said:
         start, peak = time.perf_counter(), 0
         main = psutil.Popen(command, cwd=corpus.parent, env=environment, stdout=said, stderr=said)

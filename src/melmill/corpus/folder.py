@@ -78,7 +78,7 @@ class _Tree:
             if (identity := _identity(folder)) in above:
                 return  # a link back up the tree
             self._reading.watch(folder)
-            entries = dict(files.entries(folder))
+            entries = files.entries(folder)
         except PermissionError:
             if prefix == "lost+found/":
                 return

@@ -110,5 +110,5 @@ def _record(listed: Columns, files: NDArray[Any], ledger: Ledger) -> None:
     is_named_well = np.array([LOCATIONS[mark](text).lhotse_opens() for mark, text in located], bool)
     loadable = is_named_well & (files["bits"] % 8 == 0)
     info = files["rate"], files["channels"], files["total"], codecs, loadable
-    misdeclared = list(map(is_misdeclared, declared, (files["total"] / files["rate"]).tolist()))
+    misdeclared = is_misdeclared(declared, files["total"] / files["rate"])
     ledger.saw(rows, (files["signature"], files["fingerprint"], 0, 0), info, misdeclared)

@@ -65,9 +65,9 @@ class PartScan:
         measured |= {"codec": audio["codec"].astype(str), "audio_hash": audio_hash(audio["levels"])}
         _count(measured, audio, totals)
         # From the listing, which can be corrected without a new shard.
-        lengths = (audio["source_samples"] / audio["source_rate"]).tolist()
-        declared = np.nan_to_num(np.array(listed["declared"], float)) / measures.stretches(listed)
-        totals.counts["misdeclared"] += sum(map(is_misdeclared, declared.tolist(), lengths))
+        lengths = audio["source_samples"] / audio["source_rate"]
+        declared = np.array(listed["declared"], float) / measures.stretches(listed)
+        totals.counts["misdeclared"] += int(is_misdeclared(declared, lengths).sum())
         totals.speakers.append(_speakers(listed["speaker"], measured["seconds"], self.first + rows))
 
         found = {}

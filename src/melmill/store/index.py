@@ -49,8 +49,10 @@ def declared_seconds(utterance: Utterance) -> float | None:
     return utterance.declared and utterance.declared / transformed_seconds(1, utterance)
 
 
-def is_misdeclared(declared: float | None, seconds: float) -> bool:
-    return bool(declared and abs(declared - seconds) > _DECLARED_PRECISION)
+def is_misdeclared(declared: Any, seconds: Any) -> Any:
+    """For one or many. None and 0 declare nothing."""
+    declared = np.array(declared, float)
+    return (declared != 0) & (abs(declared - seconds) > _DECLARED_PRECISION)
 
 
 class DamagedError(MelmillError):

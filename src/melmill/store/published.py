@@ -1,9 +1,10 @@
 """The Lhotse manifests of an output."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, compress
+from itertools import compress, islice
 from operator import call
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from melmill.store import listing, manifests
 from melmill.store.cut_lines import cut_lines
 from melmill.store.index import Index
 from melmill.store.keys import stored_at
-from melmill.store.plan import Plan, Shard
+from melmill.store.plan import Plan
 from melmill.store.selection import Mask, count_rows, selected
 
 _ROWS_PER_PART = 2048
+_TASKS_PER_WORKER = 3  # more would end more evenly, but each reads its shard's index
+_MOST_PARTS = 32  # in a task, whose result waits in memory
 
 
 def write_manifests(plan: Plan, copies: list[str], threads: int, export: str | None = None) -> None:
@@ -37,9 +40,9 @@ def write_copy(plan: Plan, copy: str, threads: int, export: str | None = None) -
     path = partial(plan.layout.manifest, copy, settings.name, export=export)
     with Workers(threads) as workers:
         for split in [*settings.corpus, *settings.subsets]:
-            tasks = (_tasks(plan, copy, export, *own) for own in selected(plan, split))
+            tasks = _tasks(plan, copy, export, split, threads)
             with atomic(path(split)) as file:
-                for part, count in workers.map(call, chain.from_iterable(tasks)):
+                for part, count in workers.map(call, tasks):
                     file.write(part)
                     counts[path(split)] += count
     for name, splits in settings.shuffled.items():
@@ -49,9 +52,21 @@ def write_copy(plan: Plan, copy: str, threads: int, export: str | None = None) -
 
 
 def _tasks(
-    plan: Plan, copy: str, export: str | None, shard: Shard, kept: Mask
+    plan: Plan, copy: str, export: str | None, split: str, threads: int
 ) -> Iterator[Callable[[], tuple[bytes, int]]]:
-    layout, options = plan.layout, plan.settings.features
+    shards = list(selected(plan, split))
+    rows = sum(len(kept) for _, kept in shards) / _TASKS_PER_WORKER / threads
+    size = min(math.ceil(rows / _ROWS_PER_PART), _MOST_PARTS)
+    for shard, kept in shards:
+        for first in range(0, math.ceil(len(kept) / _ROWS_PER_PART), size):
+            yield partial(_members, plan.of_shard(shard.raw), copy, export, kept, first, size)
+
+
+def _members(
+    plan: Plan, copy: str, export: str | None, kept: Mask, first: int, count: int
+) -> tuple[bytes, int]:
+    """For some parts of the plan's one shard: their gzip members, and their lines."""
+    layout, options, (shard,) = plan.layout, plan.settings.features, plan.shards
     raw = Index.load(layout.index(RAW, shard.raw))
     path, keys = stored_at(plan, layout.resolved(), shard.name(copy), export)
     stored = {
@@ -61,11 +76,13 @@ def _tasks(
         "storage_type": "lilcom_chunky" if export or plan.settings.is_compact else "numpy_hdf5",
         "storage_path": str(path),
     }
-    for part in listing.parts(layout.listing(shard.group.listing), _ROWS_PER_PART):
+    parts, done = listing.parts(layout.listing(shard.group.listing), _ROWS_PER_PART), []
+    for part in islice(parts, first, first + count):
         rows = slice(part.rows.start, part.rows.stop)
         if kept[rows].any():
             own = raw.audio[rows], raw.placement["frames"][rows] * kept[rows], keys[rows]
-            yield partial(_compressed, part, *own, options, stored)
+            done.append(_compressed(part, *own, options, stored))
+    return b"".join(member for member, _ in done), sum(lines for _, lines in done)
 
 
 @without_collections()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from melmill.workflow.planning.sharding import assign, shard_seconds
+from melmill.workflow.planning.sharding import _first_mentions, assign, shard_seconds
 from melmill.workflow.planning.split_table import ROW
 
 utterances = st.lists(
@@ -59,3 +59,8 @@ def test_old_utterances_keep_their_places_whatever_comes_and_goes(utterances, li
 def test_a_shards_size_follows_the_split_unless_it_is_given(total, given, hours):
     table = np.full(10, total * 360.0, [("seconds", "f8")])
     assert shard_seconds(table, given) == hours * 3600
+
+
+@given(st.lists(st.sampled_from([0, 1, 7, 2**63, 2**64 - 1]), min_size=1, max_size=99))
+def test_first_mentions_are_those_of_a_search(keys):
+    assert _first_mentions(np.array(keys, np.uint64)).tolist() == list(map(keys.index, keys))

@@ -75,24 +75,23 @@ def is_folder(path: str | Path) -> bool:
     return any(names_in(path)) if inside[1] else bool(stored(inside[0]))
 
 
-def entries(folder: str) -> Iterator[tuple[str, bool]]:
+def entries(folder: str) -> dict[str, bool]:
     """Each name but the hidden ones, and whether it is a link. A folder's ends with a slash."""
     if is_plain(folder):
         with os.scandir(folder) as scan:
-            shown = (entry for entry in scan if entry.name[0] != ".")
-            yield from ((e.name + "/" * _is_folder(e), e.is_symlink()) for e in shown)
-        return
+            shown = [entry for entry in scan if entry.name[0] != "."]
+        return {entry.name + "/" * _is_folder(entry): entry.is_symlink() for entry in shown}
     if inside := _split(folder):
         names = opened.folders.get(tidy(inside[1]), {}) if (opened := archive(inside[0])) else {}
     else:
         names = dict.fromkeys(bucket.names_in(as_url(folder)))
-    yield from ((name, False) for name in names if name[0] != ".")
+    return {name: False for name in names if name[0] != "."}
 
 
 def names_in(folder: str) -> Iterator[str]:
     """The same, and none for a folder that cannot be listed."""
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-        yield from (name for name, _ in entries(folder))
+        yield from entries(folder)
 
 
 def open_file(path: str) -> BinaryIO:

@@ -40,12 +40,14 @@ class Bandwidth:
         if not self.can_tell or (levels := self._options.band_levels(mean, deviation)) is None:
             return result
         levels = levels[:, self._is_live] - self._bias
+        shifts, which = np.unique(shifts, return_inverse=True)  # there are few
         for rate in _HIDDEN_RATES:
             if not (covered := source_rates >= 2 * _ABOVE[1] * rate).any():
                 continue
             shares = self._centres / shifts[:, None] / rate
-            below, above = (_mean_within(band, shares, levels) for band in (_BELOW, _ABOVE))
-            result[covered] = np.fmax(result, below - above)[covered]
+            weights = _averaging(_BELOW, shares) - _averaging(_ABOVE, shares)
+            fall = np.einsum("ij,ij->i", levels, weights[which])
+            result[covered] = np.fmax(result, fall)[covered]
         return result
 
     def _log_gain(self, bank: Floats, hertz: Floats) -> Floats:
@@ -58,8 +60,8 @@ class Bandwidth:
         return exponent * np.log(np.maximum(tilt ** (1 / exponent) @ bank, 1e-30))
 
 
-def _mean_within(band: tuple[float, float], shares: Floats, levels: Floats) -> Floats:
-    """NaN where no filter lies in the band."""
+def _averaging(band: tuple[float, float], shares: Floats) -> Floats:
+    """The weights for the mean of the filters in the band. NaN where none lies in it."""
     inside = (band[0] <= shares) & (shares <= band[1])
     with np.errstate(invalid="ignore"):
-        return (levels * inside).sum(axis=1) / inside.sum(axis=1)
+        return inside / inside.sum(axis=1, keepdims=True)

@@ -51,9 +51,9 @@ def _assign_anew(
 
     A container's members follow one another as they lie in it.
     """
-    _, first_member, container = np.unique(containers, return_index=True, return_inverse=True)
-    _, first_mention, recording = np.unique(recordings, return_index=True, return_inverse=True)
-    order = np.lexsort((starts, first_mention[recording], offsets, first_member[container]))
+    recording = _first_mentions(recordings)
+    container = recording if np.array_equal(containers, recordings) else _first_mentions(containers)
+    order = np.lexsort((starts, recording, offsets, container))
     oversized = (np.bincount(recording, seconds) > shard_seconds)[recording[order]]
     may_begin = (np.diff(recording[order], prepend=-1) != 0) | (
         oversized & (np.diff(starts[order], prepend=-1) != 0)
@@ -66,3 +66,12 @@ def _assign_anew(
     count = math.ceil(total / shard_seconds)
     shard = np.minimum((np.cumsum(sizes) - sizes / 2) // (total / count), count - 1)
     return np.split(order, begins[np.flatnonzero(np.diff(shard)) + 1])
+
+
+def _first_mentions(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """For each, the place of the first that equals it. `np.unique` takes a slower sort for that."""
+    order, firsts = np.argsort(keys), np.empty(len(keys), np.int64)
+    ordered = keys[order]
+    is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    firsts[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[is_new.cumsum() - 1]
+    return firsts
