@@ -119,6 +119,16 @@ def test_many_utterances_are_normalized_at_once_as_each_is_alone(frontend, speec
     assert torch.equal(together, torch.cat([alone[at] for at in which]))
 
 
+@on_each_backend(["nemo", "w2v-bert"], emulated=["w2v-bert"])
+def test_the_frames_that_are_normalized_are_those_of_a_stream(frontend, speech, name):
+    """A long recording is streamed, and normalized afterwards."""
+    options, audio = OPTIONS[name].unstacked, batch(frontend, [speech[9000:40000]])
+    (frames,), (found,) = (
+        arrays(frontend.features(audio, o)) for o in (options.framewise, options)
+    )
+    assert_within(found, reference.audio.normalized(frames.astype(float), options), 1e-6)
+
+
 @on_each_backend(["nemo", "w2v-bert", "stacked"])
 def test_silence_normalizes_to_zero(frontend, name):
     assert not frontend.features(

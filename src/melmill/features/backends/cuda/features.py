@@ -93,21 +93,21 @@ def features(
 def _specialised(
     options: FeatureType, warps: tuple[float, ...], int16: bool
 ) -> tuple[Kernel, Shape, tuple[Argument, ...]]:
-    sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not options.is_classic]
+    sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not _is_classic(options)]
     if options.fft_size not in sizes:
         raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
     return _kernel(options, _shape(options), warps, int16), _shape(options), _settings(options)
 
 
 def _shape(options: FeatureType) -> Shape:
-    is_only_windowed = not (options.is_classic or options.removes_dc or options.frame_preemphasis)
+    is_only_windowed = not (_is_classic(options) or options.removes_dc or options.frame_preemphasis)
     return (ONLY_WINDOWED if is_only_windowed else SHAPES)[options.fft_size]
 
 
 def _kernel(options: FeatureType, shape: Shape, warps: tuple[float, ...], int16: bool) -> Kernel:
     bank = banks.grouped(options, warps, shape.group_size)
     # Leaving the bins out that no filter reads would change how the others are rounded.
-    keeps_all = options.is_classic or not options.has_filters
+    keeps_all = _is_classic(options) or not options.has_filters
     constants = {name.upper(): value for name, value in shape._asdict().items()} | {
         "TILE_FRAMES": shape.frames * shape.rounds,
         "INT16": int16,
@@ -117,13 +117,13 @@ def _kernel(options: FeatureType, shape: Shape, warps: tuple[float, ...], int16:
         "REPEAT_EDGE": options.repeats_edge,
         "MIRROR": options.pad_mode != "zeros",
         "EMPHASIZE_SIGNAL": options.preemphasize_signal,
-        "EMPHASIZE_FRAME": options.frame_preemphasis > 0 or options.is_classic,
+        "EMPHASIZE_FRAME": options.frame_preemphasis > 0 or _is_classic(options),
         "DITHER": options.dither > 0,
         "REMOVE_DC": options.removes_dc,
         "RAW_ENERGY": options.raw_energy,
         "ENERGY_COLUMN": -1 if options.energy_column is None else options.energy_column,
         "USE_POWER": options.use_power,
-        "FUSED": not options.is_classic,
+        "FUSED": not _is_classic(options),
         "TWISTED": _is_twisted(options, shape),
         "USED_BINS": options.fft_size if keeps_all else bank.used_bins,
         "GROUP_SIZE": shape.group_size,
@@ -146,8 +146,13 @@ def _kernel(options: FeatureType, shape: Shape, warps: tuple[float, ...], int16:
     return Kernel(source, "features", tuple(constants.items()), 4 * floats)
 
 
+def _is_classic(options: FeatureType) -> bool:
+    """Frames must be the same whether this kernel normalizes them, or a later step does."""
+    return options.framewise.is_classic
+
+
 def _is_twisted(options: FeatureType, shape: Shape) -> bool:
-    return not options.is_classic and shape.team.bit_count() == 1
+    return not _is_classic(options) and shape.team.bit_count() == 1
 
 
 def _settings(options: FeatureType) -> tuple[Argument, ...]:
