@@ -99,7 +99,8 @@ __device__ __forceinline__ void apply_filters(Shared& shared, const int* first_b
     for (int q = 0; q < QUADS; ++q) {
       const float4 four = weights[q * GROUP_SIZE + member];
 #pragma unroll
-      for (int i = 0; i < SHARE; ++i) sums[i] = dot(four, quad(bins + 4 * q + i * FILTER_LANES * ROW), sums[i]);
+      for (int i = 0; i < SHARE; ++i)
+        sums[i] = dot(four, quad(bins + 4 * q + i * FILTER_LANES * ROW), sums[i]);
     }
 #pragma unroll
     for (int i = 0; i < SHARE; ++i)

@@ -27,7 +27,7 @@ class Shape(NamedTuple):
     rounds: int = 1
     """A block does this many times `frames`, and has the next samples fetched meanwhile."""
     kept_tables: int = 0
-    """How many of the three tables of factors stay in registers."""
+    """So many stay in registers of the tables `between_passes`, `unpacking` and `window`."""
 
     @property
     def group_size(self) -> int:

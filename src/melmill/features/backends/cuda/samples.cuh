@@ -52,7 +52,8 @@ struct Stretch {
     for (int i = threadIdx.x; i < COUNT; i += THREADS) {
       const int64 at = locate(start + i) - origin;
       const bool is_held = at >= 0 && at < length;
-      staged[i] = value(is_held ? held[at] : Sample(0), EMPHASIZE && is_held && at ? held[at - 1] : Sample(0));
+      const Sample sample = is_held ? held[at] : Sample(0);
+      staged[i] = value(sample, EMPHASIZE && is_held && at ? held[at - 1] : Sample(0));
     }
   }
 
