@@ -35,9 +35,7 @@ def run(
     (output / "config.json").write_text(json.dumps(config))
     command = [sys.executable, "-m", "melmill", "run", "--cores", str(cores), *flags]
     command += ["--configfile", "config.json"]
-    environment = checkout and os.environ | {
-        "PYTHONPATH": f"{checkout}/src:{os.getenv('PYTHONPATH', '')}"
-    }
+    environment = checkout and environment_of(checkout)
     began = time.time()
     done = subprocess.run(command, cwd=output, env=environment, capture_output=True, text=True)
     wall = time.time() - began
@@ -55,6 +53,10 @@ def run(
     spans = {rule: last - first for rule, (first, last) in times.items()}
     lines = sorted(_describe(rule, jobs, began) for rule, jobs in by_rule.items() if jobs)
     return Timing(wall, spans, sum(job["hours"] for job in jobs), *memory, "\n".join(lines))
+
+
+def environment_of(checkout: Path) -> dict[str, str]:
+    return os.environ | {"PYTHONPATH": f"{checkout}/src:{os.getenv('PYTHONPATH', '')}"}
 
 
 def _times(jobs: list[dict], began: float) -> tuple[float, float]:

@@ -25,6 +25,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
+from benchmarks.ours import environment_of
 from melmill.audio.fingerprint import signature
 from melmill.base import map_in_processes, read_json, write_bytes
 from melmill.config import NORMALIZED, RAW
@@ -127,7 +128,7 @@ def run(checkout: Path, corpus: Path, output: Path, cores: int, *targets: str) -
     command = [sys.executable, "-c", RUN, ",".join(map(str, ALL_CORES[:cores])), *targets]
     command += ["--snakefile", str(checkout / "Snakefile"), "--cores", str(cores)]
     command += ["--config", f"corpus={corpus}", f"output={output}", "device=cpu"]
-    environment = os.environ | {"PYTHONPATH": f"{checkout}/src:{os.getenv('PYTHONPATH', '')}"}
+    environment = environment_of(checkout)
     with tempfile.TemporaryFile("w+") as said:
         start, peak = time.perf_counter(), 0
         main = psutil.Popen(command, cwd=corpus.parent, env=environment, stdout=said, stderr=said)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +18,6 @@ Json = dict[str, Any]
 
 _MARK, _UNFINISHED = ".melmill-tmp", ".melmill-part"
 _CHUNK_BYTES = 1 << 22
-_NAMES = sys.getfilesystemencoding()
 
 
 @contextmanager
@@ -114,6 +112,6 @@ def expanded(path: str) -> Path:
 def file_name(path: str) -> bytes:
     """Empty if no file can have this name."""
     try:
-        return b"" if "\0" in path else path.encode(_NAMES, "surrogateescape")
+        return b"" if "\0" in path else os.fsencode(path)
     except UnicodeEncodeError:
         return b""

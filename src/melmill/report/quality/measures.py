@@ -99,7 +99,7 @@ def joined_text(supervisions: Sequence[Json]) -> str:
 
 
 def of_text(texts: Sequence[str], listed: Columns, seconds: Floats) -> Measures:
-    characters = np.fromiter(map(_characters, texts), np.int64)
+    characters = np.array([len("".join(text.split())) for text in texts], np.int64)
     # A supervision that overhangs its cut has all of its own time for its text.
     longest = seconds.tolist()
     for at, supervisions in enumerate(listed["supervisions"]):
@@ -108,8 +108,3 @@ def of_text(texts: Sequence[str], listed: Columns, seconds: Floats) -> Measures:
                 longest[at] = max(longest[at], stated / listed["speed"][at])
     pace = np.maximum(characters - _SPARE_CHARACTERS, 0) / longest
     return {"characters": characters, "pace": pace}
-
-
-def _characters(text: str) -> int:
-    """Without white space, of which only the plain space is printable."""
-    return len(text) - text.count(" ") if text.isprintable() else len("".join(text.split()))

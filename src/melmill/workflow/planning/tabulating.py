@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from melmill.audio import File, Utterance
+from melmill.audio import Utterance
 from melmill.audio.fingerprint import signatures as signatures_of
-from melmill.base import map_requests
+from melmill.base import map_requests, text_bytes
 from melmill.base.allocator import keep_freed_memory, without_collections
 from melmill.base.files import file_name
 from melmill.config import Source
@@ -85,8 +85,7 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     audio_of = np.cumsum(is_new, dtype=np.int64) - 1
     files = [audio.files() for audio in audios]
     signatures = np.array(signatures_of(files), np.uint64)
-    contained = [audio for audio in audios if type(audio) is not File]
-    for url in dict.fromkeys(filter(None, map(to_watch, contained))):
+    for url in dict.fromkeys(filter(None, map(to_watch, audios))):
         watch(watched, url)
 
     kept, seconds, origins, dropped = [], [], [], defaultdict(list)
@@ -108,8 +107,7 @@ def tabulate(source: Source, block: Block) -> Tabulated:
     paths = [listing.encode_paths(map(file_name, own)) for own in files]
     rows["id"] = _hashes([u.id for u in kept])
     rows["recording"] = _hashes([audio.text for audio in audios])[of]
-    containers = _hashes([audio.container() or None for audio in audios])[of]
-    rows["container"] = np.where(containers, containers, rows["recording"])
+    rows["container"] = _hashes([audio.container() or audio.text for audio in audios])[of]
     rows["offset"] = np.array([audio.offset() for audio in audios], np.int64)[of]
     rows["speaker"] = _hashes([u.speaker for u in kept])
     rows["span"] = _hashes(list(map(_span, kept)))
@@ -131,9 +129,6 @@ def _span(u: Utterance) -> str:
 
 
 def _hashes(texts: list[Any]) -> NDArray[np.uint64]:
-    """Of `text_bytes`, which would cost a call for each. 0 for None."""
-    hashes = [
-        0 if text is None else xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
-        for text in texts
-    ]
-    return np.fromiter(hashes, np.uint64)
+    """0 for None."""
+    hashes = [0 if text is None else xxh3_64_intdigest(text_bytes(text)) for text in texts]
+    return np.array(hashes, np.uint64)

@@ -96,7 +96,8 @@ def _specialised(
     sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not _is_classic(options)]
     if options.fft_size not in sizes:
         raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
-    return _kernel(options, _shape(options), warps, int16), _shape(options), _settings(options)
+    shape = _shape(options)
+    return _kernel(options, shape, warps, int16), shape, _settings(options)
 
 
 def _shape(options: FeatureType) -> Shape:
