@@ -11,6 +11,8 @@ import soundfile
 from melmill.audio.containers import remote
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError, CorpusError, MelmillError
+from melmill.workflow.planning import split_table
+from melmill.workflow.planning.planner import Planner
 from tests.containers import packing
 from tests.containers.packing import RAW, assert_as_unpacked, beside, rejections, tar
 from tests.containers.server import ENVIRONMENT, Bucket, served
@@ -90,6 +92,17 @@ def test_more_objects_than_a_page_of_the_listing(tmp_path, bucket, samples):
     assert len(bucket.requests) < 10
     last = mill(tmp_path / "last", corpus={"path": corpus, "fraction": 0.1}, **bucket.config)
     assert max(last.cuts()) > "1000"
+
+
+def test_more_workers_ask_no_more_of_the_bucket(tmp_path, bucket, loose, monkeypatch):
+    monkeypatch.setattr(split_table, "_BLOCK_SIZE", 2)
+    config = {"corpus": upload(bucket, loose), "output": str(tmp_path / "out"), **bucket.config}
+    outcomes = []
+    for workers in (1, 2):
+        bucket.requests.clear()
+        inventory = Planner(load_settings(config), workers).plan.inventory
+        outcomes.append((inventory, sorted(bucket.requests)))
+    assert outcomes[0] == outcomes[1]
 
 
 def test_passing_faults_are_retried(tmp_path, bucket, samples, unpacked):

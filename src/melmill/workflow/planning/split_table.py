@@ -2,10 +2,9 @@
 
 import os
 import tempfile
-from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -18,8 +17,8 @@ from melmill.base.files import read_range
 from melmill.config import Settings
 from melmill.corpus import (
     Account,
-    Block,
     Hints,
+    Homebound,
     Reading,
     holds_nothing,
     is_audio_folder,
@@ -29,7 +28,7 @@ from melmill.corpus import (
 from melmill.errors import ConfigError, CorpusError
 from melmill.store import listing
 from melmill.workflow.planning.selection import excluded_ids
-from melmill.workflow.planning.tabulating import ROW, Tabulated, tabulate, tabulate_if_free, watch
+from melmill.workflow.planning.tabulating import ROW, Tabulated, spread, tabulate, watch
 
 Filtered = dict[str, tuple[int, float]]
 
@@ -114,16 +113,10 @@ class SplitTable:
         # The first block of a listing usually settles where its relative paths start.
         for first in islice(blocks, 0 if is_tree else 1):
             yield tabulate(source, first)
-        sent: deque[Block] = deque()
-
-        def sending() -> Iterator[Block]:
-            for block in blocks:
-                sent.append(block)
-                yield block
-
-        for done in workers.map(partial(tabulate_if_free, source), sending()):
-            block = sent.popleft()
-            yield done or tabulate(source, block)
+        for stays, run in groupby(blocks, lambda block: isinstance(block, Homebound)):
+            yield from (
+                map(partial(tabulate, source), run) if stays else spread(source, run, workers)
+            )
 
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Where each is in the table, or -1."""

@@ -1,6 +1,7 @@
 """Turns a block of a corpus into rows of its split's table. Planning's workers do this."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from melmill.audio import Utterance
 from melmill.audio.fingerprint import signatures as signatures_of
-from melmill.base import map_requests, text_bytes
+from melmill.base import Workers, map_requests, text_bytes
 from melmill.base.allocator import keep_freed_memory, without_collections
 from melmill.base.files import file_name
 from melmill.config import Source
@@ -61,7 +62,21 @@ def watch(watched: dict[str, int], path: str) -> None:
         watched[path] = signature(path)
 
 
-def tabulate_if_free(source: Source, block: Block) -> Tabulated | None:
+def spread(source: Source, blocks: Iterable[Block], workers: Workers) -> Iterator[Tabulated]:
+    """`tabulate` for each, by the workers where they can."""
+    sent: deque[Block] = deque()
+
+    def sending() -> Iterator[Block]:
+        for block in blocks:
+            sent.append(block)
+            yield block
+
+    for done in workers.map(partial(_tabulate_if_free, source), sending()):
+        block = sent.popleft()
+        yield done or tabulate(source, block)
+
+
+def _tabulate_if_free(source: Source, block: Block) -> Tabulated | None:
     """None if the block has to wait for those before it."""
     try:
         return tabulate(source, block)
