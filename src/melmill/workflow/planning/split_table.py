@@ -114,9 +114,7 @@ class SplitTable:
         for first in islice(blocks, 0 if is_tree else 1):
             yield tabulate(source, first)
         for stays, run in groupby(blocks, lambda block: isinstance(block, Homebound)):
-            yield from (
-                map(partial(tabulate, source), run) if stays else spread(source, run, workers)
-            )
+            yield from spread(source, run, Workers(1) if stays else workers)
 
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Where each is in the table, or -1."""
