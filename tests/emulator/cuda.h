@@ -76,7 +76,6 @@ template <class T, class U> T atomicMin(T* at, U value) { return atomicExch(at, 
 template <class T, class U> T atomicMax(T* at, U value) { return atomicExch(at, max(*at, value)); }
 
 template <class T> T __ldg(const T* at) { return *at; }
-template <class T> T __ldcg(const T* at) { return *at; }
 inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(uint64_t x) { return x ? __builtin_clzll(x) : 64; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
@@ -115,7 +114,6 @@ inline void sincospif(float x, float* sine, float* cosine) {
   *sine = __builtin_sin(3.141592653589793 * x);
   *cosine = __builtin_cos(3.141592653589793 * x);
 }
-#define __logf __builtin_logf
 #define fabsf __builtin_fabsf
 #define rintf __builtin_rintf
 #define logf __builtin_logf

@@ -50,7 +50,7 @@ def on_each_backend(names, emulated=EMULATED):
 def test_lengths_from_no_sample_up(fresh_frontend, backend, speech, name):
     options, frontend = OPTIONS[name], fresh_frontend
     window, hop = options.window, options.frame_hop
-    edges = (hop, window // 2, window, window + options.hop, 33 * hop, 130 * hop + window)
+    edges = (hop, window // 2, window, window + options.hop, 33 * hop, 258 * hop + window)
     lengths = [0, 1, 2, *(edge + by for edge in edges for by in (-1, 0, 1))]
     signals = [speech[9000:][:n] for n in lengths]
     results = arrays(frontend.features(batch(frontend, signals), options))

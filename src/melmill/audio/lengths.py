@@ -27,7 +27,7 @@ def perturbed_length(samples: int, speed: float) -> int:
 
 def frame_count(samples: Any, window: int, hop: int, snip_edges: bool) -> Any:
     if snip_edges:
-        return (samples >= window) * (1 + (samples - window) // hop)
+        return padded_frame_count(samples, window, hop, 0)
     return (samples + hop // 2) // hop
 
 
@@ -38,7 +38,8 @@ def frame_start(frame: Any, window: int, hop: int, snip_edges: bool) -> Any:
 
 def padded_frame_count(samples: Any, fft_size: int, hop: int, padding: int) -> Any:
     """As in torch.stft, after `padding` samples in all are added at the ends."""
-    return (samples > 0) * frame_count(samples + padding, fft_size, hop, True)
+    least = max(fft_size - padding, 1)
+    return (samples >= least) * ((samples + (padding - fft_size + hop)) // hop)
 
 
 def padded_frame_start(frame: Any, window: int, fft_size: int, hop: int, before: int) -> Any:

@@ -241,7 +241,7 @@ class Frontend:
         return self.launcher.upload(stats) if self.launcher else self.upload(stats)
 
     def _checked_audio(self, excerpts: Excerpts) -> Excerpts:
-        if excerpts.counts.shape != excerpts.totals.shape or (excerpts.counts < 0).any():
+        if excerpts.counts.shape != excerpts.totals.shape or excerpts.counts.min(initial=0) < 0:
             raise ValueError("Each item needs one output length, which must not be negative.")
         held = self._checked(excerpts.held, 1, ("int16", "float32"))
         return excerpts if held is excerpts.held else replace(excerpts, held=held)
@@ -259,7 +259,7 @@ class Frontend:
                 f"Expected a {ndim}-D tensor of {' or '.join(dtypes)} on {self.device}, "
                 f"not a {data.ndim}-D tensor of {data.dtype} on {data.device}."
             )
-        if ((batch.starts < 0) | (batch.lengths < 0) | (ends > len(data))).any():
+        if (batch.starts | batch.lengths).min(initial=0) < 0 or ends.max(initial=0) > len(data):
             raise ValueError(f"An item lies outside the batch's data, of length {len(data)}.")
         is_fit = is_own or (data.is_contiguous() and not data.requires_grad)
         return batch if is_fit else replace(batch, data=data.detach().contiguous())

@@ -136,7 +136,7 @@ class FeatureType(FeatureOptions):
     def hop(self) -> int:
         return self.frame_hop * self.stack_shift
 
-    @property
+    @cached_property
     def fft_size(self) -> int:
         rounded = 1 << (self.window - 1).bit_length()
         return self.n_fft or (rounded if self.round_to_power_of_two else self.window)
@@ -157,7 +157,7 @@ class FeatureType(FeatureOptions):
     def repeats_edge(self) -> bool:
         return self.pad_mode == "symmetric"
 
-    @property
+    @cached_property
     def padding(self) -> tuple[int, int]:
         """The samples added before and after the signal, in any framing but Kaldi's."""
         half, hop = self.fft_size // 2, self.frame_hop

@@ -1,6 +1,5 @@
 """Mel filters as features.cu takes them: in groups, whose filters are padded to one width."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,6 @@ class Banks(NamedTuple):
     used_bins: int
 
 
-@lru_cache(maxsize=16)
 def grouped(options: FeatureType, warps: tuple[float, ...], size: int) -> Banks:
     dense = np.stack([options.mel_bank(warp).T for warp in warps]).astype(np.float32)
     banks, filters, bins = dense.shape
@@ -45,11 +43,3 @@ def grouped(options: FeatureType, warps: tuple[float, ...], size: int) -> Banks:
         np.concatenate(weights, axis=2).swapaxes(1, 2),
         4 * int((firsts + widths[:, None]).max()),
     )
-
-
-def first_bins(options: FeatureType, warps: tuple[float, ...], size: int) -> NDArray[np.int32]:
-    return grouped(options, warps, size).first_bins
-
-
-def weights(options: FeatureType, warps: tuple[float, ...], size: int) -> NDArray[np.float32]:
-    return grouped(options, warps, size).weights

@@ -29,10 +29,11 @@ struct Column {
 };
 
 // Float32 would lose the variance, and drift as frames enter and leave a window.
-struct Sums {
+struct __align__(16) Sums {
   double values = 0, squares = 0;
 
   __device__ void add(double x) { values += x, squares = fma(x, x, squares); }
+  __device__ void add(Sums other) { values += other.values, squares += other.squares; }
   __device__ void remove(double x) { values -= x, squares = fma(-x, x, squares); }
 
   __device__ void add(const Column& column, int begin, int end) {

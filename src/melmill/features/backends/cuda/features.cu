@@ -8,7 +8,6 @@
 #include "spectrum.cuh"
 #include "utterance.cuh"
 
-constexpr int64 NOWHERE = -1;  // no stretch that starts here is held
 constexpr int STAGED = (FRAMES - 1) * HOP + 2 * TEAM * LIVE_POINTS;
 constexpr int MEL_QUADS = (FILTERS + 3) / 4;
 constexpr int MEL_ROW = (CEPSTRA || !FILTERS ? FILTERS + 3 : DIM + 3) / 8 * 8 + 4;  // an odd number of quads
@@ -30,6 +29,16 @@ struct Shared {
   bool is_last;
 };
 
+// As __logf, but without its steps for subnormal values, which all lie below the floor.
+__device__ __forceinline__ float log_of_normal(float value) {
+#ifdef __CUDACC__
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value * 0.69314718f;
+#else
+  return logf(value);
+#endif
+}
+
 // A NaN in the audio has to reach the features, so floors are comparisons and not max().
 struct Logarithm {
   float offset, floor, of_floor, scale;
@@ -37,7 +46,7 @@ struct Logarithm {
   __device__ __forceinline__ float operator()(float value) const {
     if (!USE_LOG) return value;
     if (ADD_OFFSET) value += offset;
-    const float result = scale * __logf(value);
+    const float result = scale * log_of_normal(value);
     return value <= floor ? of_floor : result;
   }
 };
@@ -74,7 +83,7 @@ struct Spectra {
       if (ENERGY_COLUMN >= 0 && RAW_ENERGY) energy = frame_energy(me, z);
       if (EMPHASIZE_FRAME) emphasize_and_window(me, preemphasis, window, z);
       else apply_window(window, z);
-      if (ENERGY_COLUMN >= 0 && !RAW_ENERGY) energy = frame_energy(me, z);
+      if (ENERGY_COLUMN >= 0 && !RAW_ENERGY) energy = WINDOWED_SCALE * frame_energy(me, z);
       if (ENERGY_COLUMN >= 0 && me.t == 0)
         shared.log_energies[frame] = logf(energy < energy_floor ? energy_floor : energy);
       complex_fft(me, between_passes, shared.spectra[frame], z);
@@ -149,7 +158,7 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
          const float4* __restrict__ dct, float scale, float dither, float preemphasis,
          float energy_floor, float mel_floor, float log_mel_floor, float log_scale,
          float log_offset, float epsilon, double variance_offset, double deviation_offset,
-         Sums* partial, int* stored, float* __restrict__ result) {
+         Sums* partial, float* __restrict__ result) {
   Shared& shared = dynamic_shared<Shared>();
   const Item& item = items[owners[blockIdx.x]];
   const Member me;
@@ -165,6 +174,7 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
   if (frames <= 0) return;
   result += (item.destination + first) * DIM;
   first_bins += item.bank * FILTERS, weights += item.bank * BANK_QUADS;
+  const Signal signal(audio, item, (item.first + first) * HOP + FIRST_SAMPLE);
   Normalization normalization{item, partial, variance_offset, deviation_offset};
   if (CEPSTRA && threadIdx.x < FRAMES)
     for (int padding = FILTERS; padding < 4 * MEL_QUADS; ++padding) shared.mels[threadIdx.x][padding] = 0;
@@ -172,9 +182,8 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
   // A turn finishes the frames before `done` while the samples of the next ones arrive.
 #pragma unroll 1
   for (int done = 0;; done += FRAMES) {
-    const int64 start = (item.first + first + done) * HOP + FIRST_SAMPLE;
-    Stretch<STAGED, THREADS, EMPHASIZE_SIGNAL> next(audio, item, done < frames ? start : NOWHERE);
-    if (TILE_FRAMES > FRAMES) prefetch_samples<FRAMES * HOP, THREADS>(audio, item, start + STAGED);
+    Stretch<STAGED, THREADS, EMPHASIZE_SIGNAL> next(signal, done * HOP, done < frames);
+    if (TILE_FRAMES > FRAMES) signal.prefetch<FRAMES * HOP, THREADS>(done * HOP + STAGED);
     if (FILTERS && done) apply_filters(shared, first_bins, weights, logarithm);
     if (done < frames) next.stage(shared.samples, scale, locate, preemphasis);
     __syncthreads();
@@ -191,6 +200,5 @@ features(const Item* __restrict__ items, const int* __restrict__ owners,
     spectra.compute(shared, item.key, item.first + first + done);
     __syncthreads();
   }
-  if (NORMALIZE)
-    normalization.finish_tile(frames, result - first * DIM, stored + owners[blockIdx.x], shared.is_last);
+  if (NORMALIZE) normalization.finish_tile(frames, result - first * DIM, shared.is_last);
 }

@@ -1,16 +1,17 @@
 """Specialises features.cu on the options, builds its tables, and launches it."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from melmill.features.backends.cuda import banks, tiles
 from melmill.features.backends.cuda.compiler import KernelUnavailable
-from melmill.features.backends.cuda.runtime import Argument, Kernel, Launcher
+from melmill.features.backends.cuda.runtime import Argument, Kernel, Launcher, encode
 from melmill.features.ragged import Array, Excerpts
 from melmill.features.types import FeatureType
 
@@ -49,7 +50,7 @@ SHAPES = {
 }
 """By FFT size. From 256 on, each is within 3% of the quickest that was tried on an H200."""
 ONLY_WINDOWED = SHAPES | {
-    512: Shape(16, 16, 16, 128, 4, 8, kept_tables=3),
+    512: Shape(16, 16, 16, 128, 4, 16, kept_tables=3),
     1024: Shape(32, 16, 8, 128, 4, 12, kept_tables=1),
 }
 """Where nothing else is done to a frame, which leaves registers to spare."""
@@ -64,40 +65,48 @@ def features(
     warps: NDArray[np.float64],
 ) -> Array:
     result = tiles.new_result(launcher, excerpts.held, excerpts.counts, options.dim)
-    if len(result) == 0:
+    if result.shape[0] == 0:
         return result
-    audio, is_alike = excerpts.held.data, warps.min() == warps.max()  # which spares sorting them
+    audio, is_alike = excerpts.held.data, (warps == warps[0]).all()  # which spares sorting them
     factors = tuple((warps[:1] if is_alike else np.unique(warps)).tolist())
-    kernel, shape, settings = _specialised(options, factors, audio.element_size() == 2)
-    if kernel.shared_bytes > launcher.max_shared_bytes:
+    program = _program(options, factors, audio.element_size() == 2)
+    if program.kernel.shared_bytes > launcher.max_shared_bytes:
         raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
 
-    which = 0 if is_alike else np.searchsorted(factors, warps)
+    shape, which = program.shape, 0 if is_alike else np.searchsorted(factors, warps)
     work = tiles.cut(launcher, excerpts, shape.frames * shape.rounds, keys=keys, banks=which)
-    tables = (
-        launcher.table(_spectrum_tables, options, shape),
-        launcher.table(banks.first_bins, options, factors, shape.group_size),
-        launcher.table(banks.weights, options, factors, shape.group_size),
-        launcher.table(_projection, options) if dict(kernel.constants)["CEPSTRA"] else None,
-    )
-    partial = stored = None
+    tables = (launcher.table(_Program.table, program, n) for n in range(len(program.tables)))
+    blocks, partial = work.owners.shape[0], None
     if options.normalize_utterance:
-        partial = launcher.new((len(work.owners), max(shape.threads, options.dim), 2), np.float64)
-        stored = launcher.new((len(warps),), np.int32, zeroed=True)
-    arguments = (*work, audio, *tables, *settings, partial, stored, result)
-    launcher.launch(kernel, len(work.owners), shape.threads, *arguments)
+        partial = launcher.new((blocks, max(shape.threads, options.dim), 2), np.float64)
+    arguments = (*work, audio, *tables, *program.settings, partial, result)
+    launcher.launch(program.kernel, blocks, shape.threads, *arguments)
     return result
 
 
+@dataclass(frozen=True, eq=False)
+class _Program:
+    """All that follows from the options. Unlike them, it takes no time to look up."""
+
+    shape: Shape
+    kernel: Kernel
+    tables: tuple[NDArray[Any], ...]
+    settings: tuple[bytes, ...]
+
+    def table(self, number: int) -> NDArray[Any]:
+        return self.tables[number]
+
+
 @lru_cache(maxsize=64)
-def _specialised(
-    options: FeatureType, warps: tuple[float, ...], int16: bool
-) -> tuple[Kernel, Shape, tuple[Argument, ...]]:
+def _program(options: FeatureType, warps: tuple[float, ...], int16: bool) -> _Program:
     sizes = [size for size in SHAPES if size >= LEAST_CLASSIC_FFT or not _is_classic(options)]
     if options.fft_size not in sizes:
         raise KernelUnavailable(f"The kernel has FFTs of {sizes}, not {options.fft_size}.")
     shape = _shape(options)
-    return _kernel(options, shape, warps, int16), shape, _settings(options)
+    bank = banks.grouped(options, warps, shape.group_size)
+    tables = _spectrum_tables(options, shape), bank.first_bins, bank.weights, _projection(options)
+    settings = tuple(map(encode, _settings(options)))
+    return _Program(shape, _kernel(options, shape, bank, int16), tables, settings)
 
 
 def _shape(options: FeatureType) -> Shape:
@@ -105,8 +114,7 @@ def _shape(options: FeatureType) -> Shape:
     return (ONLY_WINDOWED if is_only_windowed else SHAPES)[options.fft_size]
 
 
-def _kernel(options: FeatureType, shape: Shape, warps: tuple[float, ...], int16: bool) -> Kernel:
-    bank = banks.grouped(options, warps, shape.group_size)
+def _kernel(options: FeatureType, shape: Shape, bank: banks.Banks, int16: bool) -> Kernel:
     # Leaving the bins out that no filter reads would change how the others are rounded.
     keeps_all = _is_classic(options) or not options.has_filters
     constants = {name.upper(): value for name, value in shape._asdict().items()} | {
@@ -168,6 +176,7 @@ def _spectrum_tables(options: FeatureType, shape: Shape) -> NDArray[np.float32]:
     """A `struct SpectrumTables`, in which a member's factors for two points lie together."""
     bins = options.fft_size // 2
     window = np.pad(options.window_weights(), (0, options.fft_size - options.window))
+    window = window if _is_classic(options) else window / 2  # see POWER_SCALE
     between_passes = np.outer(np.arange(shape.points), np.arange(shape.team)).ravel() / bins
     if _is_twisted(options, shape):
         between_passes = np.resize(_twisted_turns(shape), bins)
@@ -186,5 +195,7 @@ def _twisted_turns(shape: Shape) -> NDArray[np.float64]:
 
 
 def _projection(options: FeatureType) -> NDArray[np.float32]:
-    rows = np.asarray(options.projection()).T
-    return np.pad(rows, ((0, 0), (0, -options.num_mel_bins % 4))).astype(np.float32, order="C")
+    if (projection := options.projection()) is None:
+        return np.zeros(0, np.float32)
+    rows = np.pad(projection.T, ((0, 0), (0, -options.num_mel_bins % 4)))
+    return rows.astype(np.float32, order="C")

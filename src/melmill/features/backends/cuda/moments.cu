@@ -24,10 +24,8 @@ extern "C" __global__ void sum_items(const Item* __restrict__ items, int64 item_
   if (column == dim) {
     total.values = item.count;
   } else {
-    for (int64 tile = 0; tile * TILE_FRAMES < item.count; ++tile) {
-      const Sums sums = partial[(item.first_tile + tile) * dim + column];
-      total.values += sums.values, total.squares += sums.squares;
-    }
+    for (int64 tile = 0; tile * TILE_FRAMES < item.count; ++tile)
+      total.add(partial[(item.first_tile + tile) * dim + column]);
   }
   stats[2 * owner * (dim + 1) + column] = total.values;
   stats[(2 * owner + 1) * (dim + 1) + column] = total.squares;

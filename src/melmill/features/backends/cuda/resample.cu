@@ -37,7 +37,7 @@ resample(const Item* __restrict__ items, const int* __restrict__ owners,
   if (tile_first >= item.first + item.count) return;
 
   const int64 start = first_input(tile_first);
-  Stretch<STAGED, THREADS>(audio, item, start).stage(shared.inputs, 1.0f, [](int64 at) { return at; });
+  Stretch<STAGED, THREADS>({audio, item, start}, 0).stage(shared.inputs, 1.0f, [](int64 at) { return at; });
   __syncthreads();
 
   const int64 group = first_group + threadIdx.x;

@@ -1,5 +1,6 @@
 """Launches kernels, without ever waiting for the device."""
 
+import ctypes
 import struct
 import threading
 from abc import ABC, abstractmethod
@@ -22,8 +23,8 @@ from melmill.features.backends.cuda.compiler import (
 )
 from melmill.features.ragged import Array
 
-Argument = Array | int | float | np.generic | None
-"""In C++: a pointer, `long long`, `float`, the NumPy scalar's own type, or a null pointer."""
+Argument = Array | int | float | np.generic | bytes | None
+"""In C++: a pointer, `long long`, `float`, the NumPy scalar's own type, its bytes, or null."""
 
 _MAJOR, _MINOR, _MOST_SHARED_BYTES = 75, 76, 97  # attributes of a device
 _DYNAMIC_SHARED_BYTES = 8  # of a function
@@ -109,16 +110,13 @@ class CudaLauncher(Launcher):
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         if blocks == 0:
             return
-        values = np.frombuffer(b"".join(encode(a).ljust(8, b"\0") for a in arguments), np.uint64)
-        first = values.ctypes.data
-        addresses = struct.pack(f"{len(values)}Q", *range(first, first + values.nbytes, 8))
+        values = (ctypes.c_char_p * len(arguments))(*map(encode, arguments))
         driver.call("cuCtxPushCurrent_v2", self._context, is_quick=True)
         try:
             function = self._functions.get(kernel) or self._load(kernel)
             shape = int(blocks), 1, 1, threads, 1, 1, kernel.shared_bytes
-            driver.call(
-                "cuLaunchKernel", function, *shape, self.stream(), addresses, 0, is_quick=True
-            )
+            where = self.stream(), ctypes.addressof(values), 0
+            driver.call("cuLaunchKernel", function, *shape, *where, is_quick=True)
         finally:
             driver.get("cuCtxPopCurrent_v2", is_quick=True)
 
@@ -151,6 +149,8 @@ def torch_dtype(dtype: np.dtype[Any]) -> Any:
 
 def encode(argument: Argument) -> bytes:
     """An argument as the kernel receives it."""
+    if isinstance(argument, bytes):
+        return argument
     if isinstance(argument, np.generic):
         return argument.tobytes()
     if isinstance(argument, float):

@@ -7,24 +7,57 @@ template <> struct SampleType<true> { using type = short; };
 using Sample = SampleType<INT16>::type;
 
 // A sample as its load leaves it in a register. Any other form would have to wait for the load.
-__device__ __forceinline__ unsigned as_loaded(short sample) { return static_cast<unsigned short>(sample); }
+__device__ __forceinline__ int as_loaded(short sample) { return sample; }
 __device__ __forceinline__ float as_loaded(float sample) { return sample; }
 
-// COUNT samples from position `start` on. Their first loads go out when this is made, so other work
-// can pass the time until `stage`. With EMPHASIZE, the samples are those after pre-emphasis, which
-// leaves a signal's first as it is.
+__device__ __forceinline__ float as_float(float loaded) { return loaded; }
+__device__ __forceinline__ float as_float(int loaded) {
+  asm("" : "+r"(loaded));  // hides that 16 bits would do, whose conversion is slower
+  return loaded;
+}
+
+// An item's signal around position `base`, from which all else is counted, and so in 32 bits.
+struct Signal {
+  static constexpr int64 FAR = 1 << 30;
+  const Sample* samples;
+  int64 base;
+  int begin, end;  // of what is held
+
+  __device__ __forceinline__ Signal(const Sample* audio, const Item& item, int64 base)
+      : samples(audio + item.start - item.origin + base), base(base),
+        begin(min(max(item.origin - base, -FAR), FAR)),
+        end(min(max(item.origin + item.held - base, -FAR), FAR)) {}
+
+  __device__ __forceinline__ bool holds(int at) const { return at >= begin && at < end; }
+
+  // Asks the cache for those of COUNT samples that are held, and does not wait for them.
+  template <int COUNT, int THREADS>
+  __device__ __forceinline__ void prefetch(int start) const {
+#ifdef __CUDACC__
+    constexpr int STEP = 64 / sizeof(Sample);
+#pragma unroll
+    for (int first = 0; first < COUNT; first += THREADS * STEP)
+      if (const int i = first + threadIdx.x * STEP; i < COUNT && holds(start + i))
+        asm volatile("prefetch.global.L2 [%0];" : : "l"(samples + start + i));
+#endif
+  }
+};
+
+// COUNT samples from `start` on. Their first loads go out when this is made, so other work can pass
+// the time until `stage`. With EMPHASIZE, the samples are those after pre-emphasis, which leaves a
+// signal's first as it is.
 template <int COUNT, int THREADS, bool EMPHASIZE = false>
 struct Stretch {
   // Loads go out in batches, because their latency is all that they cost.
   static constexpr int STEPS = (COUNT + THREADS - 1) / THREADS, BATCH = 24;
-  const Sample* held;
-  int64 origin, length, start;
+  Signal signal;
+  int start;
   bool is_all_held;
   decltype(as_loaded(Sample())) loaded[BATCH] = {};
 
-  __device__ __forceinline__ Stretch(const Sample* audio, const Item& item, int64 start)
-      : held(audio + item.start), origin(item.origin), length(item.held), start(start),
-        is_all_held(start - EMPHASIZE >= origin && start + COUNT <= origin + length) {
+  __device__ __forceinline__ Stretch(Signal signal, int start, bool is_needed = true)
+      : signal(signal), start(start),
+        is_all_held(is_needed && start - EMPHASIZE >= signal.begin && start + COUNT <= signal.end) {
     if (is_all_held) load(0);
   }
 
@@ -38,22 +71,21 @@ struct Stretch {
     };
     if (is_all_held) {
 #pragma unroll
-      for (int base = 0; base < STEPS; base += BATCH) {
-        if (base) load(base);
+      for (int first = 0; first < STEPS; first += BATCH) {
+        if (first) load(first);
 #pragma unroll
-        for (int i = 0; i < BATCH && base + i < STEPS; ++i)
-          if (is_wanted(base + i))
-            staged[(base + i) * THREADS + threadIdx.x] =
-                value(Sample(loaded[i]), EMPHASIZE ? mine(base + i)[-1] : Sample(0));
+        for (int i = 0; i < BATCH && first + i < STEPS; ++i)
+          if (is_wanted(first + i))
+            staged[(first + i) * THREADS + threadIdx.x] =
+                value(as_float(loaded[i]), EMPHASIZE ? as_float(as_loaded(mine(first + i)[-1])) : 0);
       }
       return;
     }
+    const auto held = [this](int at) { return signal.holds(at) ? signal.samples[at] : Sample(0); };
 #pragma unroll 4
     for (int i = threadIdx.x; i < COUNT; i += THREADS) {
-      const int64 at = locate(start + i) - origin;
-      const bool is_held = at >= 0 && at < length;
-      const Sample sample = is_held ? held[at] : Sample(0);
-      staged[i] = value(sample, EMPHASIZE && is_held && at ? held[at - 1] : Sample(0));
+      const int at = locate(signal.base + start + i) - signal.base;
+      staged[i] = value(held(at), EMPHASIZE && at < signal.end ? held(at - 1) : Sample(0));
     }
   }
 
@@ -62,26 +94,12 @@ struct Stretch {
   }
 
   __device__ __forceinline__ const Sample* mine(int step) const {
-    return held + (start - origin) + threadIdx.x + step * THREADS;
+    return signal.samples + (start + int(threadIdx.x)) + step * THREADS;
   }
 
-  __device__ __forceinline__ void load(int base) {
+  __device__ __forceinline__ void load(int first) {
 #pragma unroll
-    for (int i = 0; i < BATCH && base + i < STEPS; ++i)
-      if (is_wanted(base + i)) loaded[i] = as_loaded(*mine(base + i));
+    for (int i = 0; i < BATCH && first + i < STEPS; ++i)
+      if (is_wanted(first + i)) loaded[i] = as_loaded(*mine(first + i));
   }
 };
-
-// Asks the cache for those of COUNT samples that are held, and does not wait for them.
-template <int COUNT, int THREADS>
-__device__ __forceinline__ void prefetch_samples(const Sample* audio, const Item& item, int64 start) {
-#ifdef __CUDACC__
-  constexpr int STEP = 64 / sizeof(Sample);
-#pragma unroll
-  for (int base = 0; base < COUNT; base += THREADS * STEP) {
-    const int i = base + threadIdx.x * STEP;
-    if (const uint64 at = start - item.origin + i; i < COUNT && at < uint64(item.held))
-      asm volatile("prefetch.global.L2 [%0];" : : "l"(audio + item.start + at));
-  }
-#endif
-}

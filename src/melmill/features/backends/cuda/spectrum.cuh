@@ -13,6 +13,8 @@ constexpr int LIVE_POINTS = (WINDOW + 2 * TEAM - 1) / (2 * TEAM);  // the rest i
 // Both are an odd number of quads, so that eight of them in turn begin in different banks.
 constexpr int PITCH = POINTS | 4;                    // a member's room for transposing
 constexpr int ROW = (TEAM * PITCH + 4) / 8 * 8 + 4;  // a frame's, and then for its spectrum
+// Unpacking doubles the bins. If FUSED, the table's window is halved, and the powers need no scaling.
+constexpr float POWER_SCALE = FUSED ? 1 : 0.25f, WINDOWED_SCALE = 4 * POWER_SCALE;
 
 // A member's factors for two points lie together, and take one load.
 struct SpectrumTables {
@@ -179,9 +181,9 @@ __device__ __forceinline__ void store_spectrum(Member me, const Unpacking& twidd
     Complex low = z[point] + mirror, high = times_minus_i(z[point] - mirror);
     butterfly(low, high, twiddles[point]);
     if (me.active) {
-      row[k] = level(0.25f * squared_norm(low));
-      if (BINS - TEAM * (point + 1) < USED_BINS) row[BINS - k] = level(0.25f * squared_norm(high));
+      row[k] = level(POWER_SCALE * squared_norm(low));
+      if (BINS - TEAM * (point + 1) < USED_BINS) row[BINS - k] = level(POWER_SCALE * squared_norm(high));
     }
   }
-  if (me.t == 0) row[BINS / 2] = level(squared_norm(z[POINTS / 2]));
+  if (me.t == 0) row[BINS / 2] = level(WINDOWED_SCALE * squared_norm(z[POINTS / 2]));
 }

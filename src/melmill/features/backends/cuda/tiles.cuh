@@ -1,4 +1,4 @@
-// How a kernel finds its share of a ragged batch. tiles.py writes these records.
+// How a kernel finds its share of a ragged batch. tiles.cu writes these records.
 
 #include "common.cuh"
 
@@ -9,5 +9,6 @@ struct Item {
   int64 destination;   // where the first of them goes
   int64 first_tile;
   uint64 key;          // for dither
-  int64 bank;          // which set of mel filters
+  int bank;            // which set of mel filters
+  mutable int stored;  // starts as zero, for a kernel to count outputs in
 };

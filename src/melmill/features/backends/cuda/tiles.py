@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from melmill.features.backends.cuda.runtime import Kernel, Launcher
 from melmill.features.ragged import Array, Excerpts, Ragged
 
-FIND_OWNERS = Kernel(Path(__file__).with_suffix(".cu"), "find_owners")
+LAY_OUT = Kernel(Path(__file__).with_suffix(".cu"), "lay_out")
 THREADS = 128
-HELD, TOTAL, COUNT = 1, 3, 5
-"""Columns of `struct Item`."""
+START, HELD, ORIGIN, TOTAL, FIRST, COUNT, KEY, BANK, OUTPUTS_END, TILES_END = range(10)
+"""The columns that tiles.cu takes."""
+ITEM_WORDS = 10
 
 
 class Tiles(NamedTuple):
@@ -32,29 +33,24 @@ def cut(
     banks: ArrayLike = 0,
 ) -> Tiles:
     """An item's tiles start at its first output, rounded down to a multiple of `alignment`."""
-    tiles = (excerpts.counts + excerpts.firsts % alignment + size - 1) // size
-    fields = (
-        excerpts.held.starts,
-        excerpts.held.lengths,
-        excerpts.origins,
-        excerpts.totals,
-        excerpts.firsts,
-        excerpts.counts,
-        np.cumsum(excerpts.counts) - excerpts.counts,
-        np.cumsum(tiles) - tiles,
-        0 if keys is None else keys.view(np.int64),
-        banks,
-    )
-    records = launcher.staging((len(tiles), len(fields)), np.int64)
-    for column, field in enumerate(fields):
-        records[:, column] = field
-    items, count = launcher.send(records), int(tiles.sum())
-    if excerpts.held.used is not None and excerpts.used is not None:
+    held, counts = excerpts.held, excerpts.counts
+    covered = counts if alignment == 1 else counts + excerpts.firsts % alignment
+    fields = held.starts, held.lengths, excerpts.origins, excerpts.totals, excerpts.firsts, counts
+    staged = launcher.staging((TILES_END + 1, len(counts)), np.int64)
+    np.concatenate(fields, out=staged[:KEY].ravel())
+    staged[KEY] = 0 if keys is None else keys.view(np.int64)
+    staged[BANK] = banks
+    counts.cumsum(out=staged[OUTPUTS_END])
+    ends = ((covered + (size - 1)) // size).cumsum(out=staged[TILES_END])
+    count = int(ends[-1]) if len(ends) else 0
+    columns = launcher.send(staged)
+    if held.used is not None and excerpts.used is not None:
         # The tiles cover all the room. Those beyond the true count find nothing to do.
-        items[:, HELD] = items[:, TOTAL] = excerpts.held.used
-        items[:, COUNT] = excerpts.used
-    owners = launcher.new((count,), np.int32)
-    launcher.launch(FIND_OWNERS, -(-count // THREADS), THREADS, items, len(records), owners, count)
+        columns[HELD] = columns[TOTAL] = held.used
+        columns[COUNT] = excerpts.used
+    items = launcher.new((len(counts), ITEM_WORDS), np.int64)
+    owners, blocks = launcher.new((count,), np.int32), -(-max(count, len(counts)) // THREADS)
+    launcher.launch(LAY_OUT, blocks, THREADS, columns, len(counts), count, items, owners)
     return Tiles(items, owners)
 
 

@@ -20,7 +20,8 @@ class Gpu(CudaLauncher):
         return torch.device("cuda", self.ordinal)
 
     def stream(self) -> int:
-        return torch.cuda.current_stream(self.ordinal).cuda_stream
+        # As Triton asks for it: `torch.cuda.current_stream` takes longer than a launch.
+        return torch._C._cuda_getCurrentRawStream(self.ordinal)
 
     def launch(self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument) -> None:
         for argument in arguments:

@@ -17,47 +17,63 @@ __device__ __forceinline__ void for_own_slots(Work work) {
       work(slot, turn);
 }
 
+// A run is WIDTH neighbours, which take one load. A slot of runs keeps to its columns too.
+constexpr int WIDTH = DIM % 4 ? 1 : 4, RUNS = DIM / WIDTH;
+constexpr int RUN_SLOTS = THREADS > RUNS ? THREADS / RUNS * RUNS : RUNS;
+struct __align__(4 * WIDTH) Run { float at[WIDTH]; };
+
 struct Normalization {
   const Item& item;
   Sums* partial;  // [tiles][SLOTS]
   double variance_offset, deviation_offset;
   Sums sums[OWN_SLOTS];
 
-  // `values` are the utterance's, and `stored` counts those of its frames that have been summed.
-  __device__ __forceinline__ void finish_tile(int frames, float* values, int* stored, bool& is_last) const {
+  // `values` are the utterance's.
+  __device__ __forceinline__ void finish_tile(int frames, float* values, bool& is_last) const {
     for_own_slots([&](int slot, int turn) { partial[int64(blockIdx.x) * SLOTS + slot] = sums[turn]; });
     __syncthreads();
     if (threadIdx.x == 0) {
       __threadfence();
-      is_last = atomicAdd(stored, frames) + frames == item.count;
+      is_last = atomicAdd(&item.stored, frames) + frames == item.count;
       __threadfence();
     }
     __syncthreads();
-    for (int slot = threadIdx.x; is_last && slot < SLOTS; slot += THREADS) rewrite(values, slot);
+    for (int slot = threadIdx.x; is_last && slot < RUN_SLOTS; slot += THREADS)
+      rewrite(reinterpret_cast<Run*>(values), slot);
   }
 
-  // Other blocks have written what this reads, so its loads pass the first cache by.
-  __device__ __forceinline__ void rewrite(float* values, int slot) const {
-    const Sums* own = partial + item.first_tile * SLOTS + slot % DIM;
+  // The fences have made the other blocks' stores visible here.
+  __device__ __forceinline__ void rewrite(Run* runs, int slot) const {
+    const Sums* own = partial + item.first_tile * SLOTS + slot % RUNS * WIDTH;
     const int64 count = item.count, parts = (count + TILE_FRAMES - 1) / TILE_FRAMES * PARTS;
-    double sum = 0, squares = 0;
-#pragma unroll 8
+    Sums totals[WIDTH];
+#pragma unroll 4
     for (int64 part = 0; part < parts; ++part)
-      sum += __ldcg(&own[part * DIM].values), squares += __ldcg(&own[part * DIM].squares);
-    const double mean = sum / count, variance = max(squares - sum * mean, 0.0) / max(count - 1, int64(1));
-    const float scale = 1 / (sqrt(variance + variance_offset) + deviation_offset);
-    const float coarse = mean, fine = mean - coarse;
-
-    constexpr int DEPTH = 32;  // all are loaded before the first is needed
-    int64 left = (count * DIM - slot + SLOTS - 1) / SLOTS;
-    for (values += slot; left > 0; left -= DEPTH, values += DEPTH * SLOTS) {
-      const int wanted = min(left, int64(DEPTH));
-      float loaded[DEPTH];
+      for (int k = 0; k < WIDTH; ++k) totals[k].add(own[part * DIM + k]);
+    float coarse[WIDTH], fine[WIDTH], scale[WIDTH];
 #pragma unroll
-      for (int i = 0; i < DEPTH; ++i) loaded[i] = i < wanted ? __ldcg(values + i * SLOTS) : 0;
+    for (int k = 0; k < WIDTH; ++k) {
+      const double sum = totals[k].values, mean = sum / count;
+      const double variance = max(totals[k].squares - sum * mean, 0.0) / max(count - 1, int64(1));
+      scale[k] = 1 / (sqrt(variance + variance_offset) + deviation_offset);
+      coarse[k] = mean, fine[k] = mean - coarse[k];
+    }
+
+    // As many as the registers hold are loaded before the first is needed.
+    constexpr int REGISTERS = 65536 / (THREADS * RESIDENT_BLOCKS), DEPTH = (REGISTERS - 32) / WIDTH;
+    int64 left = (count * RUNS - slot + RUN_SLOTS - 1) / RUN_SLOTS;
+    for (runs += slot; left > 0; left -= DEPTH, runs += DEPTH * RUN_SLOTS) {
+      const int wanted = min(left, int64(DEPTH));
+      Run loaded[DEPTH] = {};
 #pragma unroll
       for (int i = 0; i < DEPTH; ++i)
-        if (i < wanted) values[i * SLOTS] = (loaded[i] - coarse - fine) * scale;
+        if (i < wanted) loaded[i] = runs[i * RUN_SLOTS];
+#pragma unroll
+      for (int i = 0; i < DEPTH; ++i) {
+        float* values = loaded[i].at;
+        for (int k = 0; k < WIDTH; ++k) values[k] = (values[k] - coarse[k] - fine[k]) * scale[k];
+        if (i < wanted) runs[i * RUN_SLOTS] = loaded[i];
+      }
     }
   }
 };
