@@ -5,6 +5,8 @@ racecheck, initcheck and synccheck, with PYTORCH_NO_CUDA_MEMORY_CACHING=1. Give 
 `--report-api-errors no`: cuda-bindings asks the driver for functions that it may not have yet.
 """
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -76,6 +78,12 @@ def test_nvrtc_compiles_every_kernel():
     assert kernels
     for kernel in kernels:
         assert kernel.name.encode() in compile_cubin(kernel.text(), 90)
+
+
+def test_torch_still_has_its_private_way_to_the_stream():
+    """A CPU build lacks it, but declares it too."""
+    declarations = Path(torch.__file__).parent / "_C" / "__init__.pyi"
+    assert "def _cuda_getCurrentRawStream(device: _int)" in declarations.read_text()
 
 
 def test_no_kernel_leaves_its_memory():

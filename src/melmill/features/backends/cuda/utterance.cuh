@@ -42,7 +42,7 @@ struct Normalization {
       rewrite(reinterpret_cast<Run*>(values), slot);
   }
 
-  // The fences have made the other blocks' stores visible here.
+  // The fences have made the other blocks' stores visible to plain loads, though not to __ldg.
   __device__ __forceinline__ void rewrite(Run* runs, int slot) const {
     const Sums* own = partial + item.first_tile * SLOTS + slot % RUNS * WIDTH;
     const int64 count = item.count, parts = (count + TILE_FRAMES - 1) / TILE_FRAMES * PARTS;
