@@ -88,15 +88,15 @@ def _get_from_s3(system: Any, path: str, begin: int, end: int) -> tuple[bytes, J
 
     bucket, _, key = path.partition("/")
     asked = {"Bucket": bucket, "Key": key, "Range": f"bytes={begin}-{end - 1}"}
-    answer = system.call_s3("get_object", **asked, **system.req_kw)
 
-    async def body() -> bytes:
+    async def get() -> tuple[bytes, Json]:
+        answer = await system._call_s3("get_object", **asked, **system.req_kw)
         try:
-            return await answer["Body"].read()
+            return await answer["Body"].read(), answer
         finally:
             answer["Body"].close()
 
-    return sync(system.loop, body), answer
+    return sync(system.loop, get)
 
 
 def _info(system: Any, path: str) -> Json:
