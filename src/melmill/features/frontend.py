@@ -259,7 +259,8 @@ class Frontend:
                 f"Expected a {ndim}-D tensor of {' or '.join(dtypes)} on {self.device}, "
                 f"not a {data.ndim}-D tensor of {data.dtype} on {data.device}."
             )
-        if (batch.starts | batch.lengths).min(initial=0) < 0 or ends.max(initial=0) > len(data):
+        least = np.minimum(batch.starts, batch.lengths).min(initial=0)
+        if least < 0 or ends.max(initial=0) > len(data):
             raise ValueError(f"An item lies outside the batch's data, of length {len(data)}.")
         is_fit = is_own or (data.is_contiguous() and not data.requires_grad)
         return batch if is_fit else replace(batch, data=data.detach().contiguous())

@@ -65,7 +65,7 @@ def features(
     warps: NDArray[np.float64],
 ) -> Array:
     result = tiles.new_result(launcher, excerpts.held, excerpts.counts, options.dim)
-    if result.shape[0] == 0:
+    if len(result) == 0:
         return result
     audio, is_alike = excerpts.held.data, (warps == warps[0]).all()  # which spares sorting them
     factors = tuple((warps[:1] if is_alike else np.unique(warps)).tolist())
@@ -73,10 +73,11 @@ def features(
     if program.kernel.shared_bytes > launcher.max_shared_bytes:
         raise KernelUnavailable(f"A shift of {options.hop} samples is too long for the kernel.")
 
-    shape, which = program.shape, 0 if is_alike else np.searchsorted(factors, warps)
+    shape = program.shape
+    which = 0 if is_alike else np.searchsorted(factors, warps)
     work = tiles.cut(launcher, excerpts, shape.frames * shape.rounds, keys=keys, banks=which)
     tables = (launcher.table(_Program.table, program, n) for n in range(len(program.tables)))
-    blocks, partial = work.owners.shape[0], None
+    blocks, partial = len(work.owners), None
     if options.normalize_utterance:
         partial = launcher.new((blocks, max(shape.threads, options.dim), 2), np.float64)
     arguments = (*work, audio, *tables, *program.settings, partial, result)
