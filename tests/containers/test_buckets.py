@@ -2,14 +2,18 @@
 
 import io
 import itertools
+import threading
 
 import numpy as np
+import pyarrow
 import pytest
 import s3fs
 import soundfile
 
-from melmill.audio.containers import remote
+from melmill.audio.containers import gunzip, remote, stored
 from melmill.config.load import load_settings
+from melmill.config.storage import open_storage
+from melmill.corpus.containers import files, tables
 from melmill.errors import ConfigError, CorpusError, MelmillError
 from melmill.workflow.planning import split_table
 from melmill.workflow.planning.planner import Planner
@@ -55,14 +59,94 @@ def test_a_container_in_a_bucket(tmp_path, bucket, samples, unpacked, name):
     assert 0 < len(bucket.requests) <= 8
 
 
-def test_parquet_is_downloaded_about_once(tmp_path, bucket, samples):
-    """Planning takes the labels and one row group. Each group here is over a request's size."""
-    noises = np.random.default_rng(0).integers(-9000, 9000, (800, 24_000), np.int16)
-    rows = []
-    for number, noise in enumerate(noises):
+def noises(count):
+    """Of 45 kB each."""
+    samples = []
+    for number in range(count):
+        noise = np.random.default_rng(number).integers(-9000, 9000, 24_000, np.int16)
         soundfile.write(audio := io.BytesIO(), noise, 16000, format="FLAC")
-        rows.append(samples[0]._replace(key=f"n{number}", audio=audio.getvalue(), text=f"{number}"))
-    packing.hugging_face(rows).to_parquet(file := tmp_path / "a.parquet", batch_size=100)
+        samples.append(packing.Sample(f"n{number}", "flac", audio.getvalue(), f"{number}"))
+    return samples
+
+
+@pytest.mark.parametrize("name", ["reaching_in", "librispeech", "common_voice"])
+def test_planning_asks_for_an_archive_ahead_and_once(tmp_path, bucket, monkeypatch, name):
+    monkeypatch.setattr(stored, "_BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(gunzip, "_CHUNK_BYTES", 1 << 14)
+    (folder := tmp_path / "corpus").mkdir()
+    corpus = str(getattr(packing, name)(folder, noises(60)))
+    corpus = corpus.replace(str(folder), upload(bucket, folder))
+    later_is_asked = threading.Event()
+
+    def download(url, version, begin, end, fetch=remote.download):
+        """The tenth block comes only once the eleventh has been asked for."""
+        if begin == 10 << 16:
+            later_is_asked.set()
+        assert begin != 9 << 16 or later_is_asked.wait(5)
+        return fetch(url, version, begin, end)
+
+    monkeypatch.setattr(remote, "download", download)
+    mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+    size = sum(path.stat().st_size for path in folder.iterdir())
+    assert later_is_asked.is_set()
+    assert sum(map(len, bucket.ranges)) < 1.1 * size
+
+
+@pytest.fixture(params=["bucket", "local"])
+def arrow_table(request, tmp_path, bucket):
+    def read(content):
+        (file := tmp_path / "a.arrow").write_bytes(content)
+        path = bucket.put(file.name, content) if request.param == "bucket" else str(file)
+        open_storage(load_settings({"corpus": path, **bucket.config}))
+        return tables.read_table(files.stored(path), None)
+
+    return read
+
+
+def as_arrow(samples, new=pyarrow.ipc.new_stream, **options):
+    table, file = packing.hugging_face(samples).data.table, io.BytesIO()
+    with new(file, table.schema, options=pyarrow.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, 5)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("new", [pyarrow.ipc.new_stream, pyarrow.ipc.new_file])
+def test_an_arrow_file_is_read_a_batch_at_a_time(arrow_table, monkeypatch, new):
+    content, reads = as_arrow(rows := noises(100), new), []
+
+    def read(self, size, real=tables._Tracked.read):
+        reads.append(size)
+        return real(self, size)
+
+    monkeypatch.setattr(tables._Tracked, "read", read)
+    spots = arrow_table(content).spots
+    assert [content[offset:][:size] for offset, size, *_ in spots] == [row.audio for row in rows]
+    assert max(reads) < len(content) / 10
+
+
+@pytest.mark.parametrize(("share", "rows"), [(0, 0), (1e-5, 0), (0.6, 5)])
+def test_a_truncated_arrow_file_gives_its_whole_batches(arrow_table, share, rows):
+    content = as_arrow(noises(10), pyarrow.ipc.new_file)
+    table = arrow_table(content[: round(share * len(content)) + 2])
+    assert (len(table.rows), "a.arrow is damaged" in str(table.fault)) == (rows, True)
+
+
+def test_a_compressed_arrow_file_is_refused(arrow_table):
+    with pytest.raises(CorpusError, match=r"a\.arrow is compressed"):
+        arrow_table(as_arrow(noises(5), compression="zstd"))
+
+
+def test_a_lasting_fault_in_an_arrow_file_is_no_damage(tmp_path, bucket, monkeypatch):
+    monkeypatch.setattr(stored, "_BLOCK_BYTES", 1 << 16)
+    corpus = bucket.put("a.arrow", as_arrow(noises(20)))
+    bucket.fault = lambda *_: "throttle" if len(bucket.ranges) > 5 else None
+    with pytest.raises(OSError, match=r"a\.arrow could not be read"):
+        mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+
+
+def test_parquet_is_downloaded_about_once(tmp_path, bucket):
+    """Planning takes the labels and one row group. Each group here is over a request's size."""
+    packing.hugging_face(noises(800)).to_parquet(file := tmp_path / "a.parquet", batch_size=100)
     corpus, size = bucket.put("a.parquet", file.read_bytes()), file.stat().st_size
     mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
     assert sum(map(len, bucket.ranges)) < 0.2 * size

@@ -43,11 +43,11 @@ def _pass(
     file: Stored, saved: BinaryIO, points: list[_Point]
 ) -> Generator[bytearray, None, Rejected | None]:
     fed, total, due, fault = 0, 0, 0, None
-    chunk, output = bytearray(), bytearray(_CHUNK_BYTES)
+    packed, chunk, output = file.in_order(), bytearray(), bytearray(_CHUNK_BYTES)
     with libz.Inflater(libz.GZIP) as inflater:
         while not fault:
             if not inflater.unread and fed < file.size:
-                inflater.feed(chunk := file.read(fed, min(_CHUNK_BYTES, file.size - fed)))
+                inflater.feed(chunk := packed.read(fed, min(_CHUNK_BYTES, file.size - fed)))
                 fed += len(chunk)
             if inflater.has_ended:
                 if not inflater.unread or chunk[-inflater.unread] != 0x1F:

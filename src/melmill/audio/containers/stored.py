@@ -3,6 +3,7 @@
 import io
 import os
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from melmill.audio.containers import remote
 from melmill.audio.containers.pieces import Piece, shared
 
 _BLOCK_BYTES = 1 << 22  # of an object: one request
+_AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one reader
 
 
 class Bytes(ABC):
@@ -55,9 +57,13 @@ class Stored(Bytes):
     def is_remote(self) -> bool:
         return self.path[0] != "/"
 
+    def in_order(self) -> Bytes:
+        """For a reader that mostly goes from front to back."""
+        return _Ahead(self) if self.is_remote else self
+
     def open(self) -> BinaryIO:
         if self.is_remote:
-            return io.BufferedReader(Window(self, 0, self.size))
+            return io.BufferedReader(Window(self.in_order(), 0, self.size))
         file = open(self.path, "rb")  # noqa: PTH123, SIM115
         if Stored.local(self.path, os.fstat(file.fileno())) != self:
             file.close()
@@ -83,6 +89,28 @@ class Stored(Bytes):
 
     def _blocks(self, offset: int, size: int) -> range:
         return range(offset - offset % _BLOCK_BYTES, offset + size if size else 0, _BLOCK_BYTES)
+
+
+class _Ahead(Bytes):
+    """The longer an object's blocks are read in order, the more of the next are asked for."""
+
+    def __init__(self, file: Stored) -> None:
+        self._file, self._pool = file, ThreadPoolExecutor(_AT_ONCE)
+        self._held = deque[Piece](maxlen=_AT_ONCE + 2)  # with this block and the one before
+        self._block = self._reach = 0
+
+    def read_into(self, view: memoryview, offset: int) -> None:
+        step = offset // _BLOCK_BYTES - self._block
+        if step not in (-1, 0):
+            self._block += step
+            self._reach = min(self._reach + 2, _AT_ONCE) if step == 1 else 0
+            begin = (self._block + 1) * _BLOCK_BYTES
+            size = min(self._reach * _BLOCK_BYTES, self._file.size - begin)
+            for piece in self._file.pieces(begin, size):
+                if piece not in self._held:
+                    self._held.append(piece)
+                    self._pool.submit(piece.get)  # the reader will meet any fault
+        self._file.read_into(view, offset)
 
 
 class Ranges(Bytes):
@@ -129,8 +157,7 @@ def copy(view: memoryview, source: Any, offset: int) -> None:
 
 
 def _at_once(fetch: Callable[[Any], object], parts: Iterable[Any]) -> None:
-    """The requests of one read."""
-    with ThreadPoolExecutor(remote.REQUESTS_AT_ONCE // 4) as pool:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(fetch, parts))
 
 

@@ -1,10 +1,11 @@
 """The rows of a Parquet or Arrow file, and where each one's embedded audio lies."""
 
+import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -69,6 +70,25 @@ def _scan(file: Stored, column: str | None) -> tuple[Any, ...]:
     return reader.audio, rows, spots, reader.fault
 
 
+class _Tracked(io.RawIOBase):
+    """For pyarrow to read. `latest` has the offset and the content of its latest read."""
+
+    def __init__(self, file: Stored, opened: BinaryIO) -> None:
+        import pyarrow as pa
+
+        # The format with a footer is the stream format, after a mark of eight bytes.
+        self._size, start = file.size, 8 * (opened.read(6) == b"ARROW1")
+        self._source = pa.PythonFile(opened, "r") if file.is_remote else pa.memory_map(file.path)
+        self._source.seek(min(start, file.size))
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> Any:
+        self.latest = self._source.tell(), self._source.read_buffer(min(size, self._size))
+        return self.latest[1]
+
+
 class _Reader:
     def __init__(self, file: Stored, column: str | None) -> None:
         self._file, self._column = file, column
@@ -95,20 +115,17 @@ class _Reader:
                 first += group.num_rows
 
     def arrow(self) -> Iterator[_Part]:
-        """Its audio lies in the file as it is, so a buffer's address gives the offset."""
         import pyarrow as pa
 
-        with self._file.open() as stream, parquet.damage_of(self._file):
-            is_remote, path = self._file.is_remote, self._file.path
-            whole = pa.py_buffer(stream.read()) if is_remote else pa.memory_map(path).read_buffer()
-            # The format with a footer is the stream format, after a mark of eight bytes.
-            batches = pa.ipc.open_stream(whole[8:] if whole[:6] == b"ARROW1" else whole)
+        with self._file.open() as opened, parquet.damage_of(self._file):
+            batches = pa.ipc.open_stream(stream := _Tracked(self._file, opened))
             self._choose_audio(batches.schema)
             for batch in batches:
                 batch.validate()
-                yield self._rows(pa.table(batch), len(batch)), self._spots(batch, whole)
+                yield self._rows(pa.table(batch), len(batch)), self._spots(batch, *stream.latest)
 
-    def _spots(self, batch: Any, whole: Any) -> list[_Spot]:
+    def _spots(self, batch: Any, offset: int, body: Any) -> list[_Spot]:
+        """The audio lies in the batch's `body` as it is, so its address gives its place."""
         import pyarrow as pa
 
         if not self.audio:
@@ -122,18 +139,18 @@ class _Reader:
         _, offsets, data = (values := values.cast(pa.large_binary())).buffers()
         if not (data and data.size):
             return [None] * len(values)
-        if not 0 <= (base := data.address - whole.address) < whole.size:
+        if not 0 <= (base := data.address - body.address) < body.size:
             raise CorpusError(f"{self._file.path} is compressed; write it plain, or as Parquet")
         bounds = (np.frombuffer(offsets, np.int64)[values.offset :] + base).tolist()
-        view = memoryview(whole).cast("B")
-        return [
-            (begin, end - begin, seconds_of(end - begin, partial(_head, view[begin:end])), ())
-            if is_valid
-            else None
-            for begin, end, is_valid in zip(
-                bounds, bounds[1:], values.is_valid().to_pylist(), strict=False
-            )
-        ]
+
+        def spot(begin: int, end: int, is_valid: bool) -> _Spot:
+            if not is_valid:
+                return None
+            content = body[begin:end]
+            seconds = seconds_of(len(content), lambda count: bytes(content[:count]))
+            return offset + begin, len(content), seconds, ()
+
+        return list(map(spot, bounds, bounds[1:], values.is_valid().to_pylist()))
 
     def _choose_audio(self, schema: Any) -> None:
         embedded = [field.name for field in schema if _holds_files(field.type)]
@@ -181,10 +198,6 @@ def _cells(opened: Any, number: int, column: int | None, first: int) -> list[_Sp
     size = chunk.total_uncompressed_size // max(1, sum(present))
     packing = column, number, first
     return [(first + row, size, 0.0, packing) if own else None for row, own in enumerate(present)]
-
-
-def _head(view: memoryview, count: int) -> bytes:
-    return bytes(view[:count])
 
 
 def _is_binary(leaf: Any) -> bool:
