@@ -3,6 +3,7 @@
 import io
 import itertools
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow
@@ -13,6 +14,7 @@ import soundfile
 from melmill.audio.containers import gunzip, remote, stored
 from melmill.config.load import load_settings
 from melmill.config.storage import open_storage
+from melmill.corpus.containers import bucket as buckets
 from melmill.corpus.containers import files, tables
 from melmill.errors import ConfigError, CorpusError, MelmillError
 from melmill.workflow.planning import split_table
@@ -178,15 +180,28 @@ def test_more_objects_than_a_page_of_the_listing(tmp_path, bucket, samples):
     assert max(last.cuts()) > "1000"
 
 
-def test_more_workers_ask_no_more_of_the_bucket(tmp_path, bucket, loose, monkeypatch):
+@pytest.mark.parametrize("name", ["", "/a.tsv"])
+def test_more_workers_ask_no_more_of_the_bucket(
+    tmp_path, bucket, loose, samples, monkeypatch, name
+):
     monkeypatch.setattr(split_table, "_BLOCK_SIZE", 2)
-    config = {"corpus": upload(bucket, loose), "output": str(tmp_path / "out"), **bucket.config}
+    corpus = upload(bucket, loose) + name
+    if name:
+        bucket.put(f"data{name}", "\n".join(["path", *(s.name for s in samples)]).encode())
+    config = {"corpus": corpus, "output": str(tmp_path / "out"), **bucket.config}
     outcomes = []
     for workers in (1, 2):
         bucket.requests.clear()
         inventory = Planner(load_settings(config), workers).plan.inventory
         outcomes.append((inventory, sorted(bucket.requests)))
     assert outcomes[0] == outcomes[1]
+
+
+def test_a_folder_is_summed_up_once_and_not_for_each_block(tmp_path, bucket, loose, monkeypatch):
+    monkeypatch.setattr(split_table, "_BLOCK_SIZE", 2)
+    monkeypatch.setattr(buckets, "digest", digest := Mock(wraps=buckets.digest))
+    mill(tmp_path / "out", jobs=0, corpus=upload(bucket, loose), **bucket.config)
+    assert [len(call.args[0]) for call in digest.call_args_list].count(12) == 1
 
 
 def test_passing_faults_are_retried(tmp_path, bucket, samples, unpacked):

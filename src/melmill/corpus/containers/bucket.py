@@ -17,15 +17,16 @@ _Folder = dict[str, Stored | None]
 """By name. That of a folder ends with a slash."""
 
 _folders: dict[str, _Folder] = {}
+_listed_with: dict[str, int] = {}
 _listing = defaultdict[str, threading.Lock](threading.Lock)
 _ask = cache(remote.ask)
 
 
 def forget() -> None:
-    for known in (_folders, _listing):
+    for known in (_folders, _listed_with, _listing):
         known.clear()
-    _ask.cache_clear()
-    _seconds_a_byte.cache_clear()
+    for function in (_ask, signature, _seconds_a_byte):
+        function.cache_clear()
 
 
 def find(url: str) -> Stored | None:
@@ -47,9 +48,16 @@ def names_in(url: str) -> _Folder:
                     if facts := objects.get(path := f"{folder}/{name}".removeprefix("/")):
                         own[name] = Stored(f"{url}/{path}", *facts)
             _folders.update(found)
+            _listed_with.update(dict.fromkeys(found, len(objects)))
     return _known(url) or {}
 
 
+def listed_with(folder: str) -> int:
+    """How many objects the listing had that answers for it. 0 if this process has none."""
+    return _listed_with.get(folder, 0)
+
+
+@cache
 def signature(url: str) -> int:
     """Of an object, or of a folder and the objects directly in it."""
     files = {url: file} if (file := find(url)) else names_in(url)
