@@ -1,17 +1,18 @@
 """A tar or zip file, as a tree of names."""
 
 import io
+import marshal
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from melmill.audio import Gzipped, Lost, Member, Zipped
 from melmill.audio.containers.members import Place
 from melmill.audio.containers.stored import Stored, Window
 from melmill.audio.formats import is_audio_name
 from melmill.corpus.containers.remembered import remembered
-from melmill.corpus.containers.scanning import Found, tidy
+from melmill.corpus.containers.scanning import Fault, Found, tidy
 from melmill.corpus.containers.tar import scan_tar
 from melmill.corpus.containers.zip import scan_zip
 from melmill.errors import CorpusError, Rejected
@@ -19,17 +20,29 @@ from melmill.errors import CorpusError, Rejected
 _OTHER_COMPRESSION = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
+class _Members(Mapping[str, Found]):
+    """Unpacked when asked for: a shuffled listing opens another archive for each row."""
+
+    def __init__(self, packed: dict[str, bytes]) -> None:
+        self._packed = packed
+
+    def __getitem__(self, name: str) -> Found:
+        return Found._make(marshal.loads(self._packed[name]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+
 class Archive:
     def __init__(self, file: Stored) -> None:
         self.file = file
-        members, fault, self._is_gzipped = remembered(_scan, file)
-        self.members = {tidy(member[0]): Found._make(member) for member in members}
+        packed, self.repeated, fault, self._is_gzipped = remembered(_scan, file)
+        self.members = _Members(packed)
         """In their order. Of those with one name the last counts, as it would when unpacked."""
         self.fault = Rejected(*fault) if fault else None
-        self.repeated = []
-        if len(self.members) < len(members):
-            counts = Counter(tidy(member[0]) for member in members)
-            self.repeated = [name for name, count in counts.items() if count > 1]
 
     @cached_property
     def folders(self) -> dict[str, dict[str, None]]:
@@ -75,11 +88,14 @@ def folders_of(paths: Iterable[str]) -> dict[str, dict[str, None]]:
     return dict(folders)
 
 
-def _scan(file: Stored) -> tuple[list[Any], tuple[Any, ...], bool]:
+def _scan(file: Stored) -> tuple[dict[str, bytes], list[str], Fault, bool]:
     with file.open() as stream:
         head = stream.read(8)
     if head.startswith(_OTHER_COMPRESSION):
         raise CorpusError(f"{file.path} is compressed otherwise than by gzip; make it a plain tar")
     is_gzipped, is_zip = head.startswith(b"\x1f\x8b"), file.path.lower().endswith(".zip")
     members, fault = scan_zip(file) if is_zip else scan_tar(file, is_gzipped)
-    return list(map(tuple, members)), fault.args if fault else (), is_gzipped
+    names = [tidy(member.name) for member in members]
+    packed = dict(zip(names, map(marshal.dumps, map(tuple, members)), strict=True))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    return packed, repeated, fault.args if fault else (), is_gzipped

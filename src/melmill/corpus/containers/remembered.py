@@ -11,11 +11,14 @@ from melmill.audio.fingerprint import signature
 from melmill.base import digest, write_bytes
 from melmill.base.locks import waiting_for
 
+_FORMAT = 2
+
 
 def remembered(find: Callable[..., Any], file: Stored, *arguments: Any) -> Any:
     """`find(file, *arguments)`, which gives plain data. A cache that fails only costs time."""
     local = None if file.is_remote else signature([file.path])
-    stamp, place = digest(file.version, local, arguments).encode(), cache.place(file.path, "found")
+    stamp = digest(_FORMAT, file.version, local, arguments).encode()
+    place = cache.place(file.path, "found")
     with ExitStack() as stack:
         with suppress(OSError, EOFError, ValueError, TypeError):
             stack.enter_context(waiting_for(place.with_suffix(".lock")))  # another may be at it
