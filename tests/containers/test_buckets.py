@@ -204,6 +204,23 @@ def test_a_folder_is_summed_up_once_and_not_for_each_block(tmp_path, bucket, loo
     assert [len(call.args[0]) for call in digest.call_args_list].count(12) == 1
 
 
+def test_the_containers_that_braces_name_are_asked_for_together(tmp_path, bucket, samples):
+    for number in range(30):
+        members = {f"{number}.flac": samples[0].audio}
+        bucket.put(f"{number}.tar", tar(tmp_path / "a.tar", members).read_bytes())
+    last_is_asked, overlaps = threading.Event(), []
+
+    def hold_up(_, path):
+        if path.endswith("/29.tar"):
+            last_is_asked.set()
+        if path.endswith("/12.tar"):
+            overlaps.append(last_is_asked.wait(5))
+
+    bucket.fault, bucket.delay = hold_up, 0.01
+    mill(tmp_path / "out", jobs=0, corpus=f"s3://{bucket.name}/{{0..29}}.tar", **bucket.config)
+    assert overlaps[0]
+
+
 def test_passing_faults_are_retried(tmp_path, bucket, samples, unpacked):
     corpus = bucket.put("a.tar", tar(tmp_path / "a.tar", beside(samples)).read_bytes())
     faults = itertools.cycle(["throttle", "drop", "refuse", None, None])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from melmill.audio import Location
 from melmill.audio.containers.remote import as_url
-from melmill.base import Json
+from melmill.base import Json, map_requests
 from melmill.corpus.containers import files
 from melmill.corpus.entries import Entries
 from melmill.corpus.reading import Block, Listing, Malformed, Reading, Watch
@@ -34,8 +34,8 @@ def with_manifests(paths: list[str], reading: Reading, is_all: bool) -> dict[str
             watched.add(folder)
         return next(filter(files.is_file, (f"{folder}/{name}" for name in names)), None)
 
-    for path in paths:
-        if not files.exists(path):
+    for path, exists in zip(paths, map_requests(files.exists, paths), strict=True):
+        if not exists:
             found[path] = None
         elif (tar := _NEMO_TAR.fullmatch(path)) and (
             manifest := first_file(
