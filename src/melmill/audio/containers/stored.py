@@ -3,11 +3,11 @@
 import io
 import os
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO
+from weakref import WeakSet
 
 import numpy as np
 
@@ -94,23 +94,29 @@ class Stored(Bytes):
 class _Ahead(Bytes):
     """The longer an object's blocks are read in order, the more of the next are asked for."""
 
+    _readers = WeakSet["_Ahead"]()  # they share the requests, and so the memory
+
     def __init__(self, file: Stored) -> None:
         self._file, self._pool = file, ThreadPoolExecutor(_AT_ONCE)
-        self._held = deque[Piece](maxlen=_AT_ONCE + 2)  # with this block and the one before
-        self._block = self._reach = 0
+        self._held, self._block, self._reach = list[Piece](), 0, 0
+        self._readers.add(self)
 
     def read_into(self, view: memoryview, offset: int) -> None:
         step = offset // _BLOCK_BYTES - self._block
         if step not in (-1, 0):
+            most = min(_AT_ONCE, remote.REQUESTS_AT_ONCE // len(self._readers))
             self._block += step
-            self._reach = min(self._reach + 2, _AT_ONCE) if step == 1 else 0
-            begin = (self._block + 1) * _BLOCK_BYTES
-            size = min(self._reach * _BLOCK_BYTES, self._file.size - begin)
-            for piece in self._file.pieces(begin, size):
+            self._reach = min(self._reach + 2, most) if step == 1 else 0
+            ahead = self._pieces(self._block + 1, self._reach)
+            for piece in ahead:
                 if piece not in self._held:
-                    self._held.append(piece)
                     self._pool.submit(piece.get)  # the reader will meet any fault
+            self._held = self._pieces(self._block - 1, 2) + ahead
         self._file.read_into(view, offset)
+
+    def _pieces(self, first: int, count: int) -> list[Piece]:
+        begin = first * _BLOCK_BYTES
+        return self._file.pieces(begin, min(count * _BLOCK_BYTES, self._file.size - begin))
 
 
 class Ranges(Bytes):
