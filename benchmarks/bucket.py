@@ -1,6 +1,6 @@
 """The whole command on a corpus in a local S3 server, beside a plain download of its objects.
 
-python -m benchmarks.bucket FOLDER_OF_RECORDINGS --corpora loose:20 tar:100 parquet:100
+python -m benchmarks.bucket FOLDER_OF_RECORDINGS --corpora loose:100 tar:100 parquet:100
 
 A corpus is its packing and its hours. The server adds --delay to each request.
 """
@@ -13,12 +13,14 @@ import re
 import shutil
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import corpora, ours, peers
 from tests.containers.server import ENVIRONMENT, Bucket, served
 
 DOWNLOADS_AT_ONCE = 64
+RANGE_BYTES = 1 << 23
 
 
 class QuickBucket(Bucket):
@@ -46,22 +48,31 @@ class QuickBucket(Bucket):
 
 def serve(folder: Path, delay: float, connection) -> None:
     bucket = QuickBucket(delay)
-    urls = [
-        bucket.put(f"data/{p.relative_to(folder)}", p.read_bytes()) for p in peers.audio_in(folder)
-    ]
+    sizes = {
+        bucket.put(f"data/{path.relative_to(folder)}", path.read_bytes()): path.stat().st_size
+        for path in peers.audio_in(folder)
+    }
     with served(bucket) as options:
-        connection.send((f"s3://{bucket.name}/data", urls, options))
+        connection.send((f"s3://{bucket.name}/data", sizes, options))
         connection.recv()
 
 
-def download(urls: list[str], options: dict) -> float:
+def download(sizes: dict[str, int], options: dict) -> float:
+    """By ranges, and keeping nothing. Without a range, s3fs would first ask for each size."""
     import s3fs
 
     pool = {"max_pool_connections": DOWNLOADS_AT_ONCE}
     system = s3fs.S3FileSystem(**options, config_kwargs=pool)
-    system.info(urls[0])
+    system.info(next(iter(sizes)))
+    ranges = [
+        (url, begin, min(begin + RANGE_BYTES, size))
+        for url, size in sizes.items()
+        for begin in range(0, size, RANGE_BYTES)
+    ]
     start = time.perf_counter()
-    system.cat(urls, batch_size=DOWNLOADS_AT_ONCE)
+    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
+        got = threads.map(lambda r: len(system.cat_file(r[0], start=r[1], end=r[2])), ranges)
+        assert sum(got) == sum(sizes.values())
     return time.perf_counter() - start
 
 
@@ -71,14 +82,14 @@ def compare(name: str, folder: Path, output: Path, arguments) -> None:
     (
         server := context.Process(target=serve, args=(folder, arguments.delay, far), daemon=True)
     ).start()
-    corpus, urls, options = near.recv()
+    corpus, sizes, options = near.recv()
     with context.Pool(1) as pool:  # apart, since s3fs leaves a thread behind
-        seconds = pool.apply(download, (urls, options))
+        seconds = pool.apply(download, (sizes, options))
     run = ours.run(corpus, output, arguments.cores, storage_options=options, **ours.COMPACT)
     near.send(None)
     server.join()
-    megabytes = sum(path.stat().st_size for path in peers.audio_in(folder)) / 1e6
-    print(f"{name}: {len(urls):,} objects, {megabytes:,.0f} MB, downloaded in {seconds:.1f} s")
+    megabytes = sum(sizes.values()) / 1e6
+    print(f"{name}: {len(sizes):,} objects, {megabytes:,.0f} MB, downloaded in {seconds:.1f} s")
     print(f"    melmill takes {run.wall:.1f} s: {seconds / run.wall:.0%} of that speed")
     print(run.timeline, flush=True)
 
@@ -86,7 +97,7 @@ def compare(name: str, folder: Path, output: Path, arguments) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
-    parser.add_argument("--corpora", nargs="+", default=["loose:20", "tar:100", "parquet:100"])
+    parser.add_argument("--corpora", nargs="+", default=["loose:100", "tar:100", "parquet:100"])
     parser.add_argument("--delay", type=float, default=0.03, help="in seconds")
     parser.add_argument("--distinct-hours", type=float, default=0.5, help="which recur")
     parser.add_argument("--folder", type=Path, default=Path("/dev/shm"))
