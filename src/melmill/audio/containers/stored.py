@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, ClassVar
 from weakref import WeakSet
 
 import numpy as np
@@ -94,7 +94,7 @@ class Stored(Bytes):
 class _Ahead(Bytes):
     """The longer an object's blocks are read in order, the more of the next are asked for."""
 
-    _readers = WeakSet["_Ahead"]()  # they share the requests, and so the memory
+    _readers: ClassVar[WeakSet[Bytes]] = WeakSet()  # they share the requests, and so the memory
 
     def __init__(self, file: Stored) -> None:
         self._file, self._pool = file, ThreadPoolExecutor(_AT_ONCE)
