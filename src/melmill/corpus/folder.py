@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from melmill.audio import Utterance
+from melmill.audio.containers.remote import is_url
 from melmill.audio.formats import AUDIO_SUFFIXES, LESSER_SUFFIXES, UNREAD_SUFFIXES
 from melmill.base import map_requests
 from melmill.corpus.account import some
 from melmill.corpus.containers import files
 from melmill.corpus.folder_labels import FolderLabels, Labels, Lookup, merged, spoken_text
-from melmill.corpus.reading import Block, Listing, Reading, Watch
+from melmill.corpus.reading import Block, Homebound, Listing, Reading, Watch
 from melmill.corpus.supervisions import supervision
 from melmill.errors import CorpusError
 
@@ -29,7 +30,8 @@ def read_folder(folder: str, reading: Reading) -> Iterator[Block]:
     if files.is_plain(folder):
         return blocks
     # Only this process knows the archive's members, or has listed the bucket.
-    return reading.ahead(placed for block in blocks for placed in block(reading.watch))
+    blocks = reading.ahead(placed for block in blocks for placed in block(reading.watch))
+    return map(Homebound, blocks) if is_url(folder) else blocks  # any other would list it again
 
 
 def _read_files(found: list[_Found], watch: Watch) -> Listing:

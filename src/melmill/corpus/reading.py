@@ -26,6 +26,10 @@ class OutOfTurn(Exception):
     """A block depends on those before it. Read it after them, in the process that made it."""
 
 
+class Homebound(partial[Listing]):
+    """A block that is best used in the process that made it."""
+
+
 class Malformed(Exception):
     """The cause and cure of a bad entry. Its reader adds the place, and raises `CorpusError`."""
 

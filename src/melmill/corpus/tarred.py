@@ -34,8 +34,11 @@ def with_manifests(paths: list[str], reading: Reading, is_all: bool) -> dict[str
             watched.add(folder)
         return next(filter(files.is_file, (f"{folder}/{name}" for name in names)), None)
 
-    for path, exists in zip(paths, map_requests(files.exists, paths), strict=True):
-        if not exists:
+    # A bucket's answers are remembered. For numbered tars, one listing of their folder gives all.
+    others = [p for p in paths if not (_NEMO_TAR.fullmatch(p) or _SHAR_TAR.fullmatch(p))]
+    map_requests(files.exists, others)
+    for path in paths:
+        if not files.exists(path):
             found[path] = None
         elif (tar := _NEMO_TAR.fullmatch(path)) and (
             manifest := first_file(

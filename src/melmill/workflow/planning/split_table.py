@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -18,13 +18,14 @@ from melmill.config import Settings
 from melmill.corpus import (
     Account,
     Hints,
+    Homebound,
     Reading,
     holds_nothing,
     is_audio_folder,
     read_blocks,
     read_corpus,
 )
-from melmill.corpus.containers import bucket, files
+from melmill.corpus.containers import bucket
 from melmill.errors import ConfigError, CorpusError
 from melmill.store import listing
 from melmill.workflow.planning.selection import excluded_ids
@@ -111,11 +112,12 @@ class SplitTable:
         )
         blocks = read_blocks(location, reading)
         # The first block of a listing usually settles where its relative paths start.
-        for block in islice(blocks, 0 if is_tree and files.is_plain(location["path"]) else 1):
+        for block in islice(blocks, 0 if is_tree else 1):
             yield (first := tabulate(source, block))
             if any(bucket.listed_with(folder) > _BLOCK_SIZE for folder in first.watched):
                 workers = Workers(1)  # or each would list all those objects again
-        yield from spread(source, blocks, workers)
+        for stays, run in groupby(blocks, lambda block: isinstance(block, Homebound)):
+            yield from spread(source, run, Workers(1) if stays else workers)
 
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Where each is in the table, or -1."""
