@@ -133,6 +133,28 @@ def test_a_truncated_arrow_file_gives_its_whole_batches(arrow_table, share, rows
     assert (len(table.rows), "a.arrow is damaged" in str(table.fault)) == (rows, True)
 
 
+def test_a_damaged_offset_in_an_arrow_file_costs_its_batch(arrow_table):
+    content = as_arrow(rows := noises(10))
+    offsets = np.cumsum([0, *(len(row.audio) for row in rows[:5])], dtype="<i4")
+    at = content.index(offsets.tobytes()) + 11
+    table = arrow_table(content[:at] + b"\x81" + content[at + 1 :])
+    assert [row["text"] for row in table.rows] == [row.text for row in rows[5:]]
+    assert "a.arrow is damaged" in str(table.fault)
+
+
+def test_a_damaged_column_name_in_an_arrow_file_is_damage(arrow_table):
+    table = arrow_table(as_arrow(noises(1)).replace(b"text\0", b"t\xe9xt\0"))
+    assert "a.arrow is damaged" in str(table.fault)
+
+
+@pytest.mark.parametrize("block_bytes", [50_000, 100_000, 190_000, 700_000])
+def test_an_arrow_file_is_downloaded_once(tmp_path, bucket, monkeypatch, block_bytes):
+    monkeypatch.setattr(stored, "_BLOCK_BYTES", block_bytes)
+    corpus = bucket.put("a.arrow", content := as_arrow(noises(60)))
+    mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+    assert sum(map(len, bucket.ranges)) == len(content)
+
+
 def test_a_compressed_arrow_file_is_refused(arrow_table):
     with pytest.raises(CorpusError, match=r"a\.arrow is compressed"):
         arrow_table(as_arrow(noises(5), compression="zstd"))
@@ -219,6 +241,17 @@ def test_the_containers_that_braces_name_are_asked_for_together(tmp_path, bucket
     bucket.fault, bucket.delay = hold_up, 0.01
     mill(tmp_path / "out", jobs=0, corpus=f"s3://{bucket.name}/{{0..29}}.tar", **bucket.config)
     assert overlaps[0]
+
+
+def test_one_listing_answers_for_the_tars_of_a_nemo_set(tmp_path, bucket, samples):
+    rows = [{"audio_filepath": f"{n}.flac", "text": "a", "shard_id": n} for n in range(20)]
+    bucket.put("set/tarred_audio_manifest.json", json_lines(*rows).encode())
+    for number in range(20):
+        members = {f"{number}.flac": samples[0].audio}
+        bucket.put(f"set/audio_{number}.tar", tar(tmp_path / "a.tar", members).read_bytes())
+    corpus = f"s3://{bucket.name}/set/audio_{{0..19}}.tar"
+    mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+    assert [method for method, _ in bucket.requests].count("HEAD") < 10
 
 
 def test_passing_faults_are_retried(tmp_path, bucket, samples, unpacked):

@@ -54,7 +54,7 @@ def damage_of(file: Stored) -> Iterator[None]:
 
     try:
         yield
-    except (OSError, pyarrow.ArrowException) as error:
+    except (OSError, UnicodeDecodeError, pyarrow.ArrowException) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise damaged(file.path, " ".join(ascii(str(error))[1:-1].split())[:200]) from None

@@ -102,16 +102,17 @@ class _Ahead(Bytes):
         self._readers.add(self)
 
     def read_into(self, view: memoryview, offset: int) -> None:
-        step = offset // _BLOCK_BYTES - self._block
-        if step not in (-1, 0):
+        held = self._held  # until this read is done
+        last = (offset + max(len(view), 1) - 1) // _BLOCK_BYTES
+        if last not in (self._block - 1, self._block):
+            follows = abs(offset // _BLOCK_BYTES - self._block) <= 1
             most = min(_AT_ONCE, remote.REQUESTS_AT_ONCE // len(self._readers))
-            self._block += step
-            self._reach = min(self._reach + 2, most) if step == 1 else 0
-            ahead = self._pieces(self._block + 1, self._reach)
+            self._block, self._reach = last, min(self._reach + 2, most) if follows else 0
+            ahead = self._pieces(last + 1, self._reach)
+            self._held = self._pieces(last - 1, 2) + ahead
             for piece in ahead:
-                if piece not in self._held:
+                if piece not in held:
                     self._pool.submit(piece.get)  # the reader will meet any fault
-            self._held = self._pieces(self._block - 1, 2) + ahead
         self._file.read_into(view, offset)
 
     def _pieces(self, first: int, count: int) -> list[Piece]:

@@ -76,8 +76,9 @@ class _Tracked(io.RawIOBase):
     def __init__(self, file: Stored, opened: BinaryIO) -> None:
         import pyarrow as pa
 
+        self._size = file.size
         # The format with a footer is the stream format, after a mark of eight bytes.
-        self._size, start = file.size, 8 * (opened.read(6) == b"ARROW1")
+        start = 8 * (opened.read(6) == b"ARROW1")
         self._source = pa.PythonFile(opened, "r") if file.is_remote else pa.memory_map(file.path)
         self._source.seek(min(start, file.size))
 
@@ -85,7 +86,8 @@ class _Tracked(io.RawIOBase):
         return True
 
     def read(self, size: int = -1) -> Any:
-        self.latest = self._source.tell(), self._source.read_buffer(min(size, self._size))
+        size = min(size, self._size)  # a damaged one must not exhaust the memory
+        self.latest = self._source.tell(), self._source.read_buffer(size)
         return self.latest[1]
 
 
@@ -121,7 +123,12 @@ class _Reader:
             batches = pa.ipc.open_stream(stream := _Tracked(self._file, opened))
             self._choose_audio(batches.schema)
             for batch in batches:
-                batch.validate()
+                try:
+                    with parquet.damage_of(self._file):
+                        batch.validate(full=True)
+                except Rejected as why:
+                    self.fault = why.args
+                    continue
                 yield self._rows(pa.table(batch), len(batch)), self._spots(batch, *stream.latest)
 
     def _spots(self, batch: Any, offset: int, body: Any) -> list[_Spot]:
