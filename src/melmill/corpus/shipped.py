@@ -98,7 +98,6 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
     look = partial(_look, hints.columns, is_named, first)
     with ThreadPoolExecutor(REQUESTS_AT_ONCE // 2) as pool:
         is_remote = any(map(is_url, paths))
-        list((pool.map if is_remote else map)(files.stored, paths))
         for path in paths:
             reading.watch(path)
         yield from (pool.map if is_remote else reading.map)(look, paths)

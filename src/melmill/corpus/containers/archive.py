@@ -29,6 +29,9 @@ class _Members(Mapping[str, Found]):
     def __getitem__(self, name: str) -> Found:
         return Found._make(marshal.loads(self._packed[name]))
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._packed
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._packed)
 
