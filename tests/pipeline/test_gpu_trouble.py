@@ -179,4 +179,4 @@ def test_a_shard_that_finds_no_gpu_does_not_hold_up_the_next(demo, tmp_path):
     writing = compute.writing(plan.shards[0], "raw", tmp_path / "a.h5", Stopwatch())
     with pytest.raises(MelmillError, match="this job has no GPU"), writing:
         pass
-    assert compute._allotters.qsize() == 1
+    assert len(compute._allotters) == 1

@@ -1,15 +1,16 @@
 """Has HDF5 allot a shard's datasets, which takes 40 us each under the GIL and HDF5's own lock.
 
-For many datasets, this file therefore runs as a process apart. It imports nothing of melmill.
+For many datasets, this file therefore runs in processes apart. It imports nothing of melmill.
 """
 
 import os
-import pickle
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 
@@ -52,24 +53,10 @@ class Allotter:
     def close(self) -> None:
         self._file.close()
 
-    def dismiss(self) -> None:
-        """When no file is to come."""
-
 
 class RemoteAllotter(Allotter):
-    """Its process ends when this one does, however that comes about."""
-
-    def __init__(self) -> None:
-        command = [
-            sys.executable,
-            "-P",
-            "-X",
-            f"pycache_prefix={sys.pycache_prefix or ''}",
-            __file__,
-        ]
-        self._process: Any = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     def open(self, *arguments: Any) -> None:
         self._call("open", *arguments)
@@ -80,38 +67,61 @@ class RemoteAllotter(Allotter):
     def close(self) -> None:
         self._call("close")
 
-    def dismiss(self) -> None:
-        with suppress(BrokenPipeError), self._process:
-            self._process.kill()
-
     def _call(self, *request: Any) -> Any:
         try:
-            pickle.dump(request, self._process.stdin)
-            self._process.stdin.flush()
-            answer = pickle.load(self._process.stdout)
-        except (BrokenPipeError, EOFError):
+            self._connection.send(request)
+            answer = self._connection.recv()
+        except (ConnectionError, EOFError):
             raise ChildProcessError("the process that writes HDF5's records has ended") from None
         if isinstance(answer, Exception):
             raise answer
         return answer
 
 
-def _serve() -> None:
-    import h5py  # noqa: F401 - while the job is still starting
+@contextmanager
+def remote_allotters(count: int) -> Iterator[list[Allotter]]:
+    """Each has a process, which ends with the block or with this one, however that comes about."""
+    near, far = zip(*(Pipe() for _ in range(count)), strict=True)
+    descriptors = [end.fileno() for end in far]
+    command = [sys.executable, "-P", "-X", f"pycache_prefix={sys.pycache_prefix or ''}", __file__]
+    with (
+        subprocess.Popen([*command, *map(str, descriptors)], pass_fds=descriptors),
+        ExitStack() as stack,
+    ):
+        for end in far:
+            end.close()
+        yield [RemoteAllotter(stack.enter_context(end)) for end in near]
 
+
+def _serve(connection: Connection) -> None:
     allotter = Allotter()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
+    with suppress(OSError, EOFError):
         while True:
-            method, *arguments = pickle.load(sys.stdin.buffer)
+            method, *arguments = connection.recv()
             try:
                 answer = getattr(allotter, method)(*arguments)
             except Exception as error:
                 answer = error
-            pickle.dump(answer, sys.stdout.buffer)
-            sys.stdout.flush()
-    os._exit(0)
+            connection.send(answer)
+
+
+def _serve_each(connections: list[Connection]) -> None:
+    """In forks, which share the time that h5py's import takes."""
+    import h5py  # noqa: F401
+
+    children = []
+    while connections:
+        with connections.pop() as own:
+            if not (child := os.fork()):
+                connections.clear()  # which closes them, so that each end has one process
+                _serve(own)
+                return
+        children.append(child)
+    for child in children:
+        os.waitpid(child, 0)
 
 
 if __name__ == "__main__":
-    _serve()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _serve_each([Connection(int(descriptor)) for descriptor in sys.argv[1:]])
+    os._exit(0)

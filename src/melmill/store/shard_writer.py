@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -122,12 +122,19 @@ class PlainWriter(ShardWriter):
         super().__init__(*arguments)
         self._allotter = allotter
 
-    def _keeping_records(self, attributes: Json) -> AbstractContextManager[object]:
+    @contextmanager
+    def _keeping_records(self, attributes: Json) -> Iterator[None]:
+        """The first batch is computed meanwhile, as the allotter may still be starting."""
         form = len(self.placement), self._about["dim"], self._about["dtype"]
-        self._allotter.open(self._file.name, *form, attributes)
-        return closing(self._allotter)
+        self._opened = self._thread.submit(self._allotter.open, self._file.name, *form, attributes)
+        try:
+            yield
+        finally:
+            self._opened.result()
+            self._allotter.close()
 
     def _allot(self, rows: Integers, batch: list[Matrices]) -> list[int]:
+        self._opened.result()
         return self._allotter.allot(rows.tolist(), self.placement["frames"][rows].tolist())
 
 

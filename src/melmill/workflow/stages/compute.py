@@ -1,7 +1,6 @@
 """What the shards of one `extract` or `normalize` job have in common."""
 
 import logging
-import queue
 import sys
 import threading
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ from melmill.pipeline.devices.torch_build import TorchBuild
 from melmill.pipeline.engine import Engine
 from melmill.pipeline.normalizer import Normalizer
 from melmill.store import Plan, Shard, read_listing
-from melmill.store.allotment import Allotter, RemoteAllotter
+from melmill.store.allotment import Allotter, remote_allotters
 from melmill.store.options import stored_options
 from melmill.store.shard_writer import CompactWriter, PlainWriter, ShardWriter
 from melmill.store.statistics import global_stats, speaker_stats
@@ -39,10 +38,9 @@ class Compute:
         self._plan, self._threads, self._starting = plan, threads, threading.Lock()
         self._needs_torch = rule == "extract" or not _is_numba_enough(plan.settings)
         self._claim = devices.claim() if gpu and plan.settings.device != "cpu" else None
-        kind = RemoteAllotter if utterances >= _WORTH_A_PROCESS and threads > 1 else Allotter
-        self._allotters = queue.SimpleQueue[Allotter]()
-        for _ in range(0 if plan.settings.is_compact else files):
-            self._allotters.put(kind())
+        self._closing, self._allotters = ExitStack(), [Allotter() for _ in range(files)]
+        if utterances >= _WORTH_A_PROCESS and threads > 1 and not plan.settings.is_compact:
+            self._allotters = self._closing.enter_context(remote_allotters(files))
 
     def engine(self, clock: Stopwatch) -> Engine:
         with clock("start"), self._starting:
@@ -65,7 +63,9 @@ class Compute:
                 import melmill.features.backends.numba.frames  # noqa: F401 - as part of the start
         self._device = gpu.name if gpu else "cpu"
         log.info("Computing on %s with %d threads.", self._device, self._threads)
-        return Engine(settings, BareGpu(gpu.ordinal) if gpu else None, self._threads)
+        engine = Engine(settings, BareGpu(gpu.ordinal) if gpu else None, self._threads)
+        self._closing.callback(engine.threads.close)
+        return engine
 
     def normalizer(self, shard: Shard, clock: Stopwatch) -> Normalizer:
         stats = global_stats(self._plan), speaker_stats(self._plan, shard)
@@ -90,7 +90,7 @@ class Compute:
                 writer = CompactWriter(shard.group.utterances, about, cores, clock)
                 stack.enter_context(self._naming_the_unfit(shard))
             else:
-                stack.callback(self._allotters.put, allotter := self._allotters.get())
+                stack.callback(self._allotters.append, allotter := self._allotters.pop())
                 writer = PlainWriter(allotter, shard.group.utterances, about, cores, clock)
             yield stack.enter_context(writer.creating(path, options))
 
@@ -123,10 +123,7 @@ class Compute:
         return notes
 
     def close(self) -> None:
-        while not self._allotters.empty():
-            self._allotters.get().dismiss()
-        if "_engine" in vars(self):
-            self._engine.threads.close()
+        self._closing.close()
 
 
 def _is_numba_enough(settings: Settings) -> bool:
