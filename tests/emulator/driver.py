@@ -22,7 +22,7 @@ class Driver:
         self.memory, self.downloads, self.handles = {}, {}, iter(range(1, 10**9))
 
     def get(self, function, *arguments, is_quick=False):
-        if function not in ("cuMemAlloc_v2", "cuMemHostAlloc"):
+        if function != "cuMemAlloc_v2":
             return next(self.handles)
         block = np.full(arguments[0] + 256, 0xAB, np.uint8)
         address = block.ctypes.data + -block.ctypes.data % 256
@@ -42,7 +42,9 @@ class Driver:
             case "cuEventRecord", (_, stream):
                 for target, content in self.downloads.pop(stream, []):
                     ctypes.memmove(target, content, len(content))
-            case (("cuMemFree_v2" | "cuMemFreeHost"), (address,)):
+            case "cuMemHostRegister_v2", (address, size, _):
+                ctypes.memset(address, 0xAB, size)
+            case "cuMemFree_v2", (address,):
                 del self.memory[address]
 
 

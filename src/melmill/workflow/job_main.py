@@ -60,6 +60,7 @@ if __name__ == "__main__":
     # A job spreads its own work over its threads.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "2")  # the usual 8 take longer to open
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)  # it would overrule our choice not to lock
     for unused in ("coverage", "scipy.linalg.cython_blas"):  # Numba would import them if it could
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]

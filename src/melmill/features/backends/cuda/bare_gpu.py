@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from melmill.features.backends.cuda import driver
+from melmill.features.backends.cuda import driver, pinned
 from melmill.features.backends.cuda.memory import DeviceArray, PinnedArray, Pool
 from melmill.features.backends.cuda.runtime import CudaLauncher
 from melmill.features.ragged import Array, dtype_of
@@ -39,10 +39,7 @@ class BareGpu(CudaLauncher):
         super().__init__(ordinal)
         self._local, self._streams = threading.local(), list[_Stream]()
         self._handing_out = threading.Lock()
-        self._pinned = Pool(
-            lambda size: driver.get("cuMemHostAlloc", size, 0),
-            partial(driver.call, "cuMemFreeHost"),
-        )
+        self._pinned = Pool(pinned.allocate, pinned.free)
 
     @property
     def device(self) -> Any:
