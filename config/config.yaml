@@ -23,7 +23,7 @@ output: results
 accept_vanished: false # go on although audio that an earlier run read has vanished with its folder
 
 device: auto # auto, cuda or cpu
-shard_hours: null # audio per HDF5 file; null: from 25 to 100, by the size of the split
+shard_hours: null # audio per HDF5 file; null: up to 100, by the size of the split
 batch_minutes: null # audio computed at once; null suits it to the device. Changes no value.
 max_rejected: 0.05 # the share of a split's utterances above which the verdict is `fail`
 

@@ -53,12 +53,24 @@ def test_old_utterances_keep_their_places_whatever_comes_and_goes(utterances, li
     assert sorted(sum(after, [])) == sorted(new["id"])  # noqa: RUF017
 
 
+def shards_of(hours, given=None):
+    table = table_of([(number, 0, hours * 3.6) for number in range(1000)])
+    return len(assign(table, [], shard_seconds(table, given)))
+
+
 @pytest.mark.parametrize(
-    ("total", "given", "hours"), [(2, None, 25), (800, None, 50), (15_000, None, 100), (800, 7, 7)]
+    ("hours", "shards"), [(0, 1), (2, 1), (49, 2), (51, 4), (299, 12), (301, 16), (15_000, 152)]
 )
-def test_a_shards_size_follows_the_split_unless_it_is_given(total, given, hours):
-    table = np.full(10, total * 360.0, [("seconds", "f8")])
-    assert shard_seconds(table, given) == hours * 3600
+def test_the_number_of_shards_follows_the_split(hours, shards):
+    assert shards_of(hours) == shards
+
+
+@given(st.floats(51, 20_000))
+def test_four_jobs_get_as_many_shards_each_unless_their_size_is_given(hours):
+    shards = shards_of(hours)
+    assert shards % 4 == 0
+    assert 12.5 <= hours / shards <= 100
+    assert shards_of(hours, hours / 12.5) == 13
 
 
 @given(st.lists(st.sampled_from([0, 1, 7, 2**63, 2**64 - 1]), min_size=1, max_size=99))

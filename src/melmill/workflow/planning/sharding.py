@@ -9,13 +9,20 @@ from numpy.typing import NDArray
 
 _FILES_TO_WRITE_AT_ONCE = 16  # one takes only 2 or 3 GB/s, even in RAM
 _ORDER = "container", "offset", "recording", "start", "seconds"
-_LEAST_HOURS, _MOST_HOURS = 25, 100
+_USUAL_HOURS, _MOST_HOURS = 25, 100
+_USUAL_JOBS = 4  # one with a shard more than the others would keep them waiting
 
 
 def shard_seconds(table: NDArray[Any], hours: float | None) -> float:
     """Unless `hours` are given, it goes by the split alone, so that no host changes a byte."""
-    even = table["seconds"].sum() / 3600 / _FILES_TO_WRITE_AT_ONCE
-    return 3600 * (hours or float(np.clip(even, _LEAST_HOURS, _MOST_HOURS)))
+    if hours:
+        return 3600 * hours
+    total = float(table["seconds"].sum()) / 3600
+    count = max(min(total / _USUAL_HOURS, _FILES_TO_WRITE_AT_ONCE), total / _MOST_HOURS)
+    if count <= 2:
+        return 3600 * _USUAL_HOURS
+    count = math.ceil(count / _USUAL_JOBS) * _USUAL_JOBS
+    return 3600 * total / count * (1 + 1e-9)  # or rounding could make one more
 
 
 def assign(
