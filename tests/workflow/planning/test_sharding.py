@@ -53,13 +53,20 @@ def test_old_utterances_keep_their_places_whatever_comes_and_goes(utterances, li
     assert sorted(sum(after, [])) == sorted(new["id"])  # noqa: RUF017
 
 
+@pytest.mark.parametrize(("total", "given", "hours"), [(2, None, 25), (800, 7, 7)])
+def test_a_shards_size_is_the_usual_one_in_a_small_split_or_else_as_given(total, given, hours):
+    table = np.full(10, total * 360.0, [("seconds", "f8")])
+    assert shard_seconds(table, given) == hours * 3600
+
+
 def shards_of(hours, given=None):
     table = table_of([(number, 0, hours * 3.6) for number in range(1000)])
     return len(assign(table, [], shard_seconds(table, given)))
 
 
 @pytest.mark.parametrize(
-    ("hours", "shards"), [(0, 1), (2, 1), (49, 2), (51, 4), (299, 12), (301, 16), (15_000, 152)]
+    ("hours", "shards"),
+    [(0, 1), (2, 1), (49, 2), (51, 4), (299, 12), (301, 16), (800, 16), (15_000, 152)],
 )
 def test_the_number_of_shards_follows_the_split(hours, shards):
     assert shards_of(hours) == shards
