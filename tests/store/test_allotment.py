@@ -41,3 +41,13 @@ def test_one_that_is_killed_is_an_error_and_the_others_go_on(tmp_path):
 def test_its_error_reaches_the_caller(tmp_path):
     with remote_allotters(1) as (allotter,), pytest.raises(FileNotFoundError):
         allotter.open(str(tmp_path / "absent" / "a.h5"), 1, 4, "float32", {})
+
+
+def test_they_keep_their_bytecode_where_this_process_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.pycache_prefix", str(tmp_path))
+        patch.setattr("sys.dont_write_bytecode", False)
+        with remote_allotters(1):
+            pass
+    assert list(tmp_path.rglob("h5py/__init__.*.pyc"))

@@ -106,10 +106,15 @@ def _processes(count: int) -> Executor:
         return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), **watch)
     from joblib.externals import loky  # unlike multiprocessing, it does not run `__main__` again
 
-    environment = {"PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}
-    if sys.pycache_prefix and not sys.dont_write_bytecode:
-        environment |= {"PYTHONPYCACHEPREFIX": sys.pycache_prefix, "PYTHONDONTWRITEBYTECODE": ""}
+    environment = {"PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1", **bytecode_environment()}
     return loky.ProcessPoolExecutor(count, env=environment, **watch)
+
+
+def bytecode_environment() -> dict[str, str]:
+    """With it, another Python keeps its bytecode where this one does."""
+    if sys.pycache_prefix and not sys.dont_write_bytecode:
+        return {"PYTHONPYCACHEPREFIX": sys.pycache_prefix, "PYTHONDONTWRITEBYTECODE": ""}
+    return {}
 
 
 def _start_worker(parent: int) -> None:

@@ -1,6 +1,6 @@
 """Has HDF5 allot a shard's datasets, which takes 40 us each under the GIL and HDF5's own lock.
 
-For many datasets, this file therefore runs in processes apart. It imports nothing of melmill.
+For many datasets, this file therefore runs in processes apart, which import nothing of melmill.
 """
 
 import os
@@ -81,13 +81,13 @@ class RemoteAllotter(Allotter):
 @contextmanager
 def remote_allotters(count: int) -> Iterator[list[Allotter]]:
     """Each has a process, which ends with the block or with this one, however that comes about."""
+    from melmill.base.parallel import bytecode_environment
+
     near, far = zip(*(Pipe() for _ in range(count)), strict=True)
     descriptors = [end.fileno() for end in far]
-    command = [sys.executable, "-P", "-X", f"pycache_prefix={sys.pycache_prefix or ''}", __file__]
-    with (
-        subprocess.Popen([*command, *map(str, descriptors)], pass_fds=descriptors),
-        ExitStack() as stack,
-    ):
+    command = [sys.executable, "-P", __file__, *map(str, descriptors)]
+    environment = os.environ | bytecode_environment()
+    with subprocess.Popen(command, env=environment, pass_fds=descriptors), ExitStack() as stack:
         for end in far:
             end.close()
         yield [RemoteAllotter(stack.enter_context(end)) for end in near]
