@@ -69,7 +69,6 @@ def read(file: BinaryIO, columns: Collection[str], compression: str | None) -> A
         dtype=kinds,
         keep_default_na=False,
         na_values={name: "nan" for name in columns if kinds[name] is float},
-        float_precision="round_trip",
     )
     for name in (name for name in columns if kinds[name] is str):
         table[name] = table[name].str.removeprefix("'")
