@@ -13,6 +13,7 @@ import soundfile
 
 from melmill.errors import MelmillError
 from melmill.report import plots, shard_summary
+from melmill.store import read_arrays
 from melmill.store.layout import REPORT_FILES
 from melmill.workflow.stages.runner import run_job
 from tests.harness import Output, mill
@@ -170,6 +171,22 @@ def test_a_shard_damaged_after_validation_fails_and_is_made_again(small, kind, c
         run_job(plan.layout, "verdict", plan.receipts["verdict"], 1, False)
     assert mill(**small).report["verdict"] == "pass"
     assert output.digests() == before
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("garbage", [b"\0", b"\x7f", b"\xff"])
+def test_damage_in_moments_that_were_judged_already_fails(planted, monkeypatch, tmp_path, garbage):
+    shutil.copytree(planted.root, tmp_path / "copy")
+    monkeypatch.setattr(shard_summary, "_CHUNK", 1)
+    plan = (again := Output(tmp_path / "copy")).plan
+    shard = max(plan.shards, key=lambda shard: shard.group.utterances)
+    content = (path := plan.layout.index("raw", shard.raw)).read_bytes()
+    first = read_arrays(path, "utterance_moments")[0][0].tobytes()
+    assert shard.group.utterances * len(first) > 4096  # what zipfile reads ahead
+    path.write_bytes(content.replace(first, garbage * len(first)))
+    report_again(again)
+    assert [found["shard"] for found in again.report["damaged"]] == [shard.raw]
+    assert len(tables(again)[1]) == len(tables(planted)[1]) - shard.group.utterances
 
 
 def test_a_manifest_cut_short_fails(small):

@@ -4,10 +4,10 @@ import gzip
 import zlib
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, compress, islice
 from operator import call
 from typing import BinaryIO
 
@@ -15,12 +15,12 @@ from melmill.audio import Utterance
 from melmill.base import Workers, checksum, read_json
 from melmill.base.lines import count_lines
 from melmill.report import tables, utterances
-from melmill.report.part_summary import PartScan
+from melmill.report.part_summary import Context
 from melmill.report.quality.duplicates import find_twins
 from melmill.report.quality.faults import Kind
-from melmill.report.shard_summary import ShardSummary, summarize
-from melmill.report.totals import Totals, by_speaker
-from melmill.store import Plan, listing
+from melmill.report.shard_summary import ShardSummary, glance, summarize
+from melmill.report.totals import Totals
+from melmill.store import Plan, Shard, listing
 
 
 class CorpusSummary:
@@ -31,9 +31,7 @@ class CorpusSummary:
         self.splits = {split: Totals() for split in settings.corpus}
         self.total = Totals()
         self._firsts = _firsts(plan)
-        self.shards = list(workers.map(partial(summarize, plan), plan.shards))
-        shards = list(zip(plan.shards, self.shards, strict=True))
-        self.kinds = _kinds(plan, self.shards)
+        self.kinds, summaries = summarize_shards(plan, plan.shards, workers)
         self.cuts = {
             split: {copy: _lines(plan, copy, split) for copy in settings.copies}
             for split in [*settings.corpus, *settings.subsets]
@@ -42,17 +40,14 @@ class CorpusSummary:
 
         table.write(utterances.COMPRESSED_HEADER)
         rejected.write(tables.line(["split", "id", "reason", "detail"]).encode())
-        scanned = workers.map(call, scans(plan, self.shards))
-        for shard, found in shards:
+        self.shards: list[ShardSummary] = []
+        for shard, found in zip(plan.shards, summaries, strict=True):
             rejected.write(found.rejected)
-            totals = found.totals
-            for own, lines in islice(scanned, len(found.parts)):
-                totals += own
-                table.write(lines)
-            totals.speakers = [by_speaker(totals.speakers)]
-            self.splits[shard.group.split] += totals
-            self.total += totals
-            found.totals = Totals(totals.counts, moments=totals.moments)
+            table.write(found.table)
+            self.splits[shard.group.split] += found.totals
+            self.total += found.totals
+            sums = Totals(found.totals.counts, moments=found.totals.moments)
+            self.shards.append(ShardSummary(sums, found.origin, found.damage))
 
     def look_up(self, numbers: Iterable[int]) -> dict[int, tuple[str, Utterance]]:
         """The split and the utterance, by its number in the whole corpus."""
@@ -68,34 +63,30 @@ class CorpusSummary:
         return found
 
 
-def scans(plan: Plan, summaries: list[ShardSummary]) -> Iterator[PartScan]:
-    options, names, kinds = (
-        plan.settings.features,
-        list(plan.settings.corpus),
-        _kinds(plan, summaries),
+def summarize_shards(
+    plan: Plan, shards: list[Shard], workers: Workers
+) -> tuple[dict[str, Kind], Iterator[ShardSummary]]:
+    """Of all the plan's `shards`, after the kind of each split."""
+    splits, firsts = [shard.group.split for shard in shards], _firsts(plan)
+    sounds, have_text = zip(*workers.map(partial(glance, plan), shards), strict=True)
+    transcribed = set(compress(splits, have_text))
+    kinds = {
+        split: Kind(split in transcribed, windowed=bool(source.window))
+        for split, source in plan.settings.corpus.items()
+    }
+    twins = find_twins(
+        zip(map(list(kinds).index, splits), firsts, sounds, strict=False), firsts[-1]
     )
-    splits, firsts = [shard.group.split for shard in plan.shards], _firsts(plan)
-    shards = list(zip(splits, firsts, summaries, strict=False))
-    heard = [(names.index(split), first, found.sounds) for split, first, found in shards]
-    twins = find_twins(heard, firsts[-1])
-    for split, first, found in shards:
-        for part in found.parts:
-            rows = part.lines.rows
-            own = twins.between(first + rows.start, first + rows.stop)
-            yield PartScan(part, split, options, kinds[split], first + rows.start, own)
+
+    def task(shard: Shard, split: str, first: int, stop: int) -> Callable[[], ShardSummary]:
+        context = Context(split, kinds[split], first, twins.between(first, stop))
+        return partial(summarize, plan, shard, context)
+
+    return kinds, workers.map(call, map(task, shards, splits, firsts, firsts[1:]))
 
 
 def _firsts(plan: Plan) -> list[int]:
     return list(accumulate((shard.group.utterances for shard in plan.shards), initial=0))
-
-
-def _kinds(plan: Plan, summaries: list[ShardSummary]) -> dict[str, Kind]:
-    shards = zip(plan.shards, summaries, strict=True)
-    transcribed = {shard.group.split for shard, found in shards if found.has_text}
-    return {
-        split: Kind(split in transcribed, windowed=bool(source.window))
-        for split, source in plan.settings.corpus.items()
-    }
 
 
 def _lines(plan: Plan, copy: str, split: str) -> int:

@@ -1,9 +1,9 @@
-"""Judges a few thousand utterances of a shard."""
+"""Judges a shard's utterances, a few thousand at a time."""
 
 import gzip
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,67 +18,66 @@ from melmill.report.quality import measures
 from melmill.report.quality.duplicates import Twins, audio_hash
 from melmill.report.quality.faults import Fault, Kind, faults
 from melmill.report.quality.measures import Measures
-from melmill.report.shard_summary import Part
 from melmill.report.totals import DURATION_EDGES, KEPT_CASES, SPEAKERS, Case, Totals, by_speaker
-from melmill.store import listing
+from melmill.store import Index, listing
 from melmill.store.index import is_misdeclared
 from melmill.store.listing import Columns
 
 
-@dataclass(frozen=True)
-class PartScan:
-    part: Part
+class Context(NamedTuple):
+    """What the rest of the corpus means for a shard."""
+
     split: str
-    options: FeatureType
     kind: Kind
     first: int
     """The number of its first utterance in the whole corpus."""
     twins: Twins
 
-    @without_collections()
-    def __call__(self) -> tuple[Totals, bytes]:
-        """The totals, and its part of utterances.tsv.gz."""
-        totals, (listed, audio, moments) = Totals(), self.part.read()
-        if not len(rows := np.flatnonzero(moments[:, 0, -1])):
-            return totals, b""
-        if len(rows) < len(audio):
-            listed = listing.taken(listed, rows.tolist())
-            audio, moments = audio[rows], moments[rows]
-        lines = self._judge(listed, rows, audio, moments, totals)
-        return totals, gzip.compress(tables.encode(lines), 1, mtime=0)
 
-    def _judge(
-        self,
-        listed: Columns,
-        rows: NDArray[Any],
-        audio: NDArray[Any],
-        moments: Floats,
-        totals: Totals,
-    ) -> Iterator[str]:
-        """Adds written utterances to the totals, and returns their lines of the table."""
-        options = self.options
+@dataclass(frozen=True)
+class PartScan:
+    index: Index
+    options: FeatureType
+    context: Context
+    totals: Totals
+
+    @without_collections()
+    def __call__(self, part: listing.Part, moments: Floats) -> bytes:
+        """Adds the written utterances to `totals`, and returns their part of utterances.tsv.gz."""
+        written = np.flatnonzero(self.index.placement["frames"][part.rows])
+        if not len(written):
+            return b""
+        listed = part.columns()
+        if len(written) < len(part.rows):
+            listed, moments = listing.taken(listed, written.tolist()), moments[written]
+        lines = self._judge(listed, part.rows.start + written, moments)
+        return gzip.compress(tables.encode(lines), 1, mtime=0)
+
+    def _judge(self, listed: Columns, rows: NDArray[Any], moments: Floats) -> Iterator[str]:
+        options, totals, audio = self.options, self.totals, self.index.audio.take(rows)
+        split, kind, first, twins = self.context
         texts = list(map(measures.joined_text, listed["supervisions"]))
         measured = measures.of_samples(audio)
         measured |= measures.of_features(moments, audio, listed, options)
         measured |= measures.of_text(texts, listed, measured["seconds"])
-        measured |= {name: twins[rows] for name, twins in self.twins._asdict().items()}
+        measured |= {name: own[rows] for name, own in twins._asdict().items()}
         measured |= {"codec": audio["codec"].astype(str), "audio_hash": audio_hash(audio["levels"])}
         _count(measured, audio, totals)
         # From the listing, which can be corrected without a new shard.
         lengths = audio["source_samples"] / audio["source_rate"]
         declared = np.array(listed["declared"], float) / measures.stretches(listed)
         totals.counts["misdeclared"] += int(is_misdeclared(declared, lengths).sum())
-        totals.speakers.append(_speakers(listed["speaker"], measured["seconds"], self.first + rows))
+        totals.speakers.append(_speakers(listed["speaker"], measured["seconds"], first + rows))
 
         found = {}
         for fault in faults(options):
-            if self.kind.transcribed or not fault.needs_text:
+            if kind.transcribed or not fault.needs_text:
                 mask = found[fault.name] = fault.found(measured)
-                counted = mask & fault.counts(measured, self.kind)
+                counted = mask & fault.counts(measured, kind)
                 totals.counts["found", fault.name] += int(mask.sum())
                 totals.counts["counted", fault.name] += int(counted.sum())
                 totals.add_cases(fault.name, list(self._worst(fault, mask, measured, listed)))
-        return utterances.lines(self.split, listed, texts, measured, found)
+        return utterances.lines(split, listed, texts, measured, found)
 
     def _worst(
         self, fault: Fault, found: NDArray[Any], measured: Measures, listed: Columns
@@ -95,7 +94,7 @@ class PartScan:
                 bool(found[at]),
                 float(scores[at]),
                 own["audio_hash"],
-                self.split,
+                self.context.split,
                 utterance,
                 own["seconds"],
                 fault.describe(own),

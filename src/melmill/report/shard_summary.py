@@ -1,10 +1,8 @@
-"""What the report needs of a shard as a whole, and where the parts of it lie."""
+"""What the report needs of one shard."""
 
 import re
-import struct
 import zipfile
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,40 +11,25 @@ from numpy.typing import NDArray
 from melmill.base import Json
 from melmill.config import NORMALIZED, RAW
 from melmill.report import tables
+from melmill.report.part_summary import Context, PartScan
 from melmill.report.quality.duplicates import SOUND, sounds
 from melmill.report.quality.measures import text_of
-from melmill.report.totals import Totals
-from melmill.store import Index, Plan, Shard, ShardReader, listing, read_listing
-from melmill.store.index import DamagedError
+from melmill.report.totals import Totals, by_speaker
+from melmill.store import Index, Plan, Shard, ShardReader, listing, read_arrays, read_listing
+from melmill.store.index import DamagedError, moments_in_parts
 
 _UNREADABLE = DamagedError, OSError, EOFError, zipfile.BadZipFile
 _CHUNK = 2048
 _SAMPLED_UTTERANCES = 200  # of each split's normalized features
 _SAMPLED_FRAMES = 1500  # of one utterance
 _MAY_HAVE_TEXT = re.compile(rb'"text":(?!""|null)').search
-_ZIP_HEADER = struct.Struct("<26xHH")  # the lengths of the two fields that follow it
 
 
-class _Member(NamedTuple):
-    """An array in an index, read by rows: at over a kilobyte each, the moments are large."""
+class Glance(NamedTuple):
+    """What has to be known of every shard before any can be judged."""
 
-    path: Path
-    offset: int
-    row: np.dtype[Any]
-
-    def read(self, rows: range) -> NDArray[Any]:
-        offset = self.offset + rows.start * self.row.itemsize
-        return np.fromfile(self.path, self.row, len(rows), offset=offset)
-
-
-class Part(NamedTuple):
-    lines: listing.Part
-    audio: _Member
-    moments: _Member
-
-    def read(self) -> tuple[listing.Columns, NDArray[Any], NDArray[Any]]:
-        rows = self.lines.rows
-        return self.lines.columns(), self.audio.read(rows), self.moments.read(rows)
+    sounds: NDArray[Any]
+    has_text: bool
 
 
 @dataclass
@@ -57,53 +40,49 @@ class ShardSummary:
     """By copy, why it cannot be read."""
     rejected: bytes = b""
     """Its part of rejected.tsv."""
-    parts: list[Part] = field(default_factory=list)
-    """`totals` still lacks what these hold."""
-    sounds: NDArray[Any] = field(default_factory=lambda: np.empty(0, SOUND))
-    has_text: bool = False
+    table: bytes = b""
+    """Its part of utterances.tsv.gz."""
 
 
-def summarize(plan: Plan, shard: Shard) -> ShardSummary:
+def glance(plan: Plan, shard: Shard) -> Glance:
     try:
-        summary = _raw(plan, shard)
+        heard = sounds(*read_arrays(plan.layout.index(RAW, shard.raw), "audio"))
+    except _UNREADABLE:  # `summarize` will say so
+        heard = np.empty(0, SOUND)
+    with plan.layout.listing(shard.group.listing).open("rb") as lines:
+        likely = (listing.decode(0, line).utterance for line in filter(_MAY_HAVE_TEXT, lines))
+        return Glance(heard, any(text_of(utterance).strip() for utterance in likely))
+
+
+def summarize(plan: Plan, shard: Shard, context: Context) -> ShardSummary:
+    try:
+        summary = _raw(plan, shard, context)
     except _UNREADABLE as error:
-        summary = ShardSummary(damage={RAW: str(error)})
-    if shard.normalized and not summary.damage:
+        return ShardSummary(damage={RAW: str(error)})
+    if shard.normalized:
         try:
             summary.totals += _normalized(plan, shard)
         except _UNREADABLE as error:
             summary.damage[NORMALIZED] = str(error)
-    summary.has_text = _has_text(plan.layout.listing(shard.group.listing))
     return summary
 
 
-def _raw(plan: Plan, shard: Shard) -> ShardSummary:
+def _raw(plan: Plan, shard: Shard, context: Context) -> ShardSummary:
     path, lines = plan.layout.index(RAW, shard.raw), plan.layout.listing(shard.group.listing)
     index = Index.load(path)
-    members = _member(path, "audio"), _member(path, "utterance_moments")
-    parts = [Part(part, *members) for part in listing.parts(lines, _CHUNK)]
-
     totals, rejected = Totals(moments={RAW: index.moments}), index.about["rejected"]
     entries = read_listing(lines, {found["row"] for found in rejected}) if rejected else []
     for found, entry in zip(rejected, entries, strict=True):
         totals.counts["rejected", found["reason"]] += 1
         totals.counts.update({("rejected_seconds", found["reason"]): entry.seconds})
+
+    scan = PartScan(index, plan.settings.features, context, totals)
+    parts = zip(listing.parts(lines, _CHUNK), moments_in_parts(path, index, _CHUNK), strict=True)
+    table = b"".join(scan(part, moments) for part, moments in parts)
+    totals.speakers = [by_speaker(totals.speakers)]
     rows = ([shard.group.split, r["id"], r["reason"], r["detail"]] for r in rejected)
-    table = tables.encode(map(tables.line, rows))
     origin = {"audio_fingerprint": index.about["audio"], **index.about["provenance"]}
-    return ShardSummary(totals, origin, {}, table, parts, sounds(index.audio))
-
-
-def _member(index: Path, name: str) -> _Member:
-    with index.open("rb") as file, zipfile.ZipFile(file) as archive:
-        with archive.open(info := archive.getinfo(f"{name}.npy")) as member:
-            while member.read(1 << 18):  # at its end, it is held to its checksum
-                pass
-        file.seek(info.header_offset)
-        file.seek(sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))), 1)
-        np.lib.format.read_magic(file)
-        (_, *shape), _, dtype = np.lib.format.read_array_header_1_0(file)
-        return _Member(index, file.tell(), np.dtype((dtype, tuple(shape))))
+    return ShardSummary(totals, origin, {}, tables.encode(map(tables.line, rows)), table)
 
 
 def _normalized(plan: Plan, shard: Shard) -> Totals:
@@ -123,9 +102,3 @@ def _normalized(plan: Plan, shard: Shard) -> Totals:
     totals = Totals(moments={NORMALIZED: moments})
     totals.counts["sampled"] = len(rows)
     return totals
-
-
-def _has_text(path: Path) -> bool:
-    with path.open("rb") as lines:
-        likely = filter(_MAY_HAVE_TEXT, lines)
-        return any(text_of(listing.decode(0, line).utterance).strip() for line in likely)

@@ -2,6 +2,8 @@
 
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -111,9 +113,25 @@ class Index:
 
 def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
     """Some members of an index, without the cost of the others."""
+    with _telling_of_damage(path), path.open("rb") as file, np.load(file) as archive:
+        return [archive[name] for name in names]
+
+
+def moments_in_parts(path: Path, index: Index, size: int) -> Iterator[NDArray[np.float64]]:
+    """Of `size` utterances each, as they are large. Damage shows only when the last are read."""
+    rows, row = len(index.placement), np.dtype((index.moments.dtype, index.moments.shape))
+    with _telling_of_damage(path), zipfile.ZipFile(path) as archive:
+        info = archive.getinfo("utterance_moments.npy")
+        with archive.open(info) as member:
+            member.read(info.file_size - rows * row.itemsize)  # the header
+            for first in range(0, rows, size):
+                yield np.frombuffer(member.read(size * row.itemsize), row, min(size, rows - first))
+
+
+@contextmanager
+def _telling_of_damage(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file, np.load(file) as archive:
-            return [archive[name] for name in names]
+        yield
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
         raise damaged(path, f"is damaged ({error})") from None
 

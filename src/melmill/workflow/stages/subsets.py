@@ -3,9 +3,7 @@
 import logging
 import tempfile
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -16,8 +14,7 @@ from melmill.config import RAW
 from melmill.config.subsets import in_order
 from melmill.errors import ConfigError
 from melmill.report import subsets, utterances
-from melmill.report.corpus_summary import scans
-from melmill.report.shard_summary import summarize
+from melmill.report.corpus_summary import summarize_shards
 from melmill.store import damaged, read_arrays, selection
 from melmill.store.selection import Mask
 from melmill.workflow.stages.job import Job
@@ -45,13 +42,13 @@ def _table(job: Job) -> Any:
     """The report's own, so that a subset holds just what a user finds there."""
     plan = job.plan
     with Workers(job.threads) as workers, tempfile.TemporaryFile(dir=job.layout.state) as file:
-        raw_only = (replace(shard, normalized=None) for shard in plan.shards)
-        summaries = list(workers.map(partial(summarize, plan), raw_only))
+        raw_only = [replace(shard, normalized=None) for shard in plan.shards]
+        _, summaries = summarize_shards(plan, raw_only, workers)
+        file.write(utterances.COMPRESSED_HEADER)
         for shard, summary in zip(plan.shards, summaries, strict=True):
             if summary.damage:
                 raise damaged(job.layout.index(RAW, shard.raw), "cannot be read")
-        file.write(utterances.COMPRESSED_HEADER)
-        file.writelines(lines for _, lines in workers.map(call, scans(plan, summaries)))
+            file.write(summary.table)
         file.seek(0)
         wanted = set().union(*map(subsets.columns, job.settings.subsets.values()))
         return utterances.read(file, wanted, "gzip")
