@@ -4,6 +4,7 @@ import io
 import itertools
 import multiprocessing
 import os
+import shutil
 import tarfile
 from functools import cache, partial
 from pathlib import Path
@@ -45,10 +46,11 @@ def link(files: list[tuple], folder: Path, hours: float) -> Path:
 
 
 def pack(corpus: Path, folder: Path, kind: str) -> Path:
-    """Each of its folders as a WebDataset tar, or as Hugging Face's parquet."""
+    """Each of its folders with transcripts: as copies, a WebDataset tar or Hugging Face parquet."""
     folder.mkdir()
+    write = {"loose": _copies, "tar": _tar, "parquet": _parquet}[kind]
     with multiprocessing.get_context("fork").Pool() as pool:
-        pool.map(partial(_tar if kind == "tar" else _parquet, folder), corpus.iterdir(), 1)
+        pool.map(partial(write, folder), corpus.iterdir(), 1)
     return folder
 
 
@@ -87,6 +89,11 @@ def _repeat_packets(encoded: io.BytesIO, path: Path, times: int) -> None:
             packet.stream, packet.time_base, packet.duration = stream, own.time_base, own.duration
             packet.pts = packet.dts = packets[0].pts + number * own.duration
             target.mux(packet)
+
+
+def _copies(folder: Path, files: Path) -> None:
+    for path in list(shutil.copytree(files, folder / files.name).iterdir()):
+        path.with_suffix(".txt").write_text("words")
 
 
 def _tar(folder: Path, files: Path) -> None:

@@ -2,7 +2,7 @@
 
 python -m benchmarks.workflow FOLDER_OF_RECORDINGS --ram /dev/shm --disk /var/tmp
 
-It needs a GPU, Kaldi's CPU and CUDA programs on the PATH, and 90 GB in --ram at full scale.
+It needs a GPU, Kaldi's CPU and CUDA programs on the PATH, and 100 GB in --ram at full scale.
 melmill's time is always that of the whole command, with the default config unless stated.
 """
 
@@ -20,7 +20,7 @@ import numpy as np
 import soundfile
 
 from benchmarks import corpora, ours, peers, speech
-from benchmarks.harness import Harness, remove, write_synced
+from benchmarks.harness import Harness, write_synced
 from benchmarks.ours import COMPACT
 
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
@@ -177,8 +177,8 @@ class Benchmark(Harness):
 
     def containers(self) -> None:
         """Each run is the first on its containers, so planning has to look through them."""
-        self.melmill("melmill, loose", self.corpus("flac", 300))
         for name, kind, hours in (
+            ("loose", "loose", 300),
             ("tar", "tar", 300),
             ("a tenth of the tars", "tar", 30),
             ("parquet", "parquet", 300),
@@ -186,7 +186,7 @@ class Benchmark(Harness):
             self.fresh()
             packed = corpora.pack(self.corpus("flac", hours), self.ram / name, kind)
             self.melmill(f"melmill, {name}", packed)
-            remove(packed.iterdir())
+            shutil.rmtree(packed)
         self.lhotse("lhotse, shar", from_shar=True)
 
     def long(self) -> None:
@@ -223,7 +223,7 @@ def main() -> None:
     ):
         benchmark = Benchmark(arguments, Path(ram), Path(disk))
         # A virtual machine gets each page of its memory at the first touch, which is slow.
-        write_synced(Path(ram), 700 * arguments.scale, arguments.cores)
+        write_synced(Path(ram), 850 * arguments.scale, arguments.cores)
         benchmark.warm_up(arguments.only)
         failed, repeated = [], [section for section in arguments.only if section in REPEATED]
         for section in [*arguments.only, *repeated * (arguments.rounds - 1)]:
