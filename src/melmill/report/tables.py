@@ -7,7 +7,8 @@ does one that starts with an apostrophe. So the text is the cell less one leadin
 import re
 from collections.abc import Iterable
 
-_MONTH = r"(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec|january|february|march|april"
+_MONTH = r"(?=[adfjmnos])"  # spares most texts the list
+_MONTH += r"(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec|january|february|march|april"
 _MONTH += r"|august|september|october|november|december)"
 _MISTAKEN = re.compile(
     rf"""
