@@ -129,6 +129,7 @@ def run(checkout: Path, corpus: Path, output: Path, cores: int, *targets: str) -
     command += ["--snakefile", str(checkout / "Snakefile"), "--cores", str(cores)]
     command += ["--config", f"corpus={corpus}", f"output={output}", "device=cpu"]
     environment = environment_of(checkout)
+    os.sync()  # what was written before must not compete
     with tempfile.TemporaryFile("w+") as said:
         start, peak = time.perf_counter(), 0
         main = psutil.Popen(command, cwd=corpus.parent, env=environment, stdout=said, stderr=said)
