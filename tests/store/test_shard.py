@@ -1,3 +1,4 @@
+import re
 from collections import UserList
 from contextlib import nullcontext
 
@@ -11,7 +12,7 @@ from melmill.base.parallel import chunked
 from melmill.base.stopwatch import Stopwatch
 from melmill.store import integrity
 from melmill.store.allotment import Allotter
-from melmill.store.index import DamagedError, Index
+from melmill.store.index import AUDIO, PLACEMENT, DamagedError, Index, moments_in_parts
 from melmill.store.rows import Matrices
 from melmill.store.shard import ShardReader
 from melmill.store.shard_writer import PlainWriter
@@ -116,3 +117,28 @@ def test_a_write_that_fails_within_hdf5_is_an_os_error(tmp_path):
     code += f"write(pathlib.Path('{tmp_path}/a.h5'), [numpy.ones((9999, 5), 'f')] * 2)"
     with pytest.raises(AssertionError, match=r"\nOSError: .*File too large: .*a\.h5'\n"):
         manual.run(f'ulimit -f 50; python -c "{code}"', ROOT)
+
+
+@pytest.mark.parametrize("bit", [1, 8])
+def test_no_flipped_bit_in_an_indexs_own_records_passes(tmp_path, bit):
+    """Its members are larger than what zipfile reads ahead."""
+    rows, path = 300, tmp_path / "index.npz"
+    arrays = np.ones(rows, PLACEMENT), np.ones((2, 3)), np.ones(rows, AUDIO)
+    Index({"format_version": 1}, *arrays).save(path, np.ones((rows, 2, 3)))
+
+    def read():
+        index = Index.load(path)
+        parts = index.placement, index.moments, index.audio, *moments_in_parts(path, index, 100)
+        return [(part.dtype, part.shape, part.tobytes()) for part in parts]
+
+    content, sound, named = path.read_bytes(), read(), 0
+    headers = [
+        found.span() for found in re.finditer(rb"(?s)\x93NUMPY.*?}|PK\x01\x02.{42}", content)
+    ]
+    for at in (at for span in headers for at in range(*span)):
+        path.write_bytes(content[:at] + bytes([content[at] ^ bit]) + content[at + 1 :])
+        try:
+            assert read() == sound
+        except DamagedError:
+            named += 1
+    assert named > 500

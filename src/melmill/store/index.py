@@ -1,7 +1,9 @@
 """The file beside each shard that says what it holds, where, and how it was made."""
 
+import io
 import json
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -113,14 +115,15 @@ class Index:
 
 def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
     """Some members of an index, without the cost of the others."""
-    with _telling_of_damage(path), path.open("rb") as file, np.load(file) as archive:
-        return [archive[name] for name in names]
+    with _opened(path) as archive:
+        # NumPy would stop where a damaged header says, and so short of the checksum.
+        return [np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in names]
 
 
 def moments_in_parts(path: Path, index: Index, size: int) -> Iterator[NDArray[np.float64]]:
     """Of `size` utterances each, as they are large. Damage shows only when the last are read."""
     rows, row = len(index.placement), np.dtype((index.moments.dtype, index.moments.shape))
-    with _telling_of_damage(path), zipfile.ZipFile(path) as archive:
+    with _opened(path) as archive:
         info = archive.getinfo("utterance_moments.npy")
         with archive.open(info) as member:
             member.read(info.file_size - rows * row.itemsize)  # the header
@@ -129,10 +132,11 @@ def moments_in_parts(path: Path, index: Index, size: int) -> Iterator[NDArray[np
 
 
 @contextmanager
-def _telling_of_damage(path: Path) -> Iterator[None]:
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        yield
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, RuntimeError) as error:
         raise damaged(path, f"is damaged ({error})") from None
 
 
