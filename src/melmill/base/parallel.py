@@ -112,9 +112,8 @@ def _processes(count: int) -> Executor:
 
 def bytecode_environment() -> dict[str, str]:
     """With it, another Python keeps its bytecode where this one does."""
-    if sys.pycache_prefix and not sys.dont_write_bytecode:
-        return {"PYTHONPYCACHEPREFIX": sys.pycache_prefix, "PYTHONDONTWRITEBYTECODE": ""}
-    return {}
+    prefix, reads_only = sys.pycache_prefix or "", "1" * sys.dont_write_bytecode
+    return {"PYTHONPYCACHEPREFIX": prefix, "PYTHONDONTWRITEBYTECODE": reads_only}
 
 
 def _start_worker(parent: int) -> None:
