@@ -6,7 +6,6 @@ A corpus is its packing and its hours. The server adds --delay to each request.
 """
 
 import argparse
-import hashlib
 import multiprocessing
 import os
 import re
@@ -31,8 +30,9 @@ class QuickBucket(Bucket):
         self._objects = {}
 
     def put(self, key: str, content: bytes) -> str:
-        self._objects[f"/{self.name}/{key}"] = content, f'"{hashlib.md5(content).hexdigest()}"'
-        return super().put(key, content)
+        url = super().put(key, content)
+        self._objects[f"/{self.name}/{key}"] = content, self.versions[key]
+        return url
 
     def __call__(self, request, respond):
         if request["REQUEST_METHOD"] != "GET" or request["PATH_INFO"] not in self._objects:
