@@ -94,5 +94,5 @@ def test_the_template_writes_the_cuts(rows, snip_edges):
         own = stored | {"storage_key": str(row), "num_frames": options.num_frames(samples)}
         expected.append(json.dumps(cut(utterance, info, samples, options, own)) + "\n")
     frames, keys = options.num_frames(audio["samples"]), list(map(str, range(len(rows))))
-    text = cut_lines([row[0] for row in rows], audio, frames, keys, options, stored)
-    assert text == "".join(expected)
+    lines = cut_lines([row[0] for row in rows], audio, frames, keys, options, stored)
+    assert list(lines) == expected

@@ -1,7 +1,7 @@
 """The lines of a manifest, from a template. `cuts.cut` says what they have to be."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
@@ -26,7 +26,7 @@ def cut_lines(
     keys: Sequence[str],
     options: FeatureType,
     stored: Json,
-) -> str:
+) -> Iterator[str]:
     """With a row of an index's `audio` for each. `stored` is what their `features` share."""
     rate, hop = options.sample_rate, options.hop
     is_whole = lengths.frame_count(audio["samples"], options.window, hop, False) == frames
@@ -36,56 +36,56 @@ def cut_lines(
     sources = audio[["source_rate", "source_channels", "source_samples", "portable"]].tolist()
     conversions: dict[object, tuple[Timeline, str]] = {}
 
-    pieces: list[str] = []
-    labels: dict[int, Json] = {}  # by their piece, which is filled in when all are encoded
+    heads, supervisions, tails = [], [], []
     for u, count, length, key, source in zip(
         utterances, frames.tolist(), samples.tolist(), keys, sources, strict=True
     ):
         source_rate, channels, source_samples, is_portable = source
         speed, index, duration = u.speed, u.channel or 0, length / rate
-        seconds = stated = repr(duration)  # which is slow, so it is not done again
         if u.duration is not None:
             given = at_speed(u.duration, speed, rate)
             if given and lengths.to_samples(given, rate) == length:
-                duration, stated = given, repr(given)
+                duration = given
         channel = index if u.channel_id is None else u.channel_id
-        name = quoted(with_speed(u.recording_id, speed) or u.id)
-        span = f'"start": {at_speed(u.start, speed, rate)}, "duration": {stated}'
+        recording_id = with_speed(u.recording_id, speed) or u.id
+        span = f'"start": {at_speed(u.start, speed, rate)}, "duration": {duration}'
+        name, recording, custom = quoted(recording_id), "", ""
 
-        pieces.append(f'{{"id": {quoted(u.id)}, {span}, "channel": {channel}, "supervisions": [')
-        for number, fields in enumerate(u.supervisions, 1):
-            if speed == 1 and "duration" not in fields and not (start := fields.get("start", 0)):
-                labels[len(pieces)] = {**fields, "id": fields.get("id") or u.id, "start": start}
-                lasts = f', "duration": {round(duration, 8)}'
-            else:
-                labels[len(pieces)], lasts = supervision(fields, u, duration, rate), ""
-            comma = ", " * (number < len(u.supervisions))
-            pieces += "", f'{lasts}, "recording_id": {name}, "channel": {channel}}}{comma}'
-
-        recording = ""
         if is_portable and channel >= index:
             kind = source_rate, speed, repr(u.transforms) if u.transforms else None
             timeline, transforms = conversions.get(kind) or conversions.setdefault(
                 kind, _conversion(u, source_rate, rate)
             )
-            total = timeline.recording_length(source_samples)
-            numbers = _from(channel - index, channels)
+            total, numbers = (
+                timeline.recording_length(source_samples),
+                _from(channel - index, channels),
+            )
             recording = (
                 f', "recording": {{"id": {name}, "sources": [{{"type": "{u.audio.lhotse_type}", '
                 f'"channels": {numbers}, "source": {quoted(u.audio.lhotse_source())}}}], '
                 f'"sampling_rate": {rate}, "num_samples": {total}, '
-                f'"duration": {seconds if total == length else total / rate}, '
+                f'"duration": {total / rate}, '
                 f'"channel_ids": {numbers}{transforms}}}'
             )
-        custom = f', "custom": {_ENCODER.encode(u.custom)}' if u.custom else ""
-        pieces.append(
-            f'], "features": {features}, "storage_key": {quoted(key)}, "num_frames": {count}, '
+        if u.custom:
+            custom = f', "custom": {_ENCODER.encode(u.custom)}'
+        labels = []
+        for fields in u.supervisions:
+            if speed == 1 and "duration" not in fields and not (start := fields.get("start", 0)):
+                own = fields.get("id") or u.id
+                fields = {**fields, "id": own, "start": start, "duration": round(duration, 8)}
+            else:
+                fields = supervision(fields, u, duration, rate)
+            fields["recording_id"], fields["channel"] = recording_id, channel
+            labels.append(fields)
+        heads.append(f'{{"id": {quoted(u.id)}, {span}, "channel": {channel}, "supervisions": ')
+        supervisions.append(labels)
+        tails.append(
+            f', "features": {features}, "storage_key": {quoted(key)}, "num_frames": {count}, '
             f'{framing}, {span}, "recording_id": {name}, "channels": {channel}}}'
             f'{recording}{custom}, "type": "MonoCut"}}\n'
         )
-    for at, text in zip(labels, encode_each(_ENCODER, list(labels.values())), strict=True):
-        pieces[at] = text[:-1]
-    return "".join(pieces)
+    return map("".join, zip(heads, encode_each(_ENCODER, supervisions), tails, strict=True))
 
 
 def _conversion(utterance: Utterance, source_rate: int, rate: int) -> tuple[Timeline, str]:

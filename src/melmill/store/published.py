@@ -97,5 +97,6 @@ def _compressed(
     listed = listing.utterances(part.columns())
     is_written = (written := frames > 0).tolist()
     utterances, keys = list(compress(listed, is_written)), list(compress(keys, is_written))
-    text = cut_lines(utterances, audio[written], frames[written], keys, options, stored).encode()
+    lines = cut_lines(utterances, audio[written], frames[written], keys, options, stored)
+    text = "".join(lines).encode()
     return manifests.compress(text), count_lines(text)
