@@ -31,7 +31,7 @@ class CorpusSummary:
         self.splits = {split: Totals() for split in settings.corpus}
         self.total = Totals()
         self._firsts = _firsts(plan)
-        self.kinds, summaries = summarize_shards(plan, plan.shards, workers)
+        self.kinds, summaries = summarize_shards(plan, workers)
         self.cuts = {
             split: {copy: _lines(plan, copy, split) for copy in settings.copies}
             for split in [*settings.corpus, *settings.subsets]
@@ -64,11 +64,11 @@ class CorpusSummary:
 
 
 def summarize_shards(
-    plan: Plan, shards: list[Shard], workers: Workers
+    plan: Plan, workers: Workers
 ) -> tuple[dict[str, Kind], Iterator[ShardSummary]]:
-    """Of all the plan's `shards`, after the kind of each split."""
-    splits, firsts = [shard.group.split for shard in shards], _firsts(plan)
-    sounds, have_text = zip(*workers.map(partial(glance, plan), shards), strict=True)
+    """The kind of each split, and each shard's summary in turn."""
+    splits, firsts = [shard.group.split for shard in plan.shards], _firsts(plan)
+    sounds, have_text = zip(*workers.map(partial(glance, plan.layout), plan.shards), strict=True)
     transcribed = set(compress(splits, have_text))
     kinds = {
         split: Kind(split in transcribed, windowed=bool(source.window))
@@ -82,7 +82,7 @@ def summarize_shards(
         context = Context(split, kinds[split], first, twins.between(first, stop))
         return partial(summarize, plan, shard, context)
 
-    return kinds, workers.map(call, map(task, shards, splits, firsts, firsts[1:]))
+    return kinds, workers.map(call, map(task, plan.shards, splits, firsts, firsts[1:]))
 
 
 def _firsts(plan: Plan) -> list[int]:

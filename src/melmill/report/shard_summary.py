@@ -1,7 +1,6 @@
 """What the report needs of one shard."""
 
 import re
-import zipfile
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,10 +14,19 @@ from melmill.report.part_summary import Context, PartScan
 from melmill.report.quality.duplicates import SOUND, sounds
 from melmill.report.quality.measures import text_of
 from melmill.report.totals import Totals, by_speaker
-from melmill.store import Index, Plan, Shard, ShardReader, listing, read_arrays, read_listing
+from melmill.store import (
+    Index,
+    Layout,
+    Plan,
+    Shard,
+    ShardReader,
+    listing,
+    read_arrays,
+    read_listing,
+)
 from melmill.store.index import DamagedError, moments_in_parts
 
-_UNREADABLE = DamagedError, OSError, EOFError, zipfile.BadZipFile
+_UNREADABLE = DamagedError, OSError, EOFError
 _CHUNK = 2048
 _SAMPLED_UTTERANCES = 200  # of each split's normalized features
 _SAMPLED_FRAMES = 1500  # of one utterance
@@ -44,12 +52,12 @@ class ShardSummary:
     """Its part of utterances.tsv.gz."""
 
 
-def glance(plan: Plan, shard: Shard) -> Glance:
+def glance(layout: Layout, shard: Shard) -> Glance:
     try:
-        heard = sounds(*read_arrays(plan.layout.index(RAW, shard.raw), "audio"))
+        heard = sounds(*read_arrays(layout.index(RAW, shard.raw), "audio"))
     except _UNREADABLE:  # `summarize` will say so
         heard = np.empty(0, SOUND)
-    with plan.layout.listing(shard.group.listing).open("rb") as lines:
+    with layout.listing(shard.group.listing).open("rb") as lines:
         likely = (listing.decode(0, line).utterance for line in filter(_MAY_HAVE_TEXT, lines))
         return Glance(heard, any(text_of(utterance).strip() for utterance in likely))
 

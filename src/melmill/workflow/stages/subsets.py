@@ -43,7 +43,7 @@ def _table(job: Job) -> Any:
     plan = job.plan
     with Workers(job.threads) as workers, tempfile.TemporaryFile(dir=job.layout.state) as file:
         raw_only = [replace(shard, normalized=None) for shard in plan.shards]
-        _, summaries = summarize_shards(plan, raw_only, workers)
+        _, summaries = summarize_shards(replace(plan, shards=raw_only), workers)
         file.write(utterances.COMPRESSED_HEADER)
         for shard, summary in zip(plan.shards, summaries, strict=True):
             if summary.damage:
