@@ -27,15 +27,14 @@ class Bucket:
         from moto.s3.models import s3_backends
 
         self.name, self.requests, self.delay = f"corpus-{uuid.uuid4().hex}", [], delay
-        self.ranges, self.versions = [], {}
+        self.ranges = []
         self.fault = lambda method, path: None
         """Gives `throttle`, `refuse` or `drop` for a request that is to fail."""
         self._app, self._backend = create_backend_app("s3"), s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
         self._backend.create_bucket(self.name, "us-east-1")
 
     def put(self, key, content):
-        stored = self._backend.put_object(self.name, key, content)
-        self.versions[key] = stored.etag  # now, or moto would hash all in the first listing
+        self._backend.put_object(self.name, key, content)
         return f"s3://{self.name}/{key}"
 
     def __call__(self, request, respond):
