@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BATCH_VALUES_IN_ALL = 1 << 28  # over all threads: with the queues, under 8 GB of host memory
-_GPU_BATCH_VALUES = 3 << 23  # 26 minutes at 16 kHz: less takes time, and more takes memory
+_GPU_BATCH_VALUES = 3 << 23  # 26 minutes at 16 kHz: less is slower, and more takes memory
 _CPU_BATCH_VALUES = 1 << 22
 _PATIENCE = 20  # attempts at one utterance, while other threads and jobs hold the memory
 
