@@ -14,7 +14,8 @@ from tests.store.strategies import UTTERANCES
 def test_parts_hold_what_was_encoded_and_what_is_read_line_by_line(utterances, size):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "listing")
-        path.write_bytes(b"".join(listing.encode([1.5] * len(utterances), utterances)))
+        columns = listing.columns_of([1.5] * len(utterances), utterances)
+        path.write_bytes(b"".join(listing.encode(columns)))
         assert [entry.utterance for entry in listing.read_listing(path)] == utterances
         found = [
             pair

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import xxhash
 
@@ -26,14 +27,14 @@ def combined(values: Iterable[int]) -> int:
 
 def signature(paths: Sequence[str | bytes]) -> int:
     """Changes with any write, copy or change of permissions. No program can set ctime back."""
-    return _signature(paths[0]) % _MODULUS if len(paths) == 1 else combined(map(_signature, paths))
+    return combined(map(_signature, paths))
 
 
 def signatures(files: Sequence[Sequence[str | bytes]]) -> list[int]:
     """Of each list of paths. Rows that share their files ask the storage once."""
-    distinct = list(dict.fromkeys(keys := list(map(tuple, files))))
-    found = dict(zip(distinct, map_requests(signature, distinct), strict=True))
-    return list(map(found.__getitem__, keys))
+    paths = list(dict.fromkeys(chain.from_iterable(files)))
+    found = dict(zip(paths, map_requests(_signature, paths), strict=True)).__getitem__
+    return [found(own[0]) if len(own) == 1 else combined(map(found, own)) for own in files]
 
 
 def _signature(path: str | bytes) -> int:
@@ -43,7 +44,7 @@ def _signature(path: str | bytes) -> int:
         return 0
     # Clips of one length, written within a tick of the clock, differ only in their inodes.
     identity = (status.st_ino * _GOLDEN_RATIO + status.st_size) * _GOLDEN_RATIO
-    return (identity + status.st_mtime_ns) * 3 + status.st_ctime_ns
+    return ((identity + status.st_mtime_ns) * 3 + status.st_ctime_ns) % _MODULUS
 
 
 def fingerprint(paths: Iterable[str]) -> int:

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,18 +68,18 @@ def parts(path: Path, size: int) -> Iterator[Part]:
             row, offset = rows.stop, span.stop
 
 
-def encode(seconds: Iterable[float], utterances: Iterable[Utterance]) -> list[bytes]:
-    """A line for each."""
-    rows = [
-        (round(own, 3), u.id, u.audio.text, _mark(type(u.audio)), *u[2:])
-        for own, u in zip(seconds, utterances, strict=True)
-    ]
+def columns_of(seconds: Sequence[float], utterances: Sequence[Utterance]) -> Columns:
+    names, audios, *rest = zip(*utterances, strict=True) if utterances else [()] * len(COLUMNS[2:])
+    marks = {kind: mark for mark, kind in LOCATIONS.items()}
+    texts, kinds = [audio.text for audio in audios], [marks[type(audio)] for audio in audios]
+    return dict(zip(COLUMNS, (seconds, names, texts, kinds, *rest), strict=True))
+
+
+def encode(columns: Columns) -> list[bytes]:
+    """A line for each row."""
+    seconds, *rest = columns.values()
+    rows = list(zip([round(own, 3) for own in seconds], *rest, strict=True))
     return [f"{line}\n".encode() for line in encode_each(_ENCODER, rows)]
-
-
-@cache
-def _mark(kind: type) -> bool | str:
-    return {known: mark for mark, known in LOCATIONS.items()}[kind]
 
 
 def decode(row: int, line: bytes) -> Entry:

@@ -13,7 +13,7 @@ from melmill.config.load import load_settings
 from melmill.corpus import text
 from melmill.errors import CorpusError
 from melmill.workflow.planning import split_table
-from melmill.workflow.planning.cutting import _pieces, cut_up
+from melmill.workflow.planning.cutting import _in_pieces, cut_up
 from melmill.workflow.planning.planner import Planner
 from tests.corpus.listing import json_lines
 from tests.store.strategies import UTTERANCES
@@ -100,4 +100,4 @@ def test_an_utterance_that_stays_whole_takes_a_shortcut(demo, utterance, channel
         audio=File(str(demo / "audio/dev/cards-004.flac") * (2 - exists))
     )
     source = Source({}, channel, [1.0])
-    assert repr(cut_up(utterance, source)) == repr(list(_pieces(utterance, source)))
+    assert repr(cut_up([utterance], source, ())) == repr(_in_pieces([utterance], source, ()))

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from melmill.audio import probe
 from melmill.audio.estimate import estimate, header_seconds
@@ -23,8 +24,15 @@ _LEAST_OVERLAP = 0.01
 MAX_WINDOWS = 1_000_000
 
 
-Piece = tuple[Utterance, float, str | None]
-"""An utterance, its seconds, and the filter that drops it."""
+class Pieces(NamedTuple):
+    """What comes of the utterances that are listed, as columns."""
+
+    origins: list[int]
+    """Which of those each is cut from."""
+    utterances: list[Utterance]
+    seconds: list[float]
+    dropped: list[tuple[int, float, str]]
+    """Of those that a filter drops instead: the origin, the seconds and the filter."""
 
 
 def within_recordings(listed: list[Utterance]) -> list[Utterance]:
@@ -53,18 +61,33 @@ def within_recordings(listed: list[Utterance]) -> list[Utterance]:
     return fitted
 
 
-def cut_up(listed: Utterance, source: Source, excluded: Container[str] = ()) -> list[Piece]:
-    """What comes of one utterance that is listed."""
+def cut_up(listed: list[Utterance], source: Source, excluded: Container[str]) -> Pieces:
     if excluded or source.per_supervision or source.speeds != [1] or _needs_length(source):
-        return list(_pieces(listed, source, excluded))
-    if listed.crop:
-        listed = _cropped(listed)
-    if listed.channel is None:
-        listed = Utterance(listed.id, listed.audio, source.channel, *listed[3:])
-    return [(listed, _estimated_seconds(listed) / source.speeds[0], None)]
+        return _in_pieces(listed, source, excluded)
+    wholes = [
+        Utterance(u.id, u.audio, source.channel, *u[3:]) if u.channel is None else u
+        for u in map_requests(_cropped, listed)
+    ]
+    seconds = list(map(float, map_requests(_estimated_seconds, wholes)))
+    return Pieces(list(range(len(wholes))), wholes, seconds, [])
 
 
-def _pieces(listed: Utterance, source: Source, excluded: Container[str] = ()) -> Iterator[Piece]:
+def _in_pieces(listed: list[Utterance], source: Source, excluded: Container[str]) -> Pieces:
+    found = Pieces([], [], [], [])
+    for at, own in enumerate(map_requests(lambda u: list(_pieces(u, source, excluded)), listed)):
+        for utterance, seconds, reason in own:
+            if reason:
+                found.dropped.append((at, seconds, reason))
+            else:
+                found.origins.append(at)
+                found.utterances.append(utterance)
+                found.seconds.append(seconds)
+    return found
+
+
+def _pieces(
+    listed: Utterance, source: Source, excluded: Container[str]
+) -> Iterator[tuple[Utterance, float, str | None]]:
     """An id that is excluded takes along all that is cut from it."""
     listed = _cropped(listed)
     if source.per_supervision and not listed.supervisions:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -66,7 +66,7 @@ class SplitTable:
                     "if it is an id, put it in square brackets."
                 )
         excluded = excluded_ids(self._source)
-        tables, count, taken, opened = [], 0, 0, dict[str, int]()
+        records, count, taken, opened = bytearray(), 0, 0, dict[str, int]()
         dropped: dict[str, list[NDArray[Any]]] = {}
         for location in self._source.parts:
             first, is_tree = count, "path" in location and is_audio_folder(location["path"])
@@ -74,7 +74,7 @@ class SplitTable:
                 self._append(block, count)
                 for reason, rows in block.dropped.items():
                     dropped.setdefault(reason, []).append(rows)
-                tables.append(block.rows.view(np.uint8))  # NumPy copies records field by field
+                records += block.rows.data  # it grows in place, so the rows are never held twice
                 count, taken = count + block.listed, taken + block.taken
                 opened |= {path: own for path, own in block.watched.items() if path not in opened}
             if count == first:
@@ -82,9 +82,8 @@ class SplitTable:
             self.parts.append(Part(location, range(first, count), is_tree))
         watched |= {path: own for path, own in opened.items() if path not in watched}
         self.filtered: Filtered = {reason: _total(rows) for reason, rows in dropped.items()}
-        self.rows = np.concatenate(tables).view(ROW)
-        self._by_id = np.argsort(self.rows["id"])
-        self._sorted_ids = self.rows["id"][self._by_id]
+        self.rows = np.frombuffer(records, ROW)
+        self._sorted_ids = np.sort(self.rows["id"])
         self._check()
         self._doubt_repeats()
         self._account_for_selection(count, taken, len(excluded))
@@ -118,6 +117,10 @@ class SplitTable:
                 workers = Workers(1)  # or each would list all those objects again
         for stays, run in groupby(blocks, lambda block: isinstance(block, Homebound)):
             yield from spread(source, run, Workers(1) if stays else workers)
+
+    @cached_property
+    def _by_id(self) -> NDArray[np.int64]:
+        return np.argsort(self.rows["id"])
 
     def rows_of(self, ids: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Where each is in the table, or -1."""

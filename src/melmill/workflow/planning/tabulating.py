@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import compress
+from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +12,15 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from melmill.audio import Utterance
-from melmill.audio.fingerprint import signatures as signatures_of
-from melmill.base import Workers, map_requests, text_bytes
+from melmill.audio.fingerprint import signatures
+from melmill.base import Workers, text_bytes
 from melmill.base.allocator import keep_freed_memory, without_collections
 from melmill.base.files import file_name
 from melmill.config import Source
 from melmill.corpus import Block, OutOfTurn
 from melmill.corpus.containers.files import outermost, signature, to_watch
 from melmill.store import listing
-from melmill.workflow.planning.cutting import cut_up, within_recordings
+from melmill.workflow.planning.cutting import Pieces, cut_up, within_recordings
 from melmill.workflow.planning.selection import excluded_ids, in_fraction
 
 ROW = np.dtype(
@@ -41,6 +43,7 @@ ROW = np.dtype(
         ("paths_bytes", "i4"),
     ]
 )
+_SPAN = "id", "identity", "channel", "start", "duration", "transforms", "speed", "warp"
 _DROPPED = np.dtype([("ordinal", "i8"), ("seconds", "f8")])
 
 
@@ -94,56 +97,67 @@ def tabulate(source: Source, block: Block) -> Tabulated:
         taken = {at: part for at, u in enumerate(listed) if (part := in_fraction(u, source))}
         listed, ordinal_of = list(taken.values()), np.array(list(taken), np.int64)
     listed = within_recordings(listed)
-    # The segments of a recording follow one another, and share what is known of it.
-    is_new = [at == 0 or u.audio != listed[at - 1].audio for at, u in enumerate(listed)]
-    audios = [u.audio for u, new in zip(listed, is_new, strict=True) if new]
-    audio_of = np.cumsum(is_new, dtype=np.int64) - 1
-    files = [audio.files() for audio in audios]
-    signatures = np.array(signatures_of(files), np.uint64)
-    for url in dict.fromkeys(filter(None, map(to_watch, audios))):
-        watch(watched, url)
+    recordings, paths = _recordings(listed, watched)
+    pieces = cut_up(listed, source, excluded_ids(source))
 
-    kept, seconds, origins, dropped = [], [], [], defaultdict(list)
-    excluded = excluded_ids(source)
-    for at, pieces in enumerate(map_requests(lambda u: cut_up(u, source, excluded), listed)):
-        for utterance, own, reason in pieces:
-            if reason:
-                dropped[reason].append((ordinal_of[at], own))
-                for path in files[audio_of[at]]:
-                    watch(watched, path)  # at another length, it might pass the filters
-            else:
-                kept.append(utterance)
-                seconds.append(own)
-                origins.append(at)
-
-    rows, origin = np.empty(len(kept), ROW), np.array(origins, np.int64)
-    of, ordinals = audio_of[origin], ordinal_of[origin]
-    lines = listing.encode(seconds, kept)
-    paths = [listing.encode_paths(map(file_name, own)) for own in files]
-    rows["id"] = _hashes([u.id for u in kept])
-    rows["recording"] = _hashes([audio.text for audio in audios])[of]
-    rows["container"] = _hashes([audio.container() or audio.text for audio in audios])[of]
-    rows["offset"] = np.array([audio.offset() for audio in audios], np.int64)[of]
-    rows["speaker"] = _hashes([u.speaker for u in kept])
-    rows["span"] = _hashes(list(map(_span, kept)))
-    rows["line"] = np.fromiter(map(xxh3_64_intdigest, lines), np.uint64)
-    rows["signature"], rows["seconds"], rows["ordinal"] = signatures[of], seconds, ordinals
-    rows["start"], rows["warp"] = [u.start for u in kept], [u.warp or np.nan for u in kept]
-    texts = {}
-    for kind, pieces_of_text in (("line", lines), ("paths", [paths[at] for at in of.tolist()])):
-        rows[f"{kind}_bytes"] = sizes = np.fromiter(map(len, pieces_of_text), np.int64)
-        rows[f"{kind}_offset"], texts[kind] = np.cumsum(sizes) - sizes, b"".join(pieces_of_text)
+    dropped = defaultdict(list)
+    for at, seconds, reason in pieces.dropped:
+        dropped[reason].append((ordinal_of[at], seconds))
+        for path in listed[at].audio.files():
+            watch(watched, path)  # at another length, it might pass the filters
     filtered = {reason: np.array(found, _DROPPED) for reason, found in dropped.items()}
+
+    rows, lines = _rows(pieces)
+    origins, texts = np.array(pieces.origins, np.int64), {}
+    for name, column in (recordings | {"ordinal": ordinal_of}).items():
+        rows[name] = column[origins]
+    for kind, own in (("line", lines), ("paths", [paths[at] for at in pieces.origins])):
+        rows[f"{kind}_bytes"] = sizes = np.fromiter(map(len, own), np.int64)
+        rows[f"{kind}_offset"], texts[kind] = np.cumsum(sizes) - sizes, b"".join(own)
     return Tabulated(count, len(listed), rows, texts, filtered, dict(sorted(watched.items())))
 
 
-def _span(u: Utterance) -> str:
-    transforms = [(kind, float(value)) for kind, value in u.transforms] if u.transforms else []
-    identity = u.audio.identity()
-    return ascii((u.id, identity, u.channel, u.start, u.duration, transforms, u.speed, u.warp))
+def _recordings(
+    listed: list[Utterance], watched: dict[str, int]
+) -> tuple[dict[str, NDArray[Any]], list[bytes]]:
+    """For each utterance: the columns that its recording decides, and its encoded files."""
+    # The segments of a recording follow one another, and share what is known of it.
+    keys = [(u.audio.text, type(u.audio)) for u in listed]
+    is_new = list(map(ne, keys, [None, *keys]))
+    audios = [u.audio for u in compress(listed, is_new)]
+    files, containers = [audio.files() for audio in audios], [audio.container() for audio in audios]
+    hashes, held_in = _hashes([audio.text for audio in audios]), _hashes(containers)
+    columns = {
+        "recording": hashes,
+        "container": np.where(held_in, held_in, hashes),
+        "offset": np.array([audio.offset() for audio in audios], np.int64),
+        "signature": np.array(signatures(files), np.uint64),
+    }
+    for url in dict.fromkeys(filter(None, map(to_watch, compress(audios, containers)))):
+        watch(watched, url)
+    paths = [listing.encode_paths(map(file_name, own)) for own in files]
+    of = np.cumsum(is_new, dtype=np.int64) - 1
+    return {name: own[of] for name, own in columns.items()}, [paths[at] for at in of.tolist()]
 
 
-def _hashes(texts: list[Any]) -> NDArray[np.uint64]:
+def _rows(pieces: Pieces) -> tuple[NDArray[Any], list[bytes]]:
+    """With the columns that the utterances themselves decide. And their lines in a listing."""
+    columns = listing.columns_of(pieces.seconds, pieces.utterances)
+    rows, lines = np.empty(len(pieces.origins), ROW), listing.encode(columns)
+    columns["identity"] = [u.audio.identity() for u in pieces.utterances]
+    columns["transforms"] = [
+        [(kind, float(value)) for kind, value in own] if own else []
+        for own in columns["transforms"]
+    ]
+    rows["span"] = _hashes(map(ascii, zip(*(columns[name] for name in _SPAN), strict=True)))
+    rows["id"], rows["speaker"] = _hashes(columns["id"]), _hashes(columns["speaker"])
+    rows["line"] = np.fromiter(map(xxh3_64_intdigest, lines), np.uint64)
+    rows["start"], rows["seconds"] = columns["start"], pieces.seconds
+    rows["warp"] = [warp or np.nan for warp in columns["warp"]]
+    return rows, lines
+
+
+def _hashes(texts: Iterable[str | None]) -> NDArray[np.uint64]:
     """0 for None."""
     hashes = [0 if text is None else xxh3_64_intdigest(text_bytes(text)) for text in texts]
     return np.array(hashes, np.uint64)
