@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import shutil
 import threading
 from unittest.mock import Mock
 
@@ -11,9 +12,10 @@ import pytest
 import s3fs
 import soundfile
 
-from melmill.audio.containers import gunzip, remote, stored
+from melmill.audio.containers import cache, gunzip, remote, stored
 from melmill.config.load import load_settings
 from melmill.config.storage import open_storage
+from melmill.corpus import shipped
 from melmill.corpus.containers import bucket as buckets
 from melmill.corpus.containers import files, tables
 from melmill.errors import ConfigError, CorpusError, MelmillError
@@ -217,6 +219,22 @@ def test_more_workers_ask_no_more_of_the_bucket(
         inventory = Planner(load_settings(config), workers).plan.inventory
         outcomes.append((inventory, sorted(bucket.requests)))
     assert outcomes[0] == outcomes[1]
+
+
+def test_the_workers_read_through_the_tars_and_each_once(tmp_path, bucket, samples, monkeypatch):
+    monkeypatch.setattr(shipped, "_BUSY_BYTES", 1)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # the workers are no forks
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path / "melmill/containers")
+    monkeypatch.setattr(remote, "download", here := Mock(wraps=remote.download))
+    for sample in samples[:4]:
+        content = tar(tmp_path / "a.tar", beside([sample])).read_bytes()
+        bucket.put(f"data/{sample.name}.tar", content)
+    corpus = f"s3://{bucket.name}/data"
+    settings = load_settings({"corpus": corpus, "output": str(tmp_path / "out"), **bucket.config})
+    spread = Planner(settings, 2).plan.inventory
+    assert (len(bucket.ranges), here.call_count) == (4, 0)
+    shutil.rmtree(cache.folder())
+    assert (Planner(settings, 1).plan.inventory, here.call_count) == (spread, 4)
 
 
 def test_a_folder_is_summed_up_once_and_not_for_each_block(tmp_path, bucket, loose, monkeypatch):

@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from melmill.audio import Lost, Utterance
 from melmill.audio.containers.remote import REQUESTS_AT_ONCE, is_url
 from melmill.audio.formats import is_audio_name
+from melmill.base import chunked
 from melmill.corpus.account import some
 from melmill.corpus.containers import files
 from melmill.corpus.embedded import read_embedded, table_at
@@ -22,6 +24,7 @@ from melmill.errors import CorpusError, Rejected
 Read = Callable[[str, Reading], Iterator[Block]]
 
 _OTHER_ARCHIVE = re.compile(r"\.(tar\.(bz2|xz|zst|lz4)|tbz2?|txz|7z|rar|tgz\.aes)$", re.IGNORECASE)
+_BUSY_BYTES = 1 << 26
 _SPLIT = re.compile(r"(?<![a-z])(train|dev|valid|validation|test)(?![a-z])")
 
 
@@ -91,16 +94,28 @@ def read_containers(paths: list[str], reading: Reading, read_tree: Read) -> Iter
 
 
 def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
-    """On all cores or, in a bucket, many at once. What they find is remembered for the readers."""
+    """On all cores. What they find is remembered for the readers."""
     hints = reading.hints
     is_named = bool(hints.short_ids or hints.speaker_pattern)
     first = next(filter(files.TABLE.search, paths), None)
+    for path in paths:
+        reading.watch(path)
     look = partial(_look, hints.columns, is_named, first)
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE // 2) as pool:
-        is_remote = any(map(is_url, paths))
-        for path in paths:
-            reading.watch(path)
-        yield from (pool.map if is_remote else reading.map)(look, paths)
+    if not any(map(is_url, paths)):
+        return reading.map(look, paths)
+    return chain.from_iterable(reading.map(partial(_at_once, look), _in_handfuls(paths)))
+
+
+def _in_handfuls(urls: list[str]) -> Iterator[list[str]]:
+    """Each keeps a core busy. Parquet files and small objects would mostly keep it waiting."""
+    read_through = (files.stored(url) for url in urls if not url.lower().endswith(".parquet"))
+    mean_size = sum(file.size for file in read_through if file) // len(urls)
+    return chunked(urls, min(1 + _BUSY_BYTES // (1 + mean_size), REQUESTS_AT_ONCE // 2))
+
+
+def _at_once(look: Callable[[str], _Look], urls: list[str]) -> list[_Look]:
+    with ThreadPoolExecutor(len(urls)) as pool:
+        return list(pool.map(look, urls))
 
 
 def _look(
