@@ -1,6 +1,6 @@
 """The whole command on a corpus in a local S3 server, beside a plain download of its objects.
 
-python -m benchmarks.bucket FOLDER_OF_RECORDINGS --corpora loose:100 tar:100 parquet:100
+python -m benchmarks.bucket FOLDER_OF_RECORDINGS --corpora loose:50 tar:300 parquet:300
 
 A corpus is its packing and its hours. The server adds --delay to each request.
 """
@@ -20,6 +20,7 @@ from tests.containers.server import ENVIRONMENT, Bucket, served
 
 DOWNLOADS_AT_ONCE = 64
 RANGE_BYTES = 1 << 23
+PROCESSES = 4
 
 
 class QuickBucket(Bucket):
@@ -30,10 +31,10 @@ class QuickBucket(Bucket):
         self._objects = {}
 
     def put(self, key: str, content: bytes) -> str:
-        url = super().put(key, content)
-        # Asked for now, or moto would hash every object in the first listing, which is timed.
-        version = self._backend.get_object(self.name, key).etag
-        self._objects[f"/{self.name}/{key}"] = content, version
+        """moto only lists it, and is spared a copy on the disk and its hash."""
+        url, listed = super().put(key, key.encode()), self._backend.get_object(self.name, key)
+        listed.contentsize = len(content)
+        self._objects[f"/{self.name}/{key}"] = content, listed.etag
         return url
 
     def __call__(self, request, respond):
@@ -59,23 +60,31 @@ def serve(folder: Path, delay: float, connection) -> None:
         connection.recv()
 
 
-def download(sizes: dict[str, int], options: dict) -> float:
-    """By ranges, and keeping nothing. Without a range, s3fs would first ask for each size."""
-    import s3fs
-
-    pool = {"max_pool_connections": DOWNLOADS_AT_ONCE}
-    system = s3fs.S3FileSystem(**options, config_kwargs=pool)
-    system.info(next(iter(sizes)))
+def download(sizes: dict[str, int], options: dict, processes: int) -> float:
+    """Apart from this process, since s3fs leaves a thread behind."""
     ranges = [
         (url, begin, min(begin + RANGE_BYTES, size))
         for url, size in sizes.items()
         for begin in range(0, size, RANGE_BYTES)
     ]
-    start = time.perf_counter()
+    shares = [(ranges[at::processes], options) for at in range(min(processes, len(ranges)))]
+    with multiprocessing.get_context("fork").Pool(processes) as pool:
+        starts, ends = zip(*pool.starmap(_fetch, shares, 1), strict=True)
+    return max(ends) - min(starts)
+
+
+def _fetch(ranges: list[tuple[str, int, int]], options: dict) -> tuple[float, float]:
+    """When it began and ended. Without a range, s3fs would first ask for each size."""
+    import s3fs
+
+    pool = {"max_pool_connections": DOWNLOADS_AT_ONCE}
+    system = s3fs.S3FileSystem(**options, config_kwargs=pool)
+    system.info(ranges[0][0])
+    start = time.time()
     with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
         got = threads.map(lambda r: len(system.cat_file(r[0], start=r[1], end=r[2])), ranges)
-        assert sum(got) == sum(sizes.values())
-    return time.perf_counter() - start
+        assert sum(got) == sum(end - begin for _, begin, end in ranges)
+    return start, time.time()
 
 
 def compare(name: str, folder: Path, output: Path, arguments) -> None:
@@ -85,21 +94,21 @@ def compare(name: str, folder: Path, output: Path, arguments) -> None:
         server := context.Process(target=serve, args=(folder, arguments.delay, far), daemon=True)
     ).start()
     corpus, sizes, options = near.recv()
-    with context.Pool(1) as pool:  # apart, since s3fs leaves a thread behind
-        seconds = pool.apply(download, (sizes, options))
+    plain, spread = (download(sizes, options, count) for count in (1, PROCESSES))
     run = ours.run(corpus, output, arguments.cores, storage_options=options, **ours.COMPACT)
     near.send(None)
     server.join()
     megabytes = sum(sizes.values()) / 1e6
-    print(f"{name}: {len(sizes):,} objects, {megabytes:,.0f} MB, downloaded in {seconds:.1f} s")
-    print(f"    melmill takes {run.wall:.1f} s: {seconds / run.wall:.0%} of that speed")
+    print(f"{name}: {len(sizes):,} objects, {megabytes:,.0f} MB. melmill takes {run.wall:.1f} s")
+    for how, seconds in (("a plain download", plain), (f"one in {PROCESSES} processes", spread)):
+        print(f"    {seconds / run.wall:.0%} of the speed of {how}, which takes {seconds:.1f} s")
     print(run.timeline, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
-    parser.add_argument("--corpora", nargs="+", default=["loose:100", "tar:100", "parquet:100"])
+    parser.add_argument("--corpora", nargs="+", default=["loose:50", "tar:300", "parquet:300"])
     parser.add_argument("--delay", type=float, default=0.03, help="in seconds")
     parser.add_argument("--distinct-hours", type=float, default=0.5, help="which recur")
     parser.add_argument("--folder", type=Path, default=Path("/dev/shm"))
