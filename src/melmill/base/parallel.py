@@ -43,6 +43,12 @@ class Workers:
         self.count, self._waits, self._on_start = count, waits, on_start
         self._pool: Executor | None = None
 
+    def start(self) -> None:
+        if self.count > 1 and not self._pool:
+            self._pool = _processes(self.count)
+            self._pool.submit(int)  # the first task starts them all
+            self._on_start()
+
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """One worker, or one task, stays in this process."""
         tasks = iter(tasks)
@@ -50,10 +56,8 @@ class Workers:
         if self.count == 1 or len(first) < 2:
             yield from map(function, chain(first, tasks))
             return
-        if not self._pool:
-            self._pool = _processes(self.count)
-            self._pool.submit(int)  # the first task starts them all
-            self._on_start()
+        self.start()
+        assert self._pool
         running: deque[Future[Result]] = deque()
         for task in chain(first, tasks):
             running.append(self._pool.submit(function, task))
