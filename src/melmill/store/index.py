@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -123,12 +124,14 @@ def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
 def moments_in_parts(path: Path, index: Index, size: int) -> Iterator[NDArray[np.float64]]:
     """Of `size` utterances each, as they are large. Damage shows only when the last are read."""
     rows, row = len(index.placement), np.dtype((index.moments.dtype, index.moments.shape))
-    with _opened(path) as archive:
+    with path.open("rb") as file, _opened(path) as archive:
         info = archive.getinfo("utterance_moments.npy")
         with archive.open(info) as member:
             member.read(info.file_size - rows * row.itemsize)  # the header
             for first in range(0, rows, size):
                 yield np.frombuffer(member.read(size * row.itemsize), row, min(size, rows - first))
+        # A corpus has gigabytes of them, read once. The next shard's can have their pages.
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager
