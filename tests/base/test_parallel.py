@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from operator import call
 
 import pytest
@@ -86,6 +87,17 @@ def test_workers_serve_one_map_after_another():
         used = {pid for _ in range(3) for pid in workers.map(call, [os.getpid] * 8)}
     assert len(used) <= 2
     assert os.getpid() not in used
+
+
+def test_an_error_calls_off_the_tasks_that_have_not_begun(monkeypatch):
+    monkeypatch.setattr("melmill.base.parallel._processes", lambda _: ThreadPoolExecutor(1))
+    has_failed, done = threading.Event(), []
+    tasks = [lambda: 1 / 0, lambda: has_failed.wait(60), lambda: done.append(1)]
+    with Workers(2) as workers:
+        with pytest.raises(ZeroDivisionError):
+            list(workers.map(call, tasks))
+        has_failed.set()
+    assert not done
 
 
 def test_requests_that_wait_go_to_threads_and_keep_their_order():

@@ -59,12 +59,16 @@ class Workers:
         self.start()
         assert self._pool
         running: deque[Future[Result]] = deque()
-        for task in chain(first, tasks):
-            running.append(self._pool.submit(function, task))
-            if len(running) > 3 * self.count:
+        try:
+            for task in chain(first, tasks):
+                running.append(self._pool.submit(function, task))
+                if len(running) > 3 * self.count:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
 
     def __enter__(self) -> Self:
         return self
