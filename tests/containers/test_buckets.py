@@ -223,6 +223,7 @@ def test_more_workers_ask_no_more_of_the_bucket(
 
 def test_the_workers_read_through_the_tars_and_each_once(tmp_path, bucket, samples, monkeypatch):
     monkeypatch.setattr(shipped, "_BUSY_BYTES", 1)
+    monkeypatch.setattr(shipped, "_LEAST_AT_ONCE", 1)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # the workers are no forks
     monkeypatch.setattr(cache, "folder", lambda: tmp_path / "melmill/containers")
     monkeypatch.setattr(remote, "download", here := Mock(wraps=remote.download))
@@ -235,6 +236,31 @@ def test_the_workers_read_through_the_tars_and_each_once(tmp_path, bucket, sampl
     assert (len(bucket.ranges), here.call_count) == (4, 0)
     shutil.rmtree(cache.folder())
     assert (Planner(settings, 1).plan.inventory, here.call_count) == (spread, 4)
+
+
+def test_a_worker_is_told_what_the_listing_said_of_its_tars(tmp_path, bucket, samples):
+    content = tar(tmp_path / "a.tar", beside(samples)).read_bytes()
+    urls = [bucket.put(f"data/{number}.tar", content) for number in range(3)]
+    config = {"corpus": f"s3://{bucket.name}/data", "output": str(tmp_path), **bucket.config}
+    open_storage(load_settings(config))
+    buckets.names_in(config["corpus"])
+    (handful,) = shipped._in_handfuls(urls, 1)
+    files.forget()
+    bucket.requests.clear()
+    assert [file.path for file in shipped._at_once(files.stored, handful)] == urls
+    assert not bucket.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "cores", "at_once"),
+    [("tar", 2**30, 16, 1), ("tar", 2**30, 1, 8), ("tar", 999, 16, 16), ("parquet", 2**30, 16, 16)],
+)
+def test_a_core_takes_several_objects_where_one_would_keep_it_waiting(
+    monkeypatch, name, size, cores, at_once
+):
+    monkeypatch.setattr(files, "stored", lambda url: stored.Stored(url, size, ""))
+    urls = [f"s3://corpus/{number}.{name}" for number in range(32)]
+    assert set(map(len, shipped._in_handfuls(urls, cores))) == {at_once}
 
 
 def test_a_folder_is_summed_up_once_and_not_for_each_block(tmp_path, bucket, loose, monkeypatch):

@@ -58,6 +58,8 @@ class Reading:
     """The run's own folder, which is no part of a corpus that it lies in."""
     map: Callable[..., Iterator[Any]] = map
     """It may spread its calls over processes."""
+    cores: int = 1
+    """How many those are."""
 
     def begin(self, layout: str) -> None:
         """For a format whose fields are fixed."""

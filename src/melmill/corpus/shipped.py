@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from melmill.audio import Lost, Utterance
 from melmill.audio.containers.remote import REQUESTS_AT_ONCE, is_url
+from melmill.audio.containers.stored import Stored
 from melmill.audio.formats import is_audio_name
 from melmill.base import chunked
 from melmill.corpus.account import some
-from melmill.corpus.containers import files
+from melmill.corpus.containers import bucket, files
 from melmill.corpus.embedded import read_embedded, table_at
 from melmill.corpus.folder_labels import holds_labels
 from melmill.corpus.reading import Block, Listing, Reading, Watch
@@ -22,9 +23,11 @@ from melmill.corpus.webdataset import has_samples, read_samples
 from melmill.errors import CorpusError, Rejected
 
 Read = Callable[[str, Reading], Iterator[Block]]
+_Object = tuple[str, Stored | None]
 
 _OTHER_ARCHIVE = re.compile(r"\.(tar\.(bz2|xz|zst|lz4)|tbz2?|txz|7z|rar|tgz\.aes)$", re.IGNORECASE)
 _BUSY_BYTES = 1 << 26
+_LEAST_AT_ONCE = 8  # on all cores together, or a distant bucket keeps a few cores waiting
 _SPLIT = re.compile(r"(?<![a-z])(train|dev|valid|validation|test)(?![a-z])")
 
 
@@ -103,19 +106,22 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
     look = partial(_look, hints.columns, is_named, first)
     if not any(map(is_url, paths)):
         return reading.map(look, paths)
-    return chain.from_iterable(reading.map(partial(_at_once, look), _in_handfuls(paths)))
+    handfuls = _in_handfuls(paths, reading.cores)
+    return chain.from_iterable(reading.map(partial(_at_once, look), handfuls))
 
 
-def _in_handfuls(urls: list[str]) -> Iterator[list[str]]:
+def _in_handfuls(urls: list[str], cores: int) -> Iterator[list[_Object]]:
     """Each keeps a core busy. Parquet files and small objects would mostly keep it waiting."""
-    read_through = (files.stored(url) for url in urls if not url.lower().endswith(".parquet"))
-    mean_size = sum(file.size for file in read_through if file) // len(urls)
-    return chunked(urls, min(1 + _BUSY_BYTES // (1 + mean_size), REQUESTS_AT_ONCE // 2))
+    objects = [(url, files.stored(url)) for url in urls]
+    sizes = (file.size for url, file in objects if file and not url.lower().endswith(".parquet"))
+    enough = 1 + _BUSY_BYTES // (1 + sum(sizes) // len(urls))
+    return chunked(objects, min(max(enough, _LEAST_AT_ONCE // cores), REQUESTS_AT_ONCE // 2))
 
 
-def _at_once(look: Callable[[str], _Look], urls: list[str]) -> list[_Look]:
-    with ThreadPoolExecutor(len(urls)) as pool:
-        return list(pool.map(look, urls))
+def _at_once(look: Callable[[str], _Look], objects: list[_Object]) -> list[_Look]:
+    bucket.learn(dict(objects))
+    with ThreadPoolExecutor(len(objects)) as pool:
+        return list(pool.map(look, (url for url, _ in objects)))
 
 
 def _look(

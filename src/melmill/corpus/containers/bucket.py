@@ -19,13 +19,14 @@ _Folder = dict[str, Stored | None]
 _folders: dict[str, _Folder] = {}
 _listed_with: dict[str, int] = {}
 _listing = defaultdict[str, threading.Lock](threading.Lock)
-_ask = cache(remote.ask)
+_found: dict[str, Stored | None] = {}
+"""By URL, the objects that no listing answers for."""
 
 
 def forget() -> None:
-    for known in (_folders, _listed_with, _listing):
+    for known in (_folders, _listed_with, _listing, _found):
         known.clear()
-    for function in (_ask, signature, _seconds_a_byte):
+    for function in (signature, _seconds_a_byte):
         function.cache_clear()
 
 
@@ -33,8 +34,14 @@ def find(url: str) -> Stored | None:
     folder, _, name = url.rpartition("/")
     if (known := _known(folder)) is not None:
         return known.get(name)
-    found = _ask(url) if remote.is_allowed(url) else None
-    return Stored(url, *found) if found else None
+    if url not in _found and remote.is_allowed(url):
+        _found[url] = Stored(url, *facts) if (facts := remote.ask(url)) else None
+    return _found.get(url)
+
+
+def learn(found: dict[str, Stored | None]) -> None:
+    """What `find` has given in another process, so that this one need not ask."""
+    _found.update(found)
 
 
 def names_in(url: str) -> _Folder:

@@ -108,6 +108,7 @@ class SplitTable:
             self.account,
             os.path.abspath(self._settings.output),  # noqa: PTH100 - links stay, as in `corpus`
             workers.map,
+            workers.count,
         )
         blocks = read_blocks(location, reading)
         # The first block of a listing usually settles where its relative paths start.
