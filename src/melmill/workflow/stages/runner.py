@@ -32,7 +32,7 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
     """`name` may be that of a bundle. A shard that fails does not hold up the others."""
     plan, names = Plan.load(layout), members(layout, rule, name)
     open_storage(plan.settings)
-    if rule == "validate":
+    if rule == "validate":  # each of its processes reads audio
         remote.import_libraries()
     if rule in SHARD_RULES.values():
         failures = _on_threads(plan, rule, names, threads, gpu)
