@@ -8,7 +8,6 @@ A corpus is its packing and its hours. The server adds --delay to each request.
 import argparse
 import multiprocessing
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -16,48 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import corpora, ours, peers
-from tests.containers.server import ENVIRONMENT, Bucket, served
+from benchmarks.s3_server import BUCKET, served
+from tests.containers.server import ENVIRONMENT
 
 DOWNLOADS_AT_ONCE = 64
 RANGE_BYTES = 1 << 23
 PROCESSES = 4
-
-
-class QuickBucket(Bucket):
-    """moto copies a whole object for each range that is asked of it, so this answers instead."""
-
-    def __init__(self, delay: float) -> None:
-        super().__init__(delay)
-        self._objects = {}
-
-    def put(self, key: str, content: bytes) -> str:
-        """moto only lists it, and is spared a copy on the disk and its hash."""
-        url, listed = super().put(key, key.encode()), self._backend.get_object(self.name, key)
-        listed.contentsize = len(content)
-        self._objects[f"/{self.name}/{key}"] = content, listed.etag
-        return url
-
-    def __call__(self, request, respond):
-        if request["REQUEST_METHOD"] != "GET" or request["PATH_INFO"] not in self._objects:
-            return super().__call__(request, respond)
-        time.sleep(self.delay)
-        content, version = self._objects[request["PATH_INFO"]]
-        asked = request.get("HTTP_RANGE", f"bytes=0-{len(content) - 1}")
-        first, last = map(int, re.findall(r"\d+", asked))
-        part = content[first : last + 1]
-        respond("200 OK", [("Content-Length", str(len(part))), ("ETag", version)])
-        return [part]
-
-
-def serve(folder: Path, delay: float, connection) -> None:
-    bucket = QuickBucket(delay)
-    sizes = {
-        bucket.put(f"data/{path.relative_to(folder)}", path.read_bytes()): path.stat().st_size
-        for path in peers.audio_in(folder)
-    }
-    with served(bucket) as options:
-        connection.send((f"s3://{bucket.name}/data", sizes, options))
-        connection.recv()
 
 
 def download(sizes: dict[str, int], options: dict, processes: int) -> float:
@@ -88,16 +51,12 @@ def _fetch(ranges: list[tuple[str, int, int]], options: dict) -> tuple[float, fl
 
 
 def compare(name: str, folder: Path, output: Path, arguments) -> None:
-    context = multiprocessing.get_context("fork")
-    near, far = context.Pipe()
-    (
-        server := context.Process(target=serve, args=(folder, arguments.delay, far), daemon=True)
-    ).start()
-    corpus, sizes, options = near.recv()
-    plain, spread = (download(sizes, options, count) for count in (1, PROCESSES))
-    run = ours.run(corpus, output, arguments.cores, storage_options=options, **ours.COMPACT)
-    near.send(None)
-    server.join()
+    files = {f"data/{path.relative_to(folder)}": path for path in peers.audio_in(folder)}
+    sizes = {f"s3://{BUCKET}/{key}": path.stat().st_size for key, path in files.items()}
+    with served(files, arguments.delay) as options:
+        plain, spread = (download(sizes, options, count) for count in (1, PROCESSES))
+        config = {"storage_options": options, **ours.COMPACT}
+        run = ours.run(f"s3://{BUCKET}/data", output, arguments.cores, **config)
     megabytes = sum(sizes.values()) / 1e6
     print(f"{name}: {len(sizes):,} objects, {megabytes:,.0f} MB. melmill takes {run.wall:.1f} s")
     for how, seconds in (("a plain download", plain), (f"one in {PROCESSES} processes", spread)):
