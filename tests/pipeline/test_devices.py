@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 import torch
 
+from melmill.config.load import load_settings
 from melmill.errors import ConfigError, MelmillError
 from melmill.pipeline import devices
 from melmill.pipeline.devices import libcuda
@@ -133,6 +134,19 @@ def test_a_killed_job_frees_its_gpu(tmp_path):
 def test_with_no_flag_every_gpu_gets_the_jobs_that_the_cores_can_feed(host, cores, cards, jobs):
     host(*cards)
     assert local_gpu_jobs("auto", None, cores) == jobs
+
+
+@pytest.mark.parametrize(
+    ("corpus", "jobs"),
+    [
+        ("data", 4),
+        ("s3://speech/data", 8),
+        ({"train": {"path": "a.tsv", "root": "s3://speech"}}, 8),
+    ],
+)
+def test_a_corpus_in_a_bucket_gets_twice_the_jobs(host, corpus, jobs):
+    host(Card())
+    assert local_gpu_jobs("auto", None, 16, load_settings({"corpus": corpus}).downloads) == jobs
 
 
 def test_a_gpu_that_is_unfit_or_cannot_be_opened_is_passed_over(host):

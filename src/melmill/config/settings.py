@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from melmill.audio.containers.remote import is_url
 from melmill.base import Json
 from melmill.config.subsets import Subset
 from melmill.features.types import FeatureType, feature_type
@@ -73,6 +74,12 @@ class Settings:
     compression: str = "none"
     tick_power: int = TICK_POWER
     subsets: dict[str, Subset] = field(default_factory=dict)
+
+    @property
+    def downloads(self) -> bool:
+        """Whether any of the corpus lies at a URL."""
+        places = (path for own in self.corpus.values() for path in [*own.paths, own.root or ""])
+        return any(map(is_url, places))
 
     @property
     def is_compact(self) -> bool:

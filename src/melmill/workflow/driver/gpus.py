@@ -10,7 +10,7 @@ from melmill.workflow.driver.resources import computing_jobs
 log = logging.getLogger(__name__)
 
 
-def local_gpu_jobs(device: str, limit: int | None, cores: int = 1) -> int:
+def local_gpu_jobs(device: str, limit: int | None, cores: int = 1, downloads: bool = False) -> int:
     """How many jobs may use this host's GPUs at once. 0 means the CPU."""
     if device == "cuda" and limit == 0:
         raise ConfigError("device is 'cuda', but --resources gpu=0 forbids it. Change one.")
@@ -27,7 +27,7 @@ def local_gpu_jobs(device: str, limit: int | None, cores: int = 1) -> int:
         log.warning("The CPU does the work. %s", why)
         return 0
 
-    jobs, remark = limit or computing_jobs(cores, len(found.usable)), found.obstacle
+    jobs, remark = limit or computing_jobs(cores, len(found.usable), downloads), found.obstacle
     if jobs > len(found.usable) and not found.are_shareable:
         jobs, remark = (
             len(found.usable),

@@ -6,6 +6,7 @@ from melmill.store import Group, Plan
 from melmill.store.layout import SHARD_RULES
 
 _THREADS_OF_A_PROCESS = 4  # more begin to wait for its GIL
+_THREADS_OF_A_DOWNLOADER = 2  # s3fs holds the GIL for a second or more of each gigabyte
 _MOST_THREADS = 8
 _MOST_JOBS_ON_A_GPU = 8  # they take turns on it, and each has half a gigabyte of its own there
 _SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
@@ -16,9 +17,9 @@ _START_MINUTES = 10
 _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file system
 
 
-def computing_jobs(cores: int, gpus: int) -> int:
+def computing_jobs(cores: int, gpus: int, downloads: bool = False) -> int:
     """As many as keep these cores busy, and the same number for each GPU."""
-    jobs = math.ceil(cores / _THREADS_OF_A_PROCESS)
+    jobs = math.ceil(cores / (_THREADS_OF_A_DOWNLOADER if downloads else _THREADS_OF_A_PROCESS))
     return gpus * min(math.ceil(jobs / gpus), _MOST_JOBS_ON_A_GPU) if gpus else jobs
 
 

@@ -203,7 +203,8 @@ class Run:
 
     @cached_property
     def _local_gpu_jobs(self) -> int:
-        return local_gpu_jobs(self.settings.device, self._executor.limit("gpu"), self._cores)
+        settings, limit = self.settings, self._executor.limit("gpu")
+        return local_gpu_jobs(settings.device, limit, self._cores, settings.downloads)
 
     @property
     def _cores(self) -> int:

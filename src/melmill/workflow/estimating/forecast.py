@@ -49,7 +49,7 @@ def forecast(settings: Settings, cores: int, scratch: Path, began: float) -> For
     """`began` is when this process started to do what a run does before its first job."""
     planner = Planner(replace(settings, output=str(scratch / "plan")), cores)
     tell_of_corpus(planner.plan)
-    host = Host(cores, local_gpu_jobs(settings.device, None, cores))
+    host = Host(cores, local_gpu_jobs(settings.device, None, cores, settings.downloads))
     planner.commit(on_gpus=bool(host.gpu_jobs))
     planning, plan = time.monotonic() - began, Plan.load(planner.plan.layout)
 
