@@ -10,6 +10,7 @@ dependencies:
   - jinja2>=3.1
   - joblib>=1.3
   - jsonschema>=4.18
+  - msgspec>=0.19
   - numba>=0.61
   - numpy>=2
   - pandas>=2.2

@@ -1,6 +1,7 @@
 """The quick ways to read a listing, each against the plain one."""
 
 import gzip
+import json
 import tempfile
 from copy import deepcopy
 from functools import reduce
@@ -15,6 +16,7 @@ from melmill.corpus import text
 from melmill.corpus.lhotse import _Converter
 from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Reading
+from melmill.corpus.usual_cut import usual_cut
 from melmill.errors import CorpusError
 
 SPAN = {"start": 0, "duration": 2.5, "channel": 0}
@@ -25,6 +27,7 @@ CUT["recording"]["sources"] = [{"type": "file", "channels": [0], "source": "/non
 ABSENT = object()
 VALUES = [ABSENT, None, True, 0, 1, -1, 0.0, 1.5, 2.50001, 999.9, 1e6, float("nan"), "", "2", "r"]
 VALUES += [[], [0], [0, 1], {"a": 1}, "command", [{"name": "Speed", "kwargs": {"factor": 2}}]]
+VALUES += [False, -0.0, 10**30, 1e-320, "é\U0001f600\n", "\udcff", {"f": {"storage_type": "shar"}}]
 OBJECTS = [(), ("supervisions", 0), ("recording",), ("recording", "sources", 0)]
 FIELDS = [(at, key) for at in OBJECTS for key in [*reduce(getitem, at, CUT), "other"]]
 
@@ -36,10 +39,9 @@ def converted(changes):
         fields[key] = value
         if value is ABSENT:
             del fields[key]
-    converter = _Converter(AudioPaths("/none/cuts.jsonl", reading), reading)
-    quick = converter.plain_cut(tried := deepcopy(cut))
-    assert quick or repr(tried) == repr(cut)
-    return quick and (repr(quick), repr(converter.cut(cut)))
+    paths = AudioPaths("/none/cuts.jsonl", reading)
+    quick = usual_cut(line := json.dumps(cut), paths)
+    return quick and (repr([quick]), repr(_Converter(paths, reading).cut(json.loads(line))))
 
 
 def test_a_cut_with_any_one_change_is_read_the_same_or_left_alone():
@@ -52,6 +54,11 @@ def test_a_cut_with_any_one_change_is_read_the_same_or_left_alone():
 @given(st.lists(st.tuples(st.sampled_from(FIELDS), st.sampled_from(VALUES)), max_size=3))
 def test_so_is_one_with_several(changes):
     assert len(set(converted(changes) or [None])) == 1
+
+
+@given(st.recursive(st.floats() | st.integers() | st.text(), st.lists, max_leaves=5))
+def test_and_one_with_any_values_of_its_own(value):
+    assert len(set(converted([(((), "custom"), {"own": value})]) or [None])) == 1
 
 
 def until_trouble(numbered):

@@ -19,12 +19,15 @@ from melmill.errors import CorpusError
 
 Entries = Iterator[tuple[Json, str]]
 """Each entry, with its place."""
+Lines = Iterator[tuple[str, str]]
+"""Each line that says something, with its place."""
 Convert = Callable[[Entries], Listing]
 
 _WRAPPERS = "data", "utterances", "utts", "rows", "items", "entries", "audios"
 _WRAPS_ENTRIES = re.compile(rf'\{{\s*"[^"]*"\s*:\s*\{{|.*?"({"|".join(_WRAPPERS)})"\s*:\s*[\[{{]')
 """A file's only line may be an object of entries under their ids, or with them under one key."""
 _MOST_FIELDS = 100
+_decode = json.JSONDecoder(strict=False).raw_decode
 
 
 class Manifest(NamedTuple):
@@ -37,8 +40,11 @@ class Manifest(NamedTuple):
         """`convert(entries)`. Lines are left for the blocks to parse."""
         if self.form != "lines":
             return reading.ahead(convert(self.entries))
-        read = partial(_read_stretch, self.path, convert)
-        return (partial(read, *stretch) for stretch in read_stretches(self.path))
+        return blocks_of_lines(self.path, partial(_parsed, convert))
+
+
+def blocks_of_lines(path: str, read: Callable[[Lines], Listing]) -> Iterator[Block]:
+    return (partial(_read_stretch, path, read, *stretch) for stretch in read_stretches(path))
 
 
 def is_yaml(path: str) -> bool:
@@ -53,7 +59,7 @@ def open_manifest(path: str) -> Manifest:
     if first.startswith("["):
         return Manifest(path, _listed(path, _load_json(path)), "list")
     if not (first.endswith(("{", ",")) or (_WRAPS_ENTRIES.match(first) and not any(lines))):
-        return Manifest(path, _one_a_line(path, numbered_lines(path)), "lines")
+        return Manifest(path, _one_a_line(_placed(path, numbered_lines(path))), "lines")
     whole = _load_json(path, object_pairs_hook=partial(_each_key_once, path))
     if type(whole) is not dict or any(map(names_audio, islice(whole, _MOST_FIELDS))):
         return Manifest(path, _listed(path, [whole]), "list")
@@ -67,26 +73,37 @@ def open_manifest(path: str) -> Manifest:
     return Manifest(path, _listed(path, [whole]), "list")
 
 
-def _read_stretch(path: str, convert: Convert, first: int, text: str, _: Watch) -> Listing:
-    return convert(_one_a_line(path, trimmed(text.split("\n"), first)))
+def entry_in(line: str, where: str) -> Json:
+    try:
+        entry, end = _decode(line)
+    except json.JSONDecodeError as error:
+        raise CorpusError(
+            f"{where}: not valid JSON ({error.msg}, column {error.colno}); "
+            "each line must hold one whole {...} entry"
+        ) from None
+    except (RecursionError, ValueError):
+        raise CorpusError(f"{where}: nested too deeply, or a number is too long") from None
+    if type(entry) is not dict or end != len(line):
+        raise CorpusError(f"{where}: each line must hold one {{...}} entry and nothing else")
+    return entry
 
 
-def _one_a_line(path: str, lines: Iterator[tuple[int, str]]) -> Entries:
-    decode = json.JSONDecoder(strict=False).raw_decode
-    for number, line in lines:
-        where = f"{path} line {number}"
-        try:
-            entry, end = decode(line)
-        except json.JSONDecodeError as error:
-            raise CorpusError(
-                f"{where}: not valid JSON ({error.msg}, column {error.colno}); "
-                "each line must hold one whole {...} entry"
-            ) from None
-        except (RecursionError, ValueError):
-            raise CorpusError(f"{where}: nested too deeply, or a number is too long") from None
-        if type(entry) is not dict or end != len(line):
-            raise CorpusError(f"{where}: each line must hold one {{...}} entry and nothing else")
-        yield entry, where
+def _read_stretch(
+    path: str, read: Callable[[Lines], Listing], first: int, text: str, _: Watch
+) -> Listing:
+    return read(_placed(path, trimmed(text.split("\n"), first)))
+
+
+def _placed(path: str, lines: Iterator[tuple[int, str]]) -> Lines:
+    return ((line, f"{path} line {number}") for number, line in lines)
+
+
+def _parsed(convert: Convert, lines: Lines) -> Listing:
+    return convert(_one_a_line(lines))
+
+
+def _one_a_line(lines: Lines) -> Entries:
+    return ((entry_in(line, where), where) for line, where in lines)
 
 
 def _listed(path: str, entries: Any) -> Entries:

@@ -4,18 +4,18 @@ import marshal
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from melmill.audio import Location
 from melmill.audio.limits import MAX_RATE, MAX_SECONDS, MIN_RATE
 from melmill.audio.records import Transform, Utterance
 from melmill.base import Json
-from melmill.corpus.claims import LEAST_SUSPECT, check_claim, check_span
+from melmill.corpus.claims import check_claim, check_span
 from melmill.corpus.containers import files
-from melmill.corpus.entries import Entries
+from melmill.corpus.entries import Entries, Lines, Manifest, blocks_of_lines, entry_in
 from melmill.corpus.paths import AudioPaths
-from melmill.corpus.reading import Listing, Malformed, Reading
+from melmill.corpus.reading import Block, Listing, Malformed, Reading
 from melmill.corpus.tarred import in_shar, without_placeholders
 from melmill.corpus.values import label, number, positive, seconds
 from melmill.errors import CorpusError
@@ -29,20 +29,14 @@ _RANGES = {"speed": (0.1, 10), "volume": (0, 1_000_000), "resample": (MIN_RATE, 
 _SUPERVISION_FIELDS = frozenset(
     {"id", "start", "duration", "text", "language", "speaker", "gender", "custom", "alignment"}
 )
-_WRITTEN_FIELDS = _SUPERVISION_FIELDS | {"recording_id", "channel"}
-_NUMBERS = {int, float}
 _BAD_ENTRY = (Malformed, LookupError, TypeError, ValueError, AttributeError)
 
 
-def read_cuts(paths: AudioPaths, reading: Reading, entries: Entries) -> Listing:
-    converter = _Converter(paths, reading)
-    for cut, where in entries:
-        try:
-            utterances = converter.plain_cut(cut) or converter.cut(cut)
-        except _BAD_ENTRY as error:
-            raise _explain(where, "cut", error) from None
-        for utterance in utterances:
-            yield utterance, where
+def read_cuts(manifest: Manifest, reading: Reading) -> Iterator[Block]:
+    converter = _Converter(AudioPaths(manifest.path, reading), reading)
+    if manifest.form == "lines":
+        return blocks_of_lines(manifest.path, converter.lines)
+    return reading.ahead(converter.cuts(manifest.entries))
 
 
 def read_recordings(
@@ -108,41 +102,27 @@ class _Converter:
     def __init__(self, paths: AudioPaths, reading: Reading) -> None:
         self._paths, self._reading = paths, reading
 
-    def plain_cut(self, cut: Json) -> list[Utterance] | None:
-        """A shortcut for the usual cut: short, of a mono file, one supervision, nothing amiss."""
-        try:
-            recording, (fields,) = cut["recording"], cut["supervisions"]
-            (source,), rate = recording["sources"], recording["sampling_rate"]
-            name, start, duration = cut["id"], cut["start"], cut["duration"]
-            recording_id, declared = recording["id"], recording["duration"]
-            offset, length, speaker = fields["start"], fields["duration"], fields.get("speaker")
-            if not (
-                (cut["type"], source["type"], source["channels"]) == ("MonoCut", "file", [0])
-                and cut["channel"] == fields["channel"] == 0
-                and type(name) is type(recording_id) is type(fields["id"]) is str
-                and type(source["source"]) is str
-                and (name and recording_id and fields["id"])
-                and (speaker is None or type(speaker) is str)
-                and type(duration) is type(declared) is type(length) is float
-                and {type(start), type(offset), type(rate)} <= _NUMBERS
-                and (0 <= start <= MAX_SECONDS and 0 <= offset <= MAX_SECONDS)
-                and (0 <= declared <= MAX_SECONDS and MIN_RATE <= rate <= MAX_RATE)
-                and (0 <= duration < LEAST_SUSPECT - 1 and 0 <= length < LEAST_SUSPECT)
-                and _WRITTEN_FIELDS.issuperset(fields)
-                and not recording.get("transforms")
-            ):
-                return None
-            del fields["recording_id"], fields["channel"]
-        except _BAD_ENTRY:
-            return None
-        if not start and abs(duration - declared) < 0.5 / rate:
-            duration = None
-            if not offset and abs(length - declared) < 0.5 / rate:
-                del fields["duration"]
-        audio = files.locate(self._paths.absolute(source["source"]))
-        span = 0, float(start), duration, declared, (), 1.0, None
-        names = speaker, None if recording_id == name else recording_id, None
-        return [Utterance(name, audio, *span, *names, [fields], cut.get("custom") or None)]
+    def lines(self, lines: Lines) -> Listing:
+        from melmill.corpus.usual_cut import usual_cut  # which other formats can do without
+
+        for line, where in lines:
+            try:
+                usual = usual_cut(line, self._paths)
+            except _BAD_ENTRY as error:
+                raise _explain(where, "cut", error) from None
+            if usual:
+                yield usual, where
+            else:
+                yield from self.cuts([(entry_in(line, where), where)])
+
+    def cuts(self, entries: Iterable[tuple[Json, str]]) -> Listing:
+        for cut, where in entries:
+            try:
+                utterances = self.cut(cut)
+            except _BAD_ENTRY as error:
+                raise _explain(where, "cut", error) from None
+            for utterance in utterances:
+                yield utterance, where
 
     def cut(self, cut: Json) -> list[Utterance]:
         kind = cut.get("type", "MonoCut")

@@ -1,7 +1,6 @@
 """Tells the format of a listing in one file, and hands it to that format's reader."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from melmill.corpus.headers import find_header
 from melmill.corpus.lhotse import read_cuts, read_recordings
 from melmill.corpus.names import names_audio
 from melmill.corpus.objects import read_objects
-from melmill.corpus.paths import AudioPaths
 from melmill.corpus.reading import Block, Reading
 from melmill.corpus.table import read_table
 from melmill.corpus.text import numbered_lines
@@ -52,7 +50,7 @@ def _read_manifest(path: str, reading: Reading) -> Iterator[Block]:
         return read_objects(manifest, reading)
     if str(entry.get("type")).endswith("Cut") or {"recording", "supervisions"} <= entry.keys():
         reading.begin("Lhotse cuts")
-        return manifest.blocks(partial(read_cuts, AudioPaths(path, reading), reading), reading)
+        return read_cuts(manifest, reading)
     if {"sources", "sampling_rate"} <= entry.keys():
         reading.begin("Lhotse recordings")
         return reading.ahead(read_recordings(path, manifest.entries, iter(()), reading))
