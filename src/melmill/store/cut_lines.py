@@ -17,6 +17,7 @@ from melmill.features.types import FeatureType
 from melmill.store.cuts import supervision, transform
 
 _ENCODER = json.JSONEncoder(check_circular=False)
+_ROUND_ALREADY = len("0.12345678")
 
 
 def cut_lines(
@@ -42,13 +43,15 @@ def cut_lines(
     ):
         source_rate, channels, source_samples, is_portable = source
         speed, index, duration = u.speed, u.channel or 0, length / rate
+        seconds = stated = repr(duration)  # which is slow, as is rounding, so neither is repeated
         if u.duration is not None:
             given = at_speed(u.duration, speed, rate)
             if given and lengths.to_samples(given, rate) == length:
-                duration = given
+                duration, stated = given, repr(given)
+        rounded = duration if len(stated) <= _ROUND_ALREADY else round(duration, 8)
         channel = index if u.channel_id is None else u.channel_id
         recording_id = with_speed(u.recording_id, speed) or u.id
-        span = f'"start": {at_speed(u.start, speed, rate)}, "duration": {duration}'
+        span = f'"start": {at_speed(u.start, speed, rate)}, "duration": {stated}'
         name, recording, custom = quoted(recording_id), "", ""
 
         if is_portable and channel >= index:
@@ -56,15 +59,13 @@ def cut_lines(
             timeline, transforms = conversions.get(kind) or conversions.setdefault(
                 kind, _conversion(u, source_rate, rate)
             )
-            total, numbers = (
-                timeline.recording_length(source_samples),
-                _from(channel - index, channels),
-            )
+            total = timeline.recording_length(source_samples)
+            numbers = _from(channel - index, channels)
             recording = (
                 f', "recording": {{"id": {name}, "sources": [{{"type": "{u.audio.lhotse_type}", '
                 f'"channels": {numbers}, "source": {quoted(u.audio.lhotse_source())}}}], '
                 f'"sampling_rate": {rate}, "num_samples": {total}, '
-                f'"duration": {total / rate}, '
+                f'"duration": {seconds if total == length else total / rate}, '
                 f'"channel_ids": {numbers}{transforms}}}'
             )
         if u.custom:
@@ -73,7 +74,7 @@ def cut_lines(
         for fields in u.supervisions:
             if speed == 1 and "duration" not in fields and not (start := fields.get("start", 0)):
                 own = fields.get("id") or u.id
-                fields = {**fields, "id": own, "start": start, "duration": round(duration, 8)}
+                fields = {**fields, "id": own, "start": start, "duration": rounded}
             else:
                 fields = supervision(fields, u, duration, rate)
             fields["recording_id"], fields["channel"] = recording_id, channel
