@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from melmill.audio.containers import gunzip, libz
 from melmill.audio.containers.stored import Stored
 from melmill.corpus.containers import archive, scanning
+from melmill.errors import CorpusError
 from tests.containers import packing
 from tests.containers.packing import (
     RAW,
@@ -72,6 +73,14 @@ def test_a_kill_and_a_lost_cache_change_no_byte(tmp_path, samples, remembered):
     for file in remembered.iterdir():
         file.unlink()
     assert mill(tmp_path / "killed", corpus=corpus, threads=3, **SMALL).digests() == whole.digests()
+
+
+def test_only_a_compressed_tar_needs_the_cache(tmp_path, samples, unpacked, remembered):
+    remembered.write_text("a file stands in its way")
+    corpus = tar(tmp_path / "a.tar", beside(samples))
+    assert_as_unpacked(mill(tmp_path / "out", corpus=corpus, **RAW), unpacked)
+    with pytest.raises(CorpusError, match=r"a\.tar\.gz needs a cache.*Set XDG_CACHE_HOME"):
+        mill(tmp_path / "other", corpus=tar(tmp_path / "a.tar.gz", beside(samples)), **RAW)
 
 
 def test_a_compressed_tar_is_not_inflated_again_for_each_shard(tmp_path, samples, monkeypatch):

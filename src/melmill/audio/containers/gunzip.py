@@ -29,6 +29,7 @@ _Point = tuple[int, int, int, int]
 
 def inflate_once(file: Stored) -> Generator[bytearray, None, None]:
     """All the content. It saves the points, and only then raises Rejected for any damage."""
+    cache.require_for(file.path)
     with atomic(cache.place(file.path, "points")) as saved:
         points: list[_Point] = []
         fault = yield from _pass(file, saved, points)
