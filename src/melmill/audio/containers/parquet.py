@@ -39,11 +39,11 @@ class Cell(Member):
 
 
 @contextmanager
-def opened(file: Stored) -> Iterator[Any]:
+def opened(file: Stored, least_asked: int = _LABEL_BYTES) -> Iterator[Any]:
     """A `ParquetFile`. Damage that is met within the block becomes Rejected."""
     from pyarrow.parquet import ParquetFile
 
-    with damage_of(file), _source(file) as source:
+    with damage_of(file), _source(file, least_asked) as source:
         yield ParquetFile(source, metadata=_footer(file), page_checksum_verification=True)
 
 
@@ -67,11 +67,11 @@ def leaf(table: Any) -> Any:
     return table.column(0)
 
 
-def _source(file: Stored) -> Any:
+def _source(file: Stored, least_asked: int) -> Any:
     import pyarrow
 
     if file.is_remote:
-        return io.BufferedReader(Window(Ranges(file), 0, file.size), _LABEL_BYTES)
+        return io.BufferedReader(Window(Ranges(file), 0, file.size), least_asked)
     with file.open():  # which shows that it has not changed
         return pyarrow.OSFile(file.path)
 
@@ -80,14 +80,14 @@ def _source(file: Stored) -> Any:
 def _footer(file: Stored) -> Any:
     from pyarrow.parquet import read_metadata
 
-    with _source(file) as source:
+    with _source(file, _LABEL_BYTES) as source:
         return read_metadata(source)
 
 
 def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np.int64]]:
     import pyarrow
 
-    with opened(file) as parquet:
+    with opened(file, least_asked=1) as parquet:  # or its last bytes would take a request more
         chunk = parquet.metadata.row_group(group).column(column)
         if (size := chunk.total_uncompressed_size) > MAX_MEMBER_BYTES:
             why = too_large(f"row group {group} of {file.path}", size)

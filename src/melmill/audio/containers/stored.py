@@ -14,7 +14,7 @@ import numpy as np
 from melmill.audio.containers import remote
 from melmill.audio.containers.pieces import Piece, shared
 
-_BLOCK_BYTES = 1 << 22  # of an object: one request
+_BLOCK_BYTES = 1 << 23  # of an object: one request
 _AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one reader
 
 
