@@ -13,9 +13,12 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median_high, median_low
 
 from benchmarks import corpora, ours, peers
+from benchmarks.harness import write_synced
 from benchmarks.s3_server import BUCKET, served
+from melmill.audio.containers import cache
 from tests.containers.server import ENVIRONMENT
 
 DOWNLOADS_AT_ONCE = 64
@@ -50,24 +53,36 @@ def _fetch(ranges: list[tuple[str, int, int]], options: dict) -> tuple[float, fl
     return start, time.time()
 
 
+def first_run(options: dict, output: Path, cores: int) -> ours.Timing:
+    """With nothing remembered of the containers."""
+    for folder in (output, cache.folder()):
+        shutil.rmtree(folder, ignore_errors=True)
+    return ours.run(f"s3://{BUCKET}/data", output, cores, storage_options=options, **ours.COMPACT)
+
+
 def compare(name: str, folder: Path, output: Path, arguments) -> None:
+    """The download and melmill take turns, since a host's speed drifts."""
     files = {f"data/{path.relative_to(folder)}": path for path in peers.audio_in(folder)}
     sizes = {f"s3://{BUCKET}/{key}": path.stat().st_size for key, path in files.items()}
+    print(f"{name}: {len(sizes):,} objects, {sum(sizes.values()) / 1e6:,.0f} MB")
+    downloads, runs = [], []
     with served(files, arguments.delay) as options:
-        plain, spread = (download(sizes, options, count) for count in (1, PROCESSES))
-        config = {"storage_options": options, **ours.COMPACT}
-        run = ours.run(f"s3://{BUCKET}/data", output, arguments.cores, **config)
-    megabytes = sum(sizes.values()) / 1e6
-    print(f"{name}: {len(sizes):,} objects, {megabytes:,.0f} MB. melmill takes {run.wall:.1f} s")
+        for _ in range(arguments.rounds):
+            downloads.append(download(sizes, options, 1))
+            runs.append(first_run(options, output, arguments.cores))
+            print(f"  a download {downloads[-1]:.1f} s, melmill {runs[-1].wall:.1f} s", flush=True)
+        spread = download(sizes, options, PROCESSES)
+    plain, run = median_low(downloads), median_high(runs)
     for how, seconds in (("a plain download", plain), (f"one in {PROCESSES} processes", spread)):
-        print(f"    {seconds / run.wall:.0%} of the speed of {how}, which takes {seconds:.1f} s")
-    print(run.timeline, flush=True)
+        print(f"  {seconds / run.wall:.0%} of the speed of {how}, which takes {seconds:.1f} s")
+    print(f"{run.timeline}\n    the largest job took {run.memory_mb} MB", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
     parser.add_argument("--corpora", nargs="+", default=["loose:50", "tar:300", "parquet:300"])
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--delay", type=float, default=0.03, help="in seconds")
     parser.add_argument("--distinct-hours", type=float, default=0.5, help="which recur")
     parser.add_argument("--folder", type=Path, default=Path("/dev/shm"))
@@ -76,15 +91,19 @@ def main() -> None:
     os.environ.pop("AWS_PROFILE", None)
     os.environ.update(ENVIRONMENT)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as temporary:
+        os.environ["XDG_CACHE_HOME"] = f"{temporary}/cache"  # the user's own is left alone
         distinct, own = Path(temporary, "files"), Path(temporary, "corpus")
         files = corpora.encode(
             arguments.recordings, distinct, "flac", 16000, arguments.distinct_hours
         )
-        for name in arguments.corpora:
-            kind, hours = name.split(":")
+        wanted = [name.split(":") for name in arguments.corpora]
+        # A virtual machine is slow to touch a page for the first time, and a first run compiles.
+        write_synced(Path(temporary), 1.5 * max(float(hours) for _, hours in wanted), 16)
+        ours.run(distinct, Path(temporary, "warm"), arguments.cores, **ours.COMPACT)
+        for kind, hours in wanted:
             folder = corpora.link(files, own / "loose", float(hours))
             folder = folder if kind == "loose" else corpora.pack(folder, own / kind, kind)
-            compare(name, folder, own / "output", arguments)
+            compare(f"{hours} hours, {kind}", folder, own / "output", arguments)
             shutil.rmtree(own)
 
 

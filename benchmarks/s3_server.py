@@ -30,7 +30,7 @@ class Server(ThreadingHTTPServer):
         for key, path in files.items():
             listed = backend.put_object(BUCKET, key, key.encode())
             listed.contentsize = path.stat().st_size
-            self.objects[f"/{BUCKET}/{key}"] = path.read_bytes(), listed.etag
+            self.objects[f"/{BUCKET}/{key}"] = path, listed.etag
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -39,25 +39,31 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         time.sleep(self.server.delay)
-        if self.command == "GET" and self.path in self.server.objects:
-            content, version = self.server.objects[self.path]
-            first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
-            body = memoryview(content)[first : last + 1]
-            self._answer(206, {"Content-Length": len(body), "ETag": version}, body)
-        else:
-            client = self.server.moto.test_client()
-            answer = client.open(self.path, method=self.command, headers=dict(self.headers))
-            self._answer(answer.status_code, dict(answer.headers), answer.data)
+        with suppress(ConnectionError):  # a client may end with requests under way
+            if self.command == "GET" and self.path in self.server.objects:
+                self._send_range(*self.server.objects[self.path])
+            else:
+                self._ask_moto()
 
     do_HEAD = do_GET
 
-    def _answer(self, status: int, headers: dict, body: bytes | memoryview) -> None:
+    def _send_range(self, path: Path, version: str) -> None:
+        first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        self._begin(206, {"Content-Length": last + 1 - first, "ETag": version})
+        with path.open("rb") as file:
+            self.connection.sendfile(file, first, last + 1 - first)
+
+    def _ask_moto(self) -> None:
+        client = self.server.moto.test_client()
+        answer = client.open(self.path, method=self.command, headers=dict(self.headers))
+        self._begin(answer.status_code, dict(answer.headers))
+        self.wfile.write(answer.data)
+
+    def _begin(self, status: int, headers: dict) -> None:
         self.send_response_only(status)
         for name, value in headers.items():
             self.send_header(name, value)
-        with suppress(ConnectionError):  # a client may end with requests under way
-            self.end_headers()
-            self.wfile.write(body)
+        self.end_headers()
 
 
 @contextmanager
@@ -68,7 +74,6 @@ def served(files: dict[str, Path], delay: float):
         processes = [context.Process(target=server.serve_forever) for _ in range(PROCESSES)]
         for process in processes:
             process.start()
-        server.objects.clear()  # or this process would take longer over each fork
         try:
             yield {"endpoint_url": f"http://127.0.0.1:{server.server_port}"}
         finally:
