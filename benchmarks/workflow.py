@@ -26,7 +26,7 @@ from benchmarks.ours import COMPACT
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
 SECTIONS += ("resample", "disk", "opus", "long", "compact", "compact_disk", "largest")
 SECTIONS += ("opus_hours", "mp3", "vocos", "containers")
-REPEATED = ("plain", "kaldi", "tuned", "clips")  # in turns, since a host's speed drifts
+REPEATED = ("plain", "kaldi", "tuned", "clips", "segments")  # in turns, since a host's speed drifts
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
     ("melmill, 8 cores, gpu=2", "kaldi", 3),
@@ -59,6 +59,8 @@ class Benchmark(Harness):
         runs += [(flac, COMPACT)] * any("compact" in name for name in sections)
         if "mp3" in sections:
             runs.append((self.corpus("mp3", 0.1, 48000, seconds=5), COMPACT))
+        if "segments" in sections:
+            runs.append((self.segmented("mp3", 2), {}))
         if "vocos" in sections:
             runs.append((self.corpus("flac", 0.1, 24000), {"features": VOCOS}))
         if any("opus" in name for name in sections):
