@@ -62,6 +62,13 @@ def test_a_cut_keeps_everything(tmp_path, mono, name):
     assert np.array_equal(samples(u), cut.load_audio()[0])
 
 
+@pytest.mark.parametrize("sources", [2, {"a": 1}, [], ["a"]])
+def test_a_custom_field_may_look_like_a_recording(tmp_path, mono, sources):
+    custom = {"origin": {"sampling_rate": 48000, "sources": sources}}
+    CutSet([fastcopy(mono.to_cut(), custom=custom)]).to_file(path := tmp_path / "cuts.jsonl")
+    assert [utterance.custom for utterance in read(path)] == [custom]
+
+
 def test_a_whole_recording_follows_the_decoded_length(tmp_path, mono):
     cut = fastcopy(mono, duration=7.0, num_samples=112_000).to_cut()
     cut.supervisions = [Segment("s", "r", 0, 7.0, text="x")]

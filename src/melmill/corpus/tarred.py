@@ -107,11 +107,12 @@ def without_placeholders(custom: Json | None) -> Json | None:
 
 
 def _is_placeholder(value: object) -> bool:
-    if not isinstance(value, dict):
-        return False
-    source = (value.get("sources") or [{}])[0] if "sampling_rate" in value else {}
-    kinds = value.get("storage_type"), isinstance(source, dict) and source.get("type")
-    return "shar" in kinds or _is_placeholder(value.get("array"))
+    match value:
+        case {"storage_type": "shar"} | {"sampling_rate": _, "sources": [{"type": "shar"}, *_]}:
+            return True
+        case {"array": array}:
+            return _is_placeholder(array)
+    return False
 
 
 def _member(tar: str, name: str, *stems: str) -> Location:
