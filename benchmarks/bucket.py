@@ -11,6 +11,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median_high, median_low
@@ -21,34 +22,55 @@ from benchmarks.s3_server import BUCKET, served
 from melmill.audio.containers import cache
 from tests.containers.server import ENVIRONMENT
 
-DOWNLOADS_AT_ONCE = 64
 RANGE_BYTES = 1 << 23
+CONNECTIONS = {"max_pool_connections": 64}
 PROCESSES = 4
 
 
-def download(sizes: dict[str, int], options: dict, processes: int) -> float:
+def with_s3fs(options: dict):
+    import s3fs
+
+    system = s3fs.S3FileSystem(**options, config_kwargs=CONNECTIONS)
+    return lambda key, begin, end: system.cat_file(f"{BUCKET}/{key}", start=begin, end=end)
+
+
+def with_boto3(options: dict):
+    import boto3
+    from botocore.config import Config
+
+    client = boto3.client("s3", **options, config=Config(**CONNECTIONS))
+
+    def get(key: str, begin: int, end: int) -> bytes:
+        answer = client.get_object(Bucket=BUCKET, Key=key, Range=f"bytes={begin}-{end - 1}")
+        return answer["Body"].read()
+
+    return get
+
+
+CLIENTS = {"s3fs": (with_s3fs, 64), "boto3": (with_boto3, 16)}
+"""Each with the threads that suit it. boto3 is slower with more."""
+
+
+def download(sizes: dict[str, int], options: dict, client: str, processes: int = 1) -> float:
     """Apart from this process, since s3fs leaves a thread behind."""
     ranges = [
-        (url, begin, min(begin + RANGE_BYTES, size))
-        for url, size in sizes.items()
+        (key, begin, min(begin + RANGE_BYTES, size))
+        for key, size in sizes.items()
         for begin in range(0, size, RANGE_BYTES)
     ]
-    shares = [(ranges[at::processes], options) for at in range(min(processes, len(ranges)))]
+    shares = [(ranges[at::processes], options, client) for at in range(min(processes, len(ranges)))]
     with multiprocessing.get_context("fork").Pool(processes) as pool:
         starts, ends = zip(*pool.starmap(_fetch, shares, 1), strict=True)
     return max(ends) - min(starts)
 
 
-def _fetch(ranges: list[tuple[str, int, int]], options: dict) -> tuple[float, float]:
-    """When it began and ended. Without a range, s3fs would first ask for each size."""
-    import s3fs
-
-    pool = {"max_pool_connections": DOWNLOADS_AT_ONCE}
-    system = s3fs.S3FileSystem(**options, config_kwargs=pool)
-    system.info(ranges[0][0])
+def _fetch(ranges: list[tuple[str, int, int]], options: dict, client: str) -> tuple[float, float]:
+    """When it began and ended, which is after the client's own start."""
+    connect, threads = CLIENTS[client]
+    (get := connect(options))(ranges[0][0], 0, 1)
     start = time.time()
-    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
-        got = threads.map(lambda r: len(system.cat_file(r[0], start=r[1], end=r[2])), ranges)
+    with ThreadPoolExecutor(threads) as pool:
+        got = pool.map(lambda asked: len(get(*asked)), ranges)
         assert sum(got) == sum(end - begin for _, begin, end in ranges)
     return start, time.time()
 
@@ -61,20 +83,24 @@ def first_run(options: dict, output: Path, cores: int) -> ours.Timing:
 
 
 def compare(name: str, folder: Path, output: Path, arguments) -> None:
-    """The download and melmill take turns, since a host's speed drifts."""
+    """The downloads and melmill take turns, since a host's speed drifts."""
     files = {f"data/{path.relative_to(folder)}": path for path in peers.audio_in(folder)}
-    sizes = {f"s3://{BUCKET}/{key}": path.stat().st_size for key, path in files.items()}
+    sizes = {key: path.stat().st_size for key, path in files.items()}
     print(f"{name}: {len(sizes):,} objects, {sum(sizes.values()) / 1e6:,.0f} MB")
-    downloads, runs = [], []
+    downloads, runs = defaultdict(list), []
     with served(files, arguments.delay) as options:
         for _ in range(arguments.rounds):
-            downloads.append(download(sizes, options, 1))
+            for client in CLIENTS:
+                downloads[client].append(download(sizes, options, client))
             runs.append(first_run(options, output, arguments.cores))
-            print(f"  a download {downloads[-1]:.1f} s, melmill {runs[-1].wall:.1f} s", flush=True)
-        spread = download(sizes, options, PROCESSES)
-    plain, run = median_low(downloads), median_high(runs)
-    for how, seconds in (("a plain download", plain), (f"one in {PROCESSES} processes", spread)):
-        print(f"  {seconds / run.wall:.0%} of the speed of {how}, which takes {seconds:.1f} s")
+        for client in CLIENTS:
+            spread = download(sizes, options, client, PROCESSES)
+            downloads[f"{client} in {PROCESSES} processes"].append(spread)
+    run = median_high(runs)
+    print("  melmill takes", *(f"{own.wall:.1f} s" for own in runs))
+    for how, times in downloads.items():
+        share, each = median_low(times) / run.wall, (f"{seconds:.1f} s" for seconds in times)
+        print(f"  {share:.0%} of the speed of a download by {how}, which takes", *each)
     print(f"{run.timeline}\n    the largest job took {run.memory_mb} MB", flush=True)
 
 

@@ -16,6 +16,12 @@ def benchmark(command):
     return manual.run(f"CUDA_VISIBLE_DEVICES= python -m benchmarks.{command}", ROOT)
 
 
+def test_bucket(tmp_path):
+    sizes = "--corpora tar:0.01 --distinct-hours 0.005 --rounds 1 --delay 0"
+    said = benchmark(f"bucket demo/audio/dev {sizes} --folder {tmp_path}")
+    assert len(re.findall(r"\d% of the speed of a download by", said)) == 4
+
+
 def test_chaos():
     assert "2 kills, 1 outputs identical" in benchmark("chaos --kills 2 --shard-hours 1")
 
