@@ -13,8 +13,7 @@ _MONTH += r"|august|september|october|november|december)"
 _MISTAKEN = re.compile(
     rf"""
       [=+\-@'\#\s]                                            # a formula, an error value
-    | (?=[\W\dadfijmnost])                                    # spares most words the rest
-      ( [$€£(]? [\d.,]++ (e[+-]?\d+)? [%)]?                   # a number
+    | ( [$€£(]? [\d.,]+ (e[+-]?\d+)? [%)]?                    # a number
       | \d{{1,4}} [-/.:] \d{{1,2}} ([-/.:]\d{{1,4}})? ([ t][\d:.]+)? (\ ?[ap]m)?
       | \d{{1,2}} [-/] \d{{4}}                                # a date or a time
       | (\d{{1,2}}[-/ ]?)? {_MONTH} [-/ ]? \d{{1,4}} | \d{{1,2}} [-/ ]? {_MONTH}

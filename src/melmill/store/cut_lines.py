@@ -17,7 +17,6 @@ from melmill.features.types import FeatureType
 from melmill.store.cuts import supervision, transform
 
 _ENCODER = json.JSONEncoder(check_circular=False)
-_ROUND_ALREADY = len("0.12345678")
 
 
 def cut_lines(
@@ -43,12 +42,11 @@ def cut_lines(
     ):
         source_rate, channels, source_samples, is_portable = source
         speed, index, duration = u.speed, u.channel or 0, length / rate
-        seconds = stated = repr(duration)  # which is slow, as is rounding, so neither is repeated
         if u.duration is not None:
             given = at_speed(u.duration, speed, rate)
             if given and lengths.to_samples(given, rate) == length:
-                duration, stated = given, repr(given)
-        rounded = duration if len(stated) <= _ROUND_ALREADY else round(duration, 8)
+                duration = given
+        stated = repr(duration)  # which is slow, so it serves the recording too where it can
         channel = index if u.channel_id is None else u.channel_id
         recording_id = with_speed(u.recording_id, speed) or u.id
         span = f'"start": {at_speed(u.start, speed, rate)}, "duration": {stated}'
@@ -65,7 +63,7 @@ def cut_lines(
                 f', "recording": {{"id": {name}, "sources": [{{"type": "{u.audio.lhotse_type}", '
                 f'"channels": {numbers}, "source": {quoted(u.audio.lhotse_source())}}}], '
                 f'"sampling_rate": {rate}, "num_samples": {total}, '
-                f'"duration": {seconds if total == length else total / rate}, '
+                f'"duration": {stated if total / rate == duration else total / rate}, '
                 f'"channel_ids": {numbers}{transforms}}}'
             )
         if u.custom:
@@ -74,7 +72,7 @@ def cut_lines(
         for fields in u.supervisions:
             if speed == 1 and "duration" not in fields and not (start := fields.get("start", 0)):
                 own = fields.get("id") or u.id
-                fields = {**fields, "id": own, "start": start, "duration": rounded}
+                fields = {**fields, "id": own, "start": start, "duration": round(duration, 8)}
             else:
                 fields = supervision(fields, u, duration, rate)
             fields["recording_id"], fields["channel"] = recording_id, channel
