@@ -21,12 +21,12 @@ _ERRORS = {"throttle": ("503 Slow Down", "SlowDown"), "refuse": ("403 Forbidden"
 
 
 class Bucket:
-    def __init__(self, delay=0.0):
+    def __init__(self):
         from moto.core import DEFAULT_ACCOUNT_ID
         from moto.moto_server.werkzeug_app import create_backend_app
         from moto.s3.models import s3_backends
 
-        self.name, self.requests, self.delay = f"corpus-{uuid.uuid4().hex}", [], delay
+        self.name, self.requests, self.delay = f"corpus-{uuid.uuid4().hex}", [], 0.0
         self.ranges = []
         self.fault = lambda method, path: None
         """Gives `throttle`, `refuse` or `drop` for a request that is to fail."""
