@@ -16,10 +16,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
@@ -153,28 +157,49 @@ def _memory(main: psutil.Process) -> int:
         return 0
 
 
-def measure(checkout: Path, corpus: Path, counts: list[int]) -> dict[int, dict[str, Cost]]:
-    """By the number of cores, the cost of each step."""
-    costs = {}
-    with tempfile.TemporaryDirectory(dir=corpus.parent) as name:
-        folder = Path(name)
-        run(checkout, write_corpus(folder, 1), folder / "model", 1)
-        snakemake = partial(run, checkout, corpus, output := folder / "results")
-        for cores in counts:
-            shutil.rmtree(output, ignore_errors=True)
-            costs[cores] = {"plan": snakemake(cores, "plan")[0]}
-        plan = Plan.load(Layout(output))
-        pretend_extracted(plan, Plan.load(Layout(folder / "model")))
-        snakemake(len(ALL_CORES), f"publish_{NORMALIZED}", "publish_stats")
-        for cores in counts:
-            for rule in (*JOBS, "verdict"):
-                plan.receipt(rule).unlink(missing_ok=True)
-            both, _ = snakemake(cores)
-            for rule in JOBS:
-                costs[cores][rule] = both._replace(seconds=read_json(plan.receipt(rule))["seconds"])
-            costs[cores]["rerun"], said = snakemake(cores)
-            if "Nothing to be done" not in said:
-                raise SystemExit(f"The rerun had work to do:\n{said}")
+class Trial:
+    """One checkout's output. Each of the steps gives its costs by name."""
+
+    def __init__(self, checkout: Path, corpus: Path) -> None:
+        self.checkout, folder = checkout, Path(tempfile.mkdtemp(dir=corpus.parent))
+        self._model, self._output = folder / "model", folder / "results"
+        self._snakemake = partial(run, checkout, corpus, self._output)
+        run(checkout, write_corpus(folder, 1), self._model, 1)
+
+    def plan(self, cores: int) -> dict[str, Cost]:
+        shutil.rmtree(self._output, ignore_errors=True)
+        return {"plan": self._snakemake(cores, "plan")[0]}
+
+    def skip_to_the_jobs(self) -> None:
+        self._plan = Plan.load(Layout(self._output))
+        pretend_extracted(self._plan, Plan.load(Layout(self._model)))
+        self._snakemake(len(ALL_CORES), f"publish_{NORMALIZED}", "publish_stats")
+
+    def jobs(self, cores: int) -> dict[str, Cost]:
+        receipt = self._plan.receipt
+        for rule in (*JOBS, "verdict"):
+            receipt(rule).unlink(missing_ok=True)
+        both, _ = self._snakemake(cores)
+        rerun, said = self._snakemake(cores)
+        if "Nothing to be done" not in said:
+            raise SystemExit(f"The rerun had work to do:\n{said}")
+        costs = {rule: both._replace(seconds=read_json(receipt(rule))["seconds"]) for rule in JOBS}
+        return costs | {"rerun": rerun}
+
+
+def measure(trials: list[Trial], counts: list[int]) -> dict[tuple[Path, int], dict[str, list]]:
+    """A host's speed drifts, so the first takes each step both before and after the others."""
+    costs = defaultdict(lambda: defaultdict(list))
+
+    def in_turns(step: Callable[[Trial, int], dict[str, Cost]]) -> None:
+        for cores, trial in product(counts, [*trials, trials[0]] if trials[1:] else trials):
+            for name, cost in step(trial, cores).items():
+                costs[trial.checkout, cores][name].append(cost)
+
+    in_turns(Trial.plan)
+    for trial in trials:
+        trial.skip_to_the_jobs()
+    in_turns(Trial.jobs)
     return costs
 
 
@@ -182,14 +207,15 @@ def benchmark(utterances: int, counts: list[int], checkouts: list[Path]) -> None
     totals = {}
     with tempfile.TemporaryDirectory() as name:
         corpus = write_corpus(Path(name), utterances)
-        for checkout in checkouts:
-            for cores, steps in measure(checkout, corpus, counts).items():
-                serial = [steps[step] for step in ("plan", *JOBS)]
-                totals[checkout, cores] = total = sum(cost.seconds for cost in serial)
-                steps["all but the rerun"] = Cost(total, max(cost.gigabytes for cost in serial))
-                print(f"{utterances:,} utterances on {cores} core(s), {checkout}")
-                for step, (seconds, gigabytes) in steps.items():
-                    print(f"  {step:20} {seconds:7.1f} s {gigabytes:6.2f} GB", flush=True)
+        trials = [Trial(checkout, corpus) for checkout in checkouts]
+        for (checkout, cores), steps in measure(trials, counts).items():
+            print(f"{utterances:,} utterances on {cores} core(s), {checkout}")
+            for step, costs in steps.items():
+                turns = (f"{seconds:7.1f} s {gigabytes:6.2f} GB" for seconds, gigabytes in costs)
+                print(f"  {step:12}", *turns, flush=True)
+            means = (mean(cost.seconds for cost in steps[step]) for step in ("plan", *JOBS))
+            totals[checkout, cores] = sum(means)
+            print(f"  {'but the rerun':12}{totals[checkout, cores]:7.1f} s")
         with ThreadPoolExecutor(len(ALL_CORES)) as pool:
             pool.map(shutil.rmtree, (corpus.parent / "audio").iterdir())
     for (checkout, cores), total in totals.items():
