@@ -4,12 +4,14 @@ import errno
 import json
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
+from melmill.audio.containers import s3
 from melmill.base import Json, digest
 from melmill.errors import ConfigError
 
@@ -23,6 +25,8 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/+")  # pathlib leaves one slash of 
 _VARIABLE = "MELMILL_STORAGE"
 _PAUSES = (0.2, 0.5, 1.5, 4.0)
 _VERSIONS = ("ETag", "etag", "generation", "mtime", "last_modified", "created")
+
+_connecting = threading.Lock()
 
 
 def is_url(path: str) -> bool:
@@ -57,30 +61,29 @@ def import_libraries() -> bool:
 
 def ask(url: str) -> tuple[int, str] | None:
     """An object's size and version. None if there is no such object."""
-    info: Json = _request(url, _info, missing={})
+    system = _client(url, _file_system)
+    info: Json = _retried(url, lambda: system.info(system._strip_protocol(url)), missing={})
     return _facts(url, info) if info.get("type") == "file" else None
 
 
 def objects_under(url: str) -> dict[str, tuple[int, str]]:
     """The size and version of each, by its path from `url` on."""
-
-    def find(system: Any, path: str) -> Json:
-        found = system.find(path, detail=True)
-        return {name.removeprefix(f"{path}/"): info for name, info in found.items() if name != path}
-
-    found: Json = _request(url, find, missing={})
-    names = (name for name in found if name[-1:] not in "/")  # consoles mark folders by objects
-    return {name: _facts(url, found[name]) for name in names}
+    path = (system := _client(url, _file_system))._strip_protocol(url)
+    found: Json = _retried(url, lambda: system.find(path, detail=True), missing={})
+    names = (name for name in found if name != path and name[-1:] not in "/")  # a folder's mark
+    return {name.removeprefix(f"{path}/"): _facts(url, found[name]) for name in names}
 
 
 def download(url: str, version: str, begin: int, end: int) -> bytes:
-    def get(system: Any, path: str) -> tuple[bytes, str]:
-        content, info = (_get_from_s3 if _is_s3(url) else _get)(system, path, begin, end)
+    client = _client(url, _downloader)
+
+    def get() -> tuple[bytes, str]:
+        content, info = client(url, begin, end)
         if (found := _version(info)) == version and len(content) != end - begin:
             raise ConnectionError(f"{len(content)} of {end - begin} bytes arrived")
         return content, found
 
-    content, found = _request(url, get)
+    content, found = _retried(url, get)
     if found != version:
         raise changed(url)
     return content
@@ -88,31 +91,6 @@ def download(url: str, version: str, begin: int, end: int) -> bytes:
 
 def changed(path: str) -> OSError:
     return OSError(errno.ESTALE, f"{path} has changed since the run began")
-
-
-def _get(system: Any, path: str, begin: int, end: int) -> tuple[bytes, Json]:
-    return system.cat_file(path, start=begin, end=end), _info(system, path)
-
-
-def _get_from_s3(system: Any, path: str, begin: int, end: int) -> tuple[bytes, Json]:
-    """The answer has the version too, which saves a request."""
-    from fsspec.asyn import sync
-
-    bucket, _, key = path.partition("/")
-    asked = {"Bucket": bucket, "Key": key, "Range": f"bytes={begin}-{end - 1}"}
-
-    async def get() -> tuple[bytes, Json]:
-        answer = await system._call_s3("get_object", **asked, **system.req_kw)
-        try:
-            return await answer["Body"].read(), answer
-        finally:
-            answer["Body"].close()
-
-    return sync(system.loop, get)
-
-
-def _info(system: Any, path: str) -> Json:
-    return system.info(path)
 
 
 def _facts(url: str, info: Json) -> tuple[int, str]:
@@ -125,13 +103,10 @@ def _version(info: Json) -> str:
     return digest(str(next(filter(None, map(info.get, _VERSIONS)), "")).strip('"'))
 
 
-def _request(url: str, call: Callable[[Any, str], Result], missing: Result | None = None) -> Result:
-    if not is_allowed(url):
-        raise ConfigError(f"{url} lies outside what the config names. Name its folder in `root`.")
-    system = _file_system(url.partition(":")[0], os.environ[_VARIABLE])
+def _retried(url: str, request: Callable[[], Result], missing: Result | None = None) -> Result:
     for pause in (*_PAUSES, 0):
         try:
-            return call(system, system._strip_protocol(url))
+            return request()
         except Exception as error:  # each storage has its own kinds
             if isinstance(error, FileNotFoundError) and missing is not None:
                 return missing
@@ -157,16 +132,42 @@ def _settings(text: str | None) -> tuple[list[str], Json]:
     return json.loads(text) if text else ([], {})
 
 
-@cache
-def _file_system(protocol: str, settings: str) -> Any:
-    import fsspec
+def _client(url: str, make: Callable[[str, Json], Any]) -> Any:
+    """Every request begins here."""
+    if not is_allowed(url):
+        raise ConfigError(f"{url} lies outside what the config names. Name its folder in `root`.")
+    with _connecting:
+        return _made(make, url.partition(":")[0], os.environ[_VARIABLE], os.getpid())
 
+
+@cache
+def _made(make: Callable[[str, Json], Any], protocol: str, settings: str, process: int) -> Any:
+    """A fork must not use its parent's connections."""
     options: Json = {"use_listings_cache": False} | _settings(settings)[1]
     if _is_s3(f"{protocol}:"):
         connections = {"max_pool_connections": 4 * REQUESTS_AT_ONCE}
         options["config_kwargs"] = connections | options.get("config_kwargs", {})
     try:
-        return fsspec.filesystem(protocol, **options)
-    except (ImportError, ValueError, TypeError) as error:
-        cure = "Run `pip install 'melmill[s3]'`." if _is_s3(f"{protocol}:") else "Put that right."
-        raise ConfigError(f"fsspec cannot open {protocol}:// ({error}). {cure}") from None
+        return make(protocol, options)
+    except Exception as error:  # each storage has its own kinds
+        is_absent = isinstance(error, ImportError) and _is_s3(f"{protocol}:")
+        cure = "Run `pip install 'melmill[s3]'`." if is_absent else "Put that right."
+        cause = _without_secrets(str(error))
+        raise ConfigError(f"{protocol}:// cannot be opened ({cause}). {cure}") from None
+
+
+def _file_system(protocol: str, options: Json) -> Any:
+    import fsspec
+
+    return fsspec.filesystem(protocol, **options)
+
+
+def _downloader(protocol: str, options: Json) -> Callable[[str, int, int], tuple[bytes, Json]]:
+    if _is_s3(f"{protocol}:"):
+        return s3.Downloader(options).get
+    return partial(_get, _file_system(protocol, options))
+
+
+def _get(system: Any, url: str, begin: int, end: int) -> tuple[bytes, Json]:
+    path = system._strip_protocol(url)
+    return system.cat_file(path, start=begin, end=end), system.info(path)

@@ -1,0 +1,36 @@
+"""Downloads from S3 with botocore, which s3fs brings. s3fs itself takes twice the processor."""
+
+from typing import Any
+
+from melmill.base import Json
+
+_TIMEOUTS = {"connect_timeout": 5, "read_timeout": 15}  # s3fs's
+
+
+class Downloader:
+    def __init__(self, options: Json) -> None:
+        """`options` mean what they do to s3fs."""
+        from botocore import UNSIGNED
+        from botocore.config import Config
+        from botocore.session import Session
+
+        config = _TIMEOUTS | options["config_kwargs"]
+        if options.get("anon"):
+            config["signature_version"] = UNSIGNED
+        place = {name: options[name] for name in ("endpoint_url", "use_ssl") if name in options}
+        self._client = Session(profile=options.get("profile")).create_client(
+            "s3", config=Config(**config), **place | options.get("client_kwargs", {})
+        )
+        extra: Json = dict(options.get("s3_additional_kwargs", {}))
+        if options.get("requester_pays"):
+            extra["RequestPayer"] = "requester"
+        known = self._client.meta.service_model.operation_model("GetObject").input_shape.members
+        self._extra = {name: value for name, value in extra.items() if name in known}
+
+    def get(self, url: str, begin: int, end: int) -> tuple[bytes, Any]:
+        """The bytes, and the answer's headers. They have the version, which saves a request."""
+        bucket, _, key = url.partition("://")[2].partition("/")
+        asked = {"Bucket": bucket, "Key": key, "Range": f"bytes={begin}-{end - 1}"}
+        answer = self._client.get_object(**self._extra | asked)
+        with answer["Body"]:
+            return answer["Body"].read(), answer
