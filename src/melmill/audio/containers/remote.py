@@ -7,7 +7,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -46,17 +45,6 @@ def is_allowed(url: str) -> bool:
     roots, _ = _settings(os.environ.get(_VARIABLE))
     is_plain = "::" not in url and not {"..", "%2e%2e"} & set(url.lower().split("/"))
     return is_plain and f"{url}/".startswith(tuple(f"{root}/" for root in roots))
-
-
-def import_libraries() -> bool:
-    """Once, for all the processes that are forked next. Whether any URL is allowed."""
-    roots, _ = _settings(os.environ.get(_VARIABLE))
-    for root in roots:
-        import fsspec
-
-        with suppress(ImportError, ValueError):  # the first request will say so
-            fsspec.get_filesystem_class(root.partition(":")[0])
-    return bool(roots)
 
 
 def ask(url: str) -> tuple[int, str] | None:

@@ -13,7 +13,6 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from melmill.audio.containers import remote
 from melmill.base import checksum, map_in_processes, write_json
 from melmill.base.locks import waiting_for
 from melmill.config.storage import open_storage
@@ -32,8 +31,6 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
     """`name` may be that of a bundle. A shard that fails does not hold up the others."""
     plan, names = Plan.load(layout), members(layout, rule, name)
     open_storage(plan.settings)
-    if rule == "validate":  # each of its processes reads audio
-        remote.import_libraries()
     if rule in SHARD_RULES.values():
         failures = _on_threads(plan, rule, names, threads, gpu)
     else:
