@@ -14,15 +14,13 @@ import numpy as np
 import torch
 
 from melmill.audio import File, Recording
-from melmill.audio.mp3 import read_stream
+from melmill.audio.mp3 import PEAK_LIMIT, RMS_LIMIT, read_stream
 from melmill.audio.source import Source
 from melmill.errors import Rejected
 from melmill.features.backends.cuda import mp3
 from melmill.features.backends.cuda.torch_gpu import Gpu
 from tests.emulator import Emulator
 
-RMS_LIMIT, PEAK_LIMIT = 2**-15 / 12**0.5, 2**-14
-"""Full accuracy, by ISO/IEC 11172-4."""
 EVERYTHING = 10**9
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 
+from melmill.errors import MelmillError
 from melmill.features.backends.cuda import mp3
 from melmill.features.backends.cuda.compiler import KernelUnavailable
 from melmill.pipeline import extractor, loader
+from melmill.store import spot_check
 from tests.corpus.listing import json_lines
 from tests.harness import mill
 from tests.pipeline.conftest import on
@@ -72,7 +74,7 @@ def test_segments_and_a_long_recording(tmp_path, speech, gpu, monkeypatch):
     (corpus := tmp_path / "a.jsonl").write_text(
         json_lines(*(row | {"path": str(path)} for row in rows))
     )
-    monkeypatch.setattr(loader, "_FAR_SECONDS", 1)
+    monkeypatch.setattr(spot_check, "_FAR_SECONDS", 1)
     output = mill(tmp_path / "gpu", gpu=gpu, corpus=corpus, **RAW)
     assert_alike(output, mill(tmp_path / "cpu", corpus=corpus, **RAW))
     features = output.features()
@@ -82,3 +84,30 @@ def test_segments_and_a_long_recording(tmp_path, speech, gpu, monkeypatch):
     streamed = mill(tmp_path / "streamed", gpu=gpu, corpus=corpus, **RAW)
     assert streamed.digests() == output.digests()
     assert [o.report["computed"]["decoded"] for o in (output, streamed)] == [{"gpu": 4}] * 2
+
+
+@pytest.fixture
+def cards(tmp_path, demo):
+    """For these, the decoders' rounding alone moves the features by more than their tolerance."""
+    speech = soundfile.read(demo / "audio/train/cards-003.flac")[0]
+    (folder := tmp_path / "corpus").mkdir()
+    for first in (500, 800):
+        soundfile.write(folder / f"{first}.mp3", speech[first:], 16000)
+    return folder
+
+
+def test_validation_goes_by_the_samples_that_the_gpu_decoded(tmp_path, cards, gpu):
+    assert mill(tmp_path / "out", gpu=gpu, corpus=cards).report["verdict"] != "fail"
+    again = mill(tmp_path / "out", gpu=gpu, corpus=cards, cmvn={"mode": "global"})
+    assert (again.ran.count("extract"), again.ran.count("validate")) == (0, 1)
+    assert again.report["verdict"] != "fail"
+
+
+def test_validation_notices_a_decoder_that_is_a_sample_late(tmp_path, cards, gpu, monkeypatch):
+    def late(data, offsets, spans, *rest, decode=mp3.decode):
+        (spans := spans.copy())["first"] += 1
+        return decode(data, offsets, spans, *rest)
+
+    monkeypatch.setattr(mp3, "decode", late)
+    with pytest.raises(MelmillError, match="reference: 2 of 2"):
+        mill(tmp_path / "out", gpu=gpu, corpus=cards, **RAW)

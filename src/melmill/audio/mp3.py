@@ -17,6 +17,8 @@ GRANULE = 576
 LEAD_GRANULES = 2
 """A sample depends on so many before its own: one for the overlap, and one for the filter."""
 DECODER_DELAY = 529
+RMS_LIMIT, PEAK_LIMIT = 2**-15 / 12**0.5, 2**-14
+"""Of the errors of a decoder with full accuracy, by ISO/IEC 11172-4."""
 RATES = (44100, 48000, 32000, 22050, 24000, 16000, 11025, 12000, 8000)
 """Three each for MPEG-1, 2 and 2.5."""
 XING_FIELDS = (4, 4, 100, 4)

@@ -1,6 +1,7 @@
 """A batch of loaded audio as columns, and its way to samples on the device."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,10 @@ class Clips(NamedTuple):
     def select(self, which: Any) -> "Clips":
         return self._replace(table=self.table[which])
 
+    def frames(self) -> Iterator[Frames]:
+        for start, size, span, channel in self.table[["start", "size", "span", "channel"]].tolist():
+            yield Frames(self.data[start : start + size].data, Span(*span), channel)
+
 
 class Decoder:
     def __init__(self, transfers: Transfers, launcher: Launcher | None) -> None:
@@ -65,7 +70,7 @@ class Decoder:
         own = table[firsts]
         spans = own["start"] - low, own["span"], own["channel"]
         decoded = self._on_gpu(clips.data[low:high], *spans)
-        audio, good = decoded or self._on_cpu(clips.data, own)
+        audio, good = decoded or self._on_cpu(clips.select(firsts))
         return audio.select(which), good, which
 
     def fetch(self, frames: Frames) -> NDArray[Any] | None:
@@ -102,16 +107,15 @@ class Decoder:
             return None
         return audio, transfers.download(good)
 
-    def _on_cpu(self, data: NDArray[np.uint8], table: NDArray[Any]) -> tuple[Ragged, NDArray[Any]]:
+    def _on_cpu(self, clips: Clips) -> tuple[Ragged, NDArray[Any]]:
         """MP3 is left in doubt, for the library."""
         from melmill.features.backends.numba.flac import decode
 
+        table = clips.table
         sizes, good = table["decoded"], np.zeros(len(table), bool)
         dtype = np.int16 if table["span"]["bits"].max() <= 16 else np.float32
         staged = Ragged.packed(self._transfers.staging((int(sizes.sum()),), dtype), sizes)
-        clips = table[["start", "size", "span", "channel"]].tolist()
-        for at, ((start, size, span, channel), place) in enumerate(zip(clips, staged, strict=True)):
-            frames = Frames(data[start : start + size].data, Span(*span), channel)
+        for at, (frames, place) in enumerate(zip(clips.frames(), staged, strict=True)):
             samples = decode(*frames) if frames.codec == "flac" else None
             good[at], place[:] = samples is not None, 0 if samples is None else samples
         return Ragged.packed(self._transfers.send(staged.data), sizes), good

@@ -23,6 +23,7 @@ from melmill.pipeline.normalizer import Normalizer, moments_of_long
 from melmill.pipeline.whole_files import load_whole_files
 from melmill.store.listing_columns import Columns
 from melmill.store.rows import Matrices
+from melmill.store.spot_check import samples_needed
 
 
 class Extracted(NamedTuple):
@@ -123,11 +124,19 @@ class Extractor:
         table["warp"] = [warp or options.vtln_warp for warp in own["warp"]]
         if options.dither:
             table["key"] = [dither_key(options.seed, name) for name in own["id"]]
+        if clips.data.dtype == np.uint8 and not table["span"]["bits"][0]:
+            self._keep_mp3(clips.select(np.isin(table["row"], list(self._ledger.rows_to_keep))))
 
         def compute(places: Sequence[int]) -> Batch:
             return self._compute_at_once(clips.select(slice(places[0], places[-1] + 1)))
 
         return self._transfers.retry_in_halves(compute, range(len(table)))
+
+    def _keep_mp3(self, clips: Clips) -> None:
+        for clip, frames in zip(clips.table, clips.frames(), strict=True):
+            if (samples := self._engine.decoder.fetch(frames)) is not None:
+                needed = samples_needed(clips.timelines[clip["timeline"]], self._options)
+                self._ledger.kept[int(clip["row"])] = np.array(samples[:needed])
 
     def _compute_at_once(self, clips: Clips) -> Batch:
         table, engine = clips.table, self._engine

@@ -1,6 +1,6 @@
 """What extraction finds out about a shard's utterances. Threads fill in rows of their own."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,14 @@ from melmill.store.seen import SEEN
 
 
 class Ledger:
-    def __init__(self, rows: int, rows_to_keep: Container[int] = ()) -> None:
+    def __init__(self, rows: int, rows_to_keep: Collection[int] = ()) -> None:
         self.audio, self.seen = np.zeros(rows, AUDIO), np.zeros(rows, SEEN)
         self.rejected: dict[int, Json] = {}
         self.redone: set[int] = set()
         """Rows that were decoded a second time, by the libraries, whose findings stand."""
         self.rows_to_keep = rows_to_keep
-        self.kept: dict[int, NDArray[Any]] = {}
-        """The samples of those rows, if they lie deep in audio that has no exact seek."""
+        self.kept: dict[int, NDArray[Any] | None] = {}
+        """The samples of those rows, where validation needs them."""
 
     def reject(self, entry: Entry, why: Rejected) -> None:
         row, seconds, utterance = entry

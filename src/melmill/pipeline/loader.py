@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from melmill.audio import AudioInfo, File, Location, Member, Recording, Timeline
+from melmill.audio import AudioInfo, Location, Recording, Timeline
 from melmill.audio.fingerprint import (
     UNSETTLED,
     fingerprint_of,
@@ -29,12 +29,10 @@ from melmill.pipeline.transfers import Transfers
 from melmill.store import Entry
 from melmill.store.index import declared_seconds, is_misdeclared
 from melmill.store.rows import CHUNK_FRAMES
-from melmill.store.spot_check import samples_needed
+from melmill.store.spot_check import is_deep, samples_needed
 
 MOST_SAMPLES = 1 << 24
 """An utterance with more, before or after resampling, is streamed."""
-
-_FAR_SECONDS = 60
 
 Samples = NDArray[Any]
 Route = Literal["gpu", "numba", "library"]
@@ -100,11 +98,8 @@ def load(
                     found.append((entry, reader.origin))
                     continue
                 found.append((entry, reader.origin_of(clip)))
-                if entry.row in ledger.rows_to_keep and reader.is_hard_to_reach(clip):
-                    samples = fetch(clip[2]) if isinstance(clip[2], Frames) else clip[2]
-                    if isinstance(samples, np.ndarray):
-                        needed = samples_needed(clip.timeline, options)
-                        ledger.kept[entry.row] = np.array(samples[:needed])
+                if entry.row in ledger.rows_to_keep:
+                    ledger.kept[entry.row] = reader.worth_keeping(clip)
                 yield clip
             reader.finish()
         for entry, origin in found:
@@ -216,12 +211,14 @@ class _Reader:
             self._decoded_until and self._flac and not self._flac.content
         )
 
-    def is_hard_to_reach(self, clip: Clip | LongClip) -> bool:
-        """Whether another reader of this file would have to decode minutes of it first."""
+    def worth_keeping(self, clip: Clip | LongClip) -> Samples | None:
+        """The latest clip's first samples, unless a library would soon decode the very same."""
         is_slow = isinstance(self._opened, Recording) and not self._opened.seeks_exactly
-        is_deep = clip.timeline.first > _FAR_SECONDS * clip.timeline.source_rate
-        is_plain = isinstance(clip, Clip) and clip.timeline.gain == 1
-        return is_slow and is_deep and is_plain and isinstance(self._audio, File | Member)
+        head, needed = self._last[1], samples_needed(clip.timeline, self._options)
+        if isinstance(head, Frames) or (isinstance(clip, LongClip) and len(head) < needed):
+            return None
+        is_wanted = is_slow and (self._is_from_gpu or is_deep(clip.timeline))
+        return np.array(head[:needed]) if is_wanted else None
 
     def origin_of(self, clip: Clip | LongClip) -> Origin:
         """Of a long FLAC file, nothing is read but the frames that are needed."""

@@ -1,4 +1,4 @@
-"""Samples that extraction keeps for validation, where decoding up to them again would take long."""
+"""Samples that extraction keeps for validation: of MP3 from a GPU, or from deep in a lossy file."""
 
 import io
 from typing import Any
@@ -9,16 +9,24 @@ from numpy.typing import NDArray
 from melmill.base import write_bytes
 from melmill.store.index import DamagedError, read_arrays
 from melmill.store.layout import Layout
+from melmill.store.plan import Shard
 
-MOST_KEPT = 64
+_MOST_KEPT = 64
 """Utterances of a shard."""
 
 
-def keep(layout: Layout, raw: str, samples: dict[int, NDArray[Any]]) -> None:
-    if samples:
-        arrays: dict[str, Any] = {str(row): values for row, values in samples.items()}
-        np.savez(content := io.BytesIO(), **arrays)
+def rows_to_keep(shard: Shard, checked: int) -> set[int]:
+    """Twice as many, since validation passes over those that are rejected."""
+    return set(shard.spot_checks()[: min(2 * checked, _MOST_KEPT)].tolist())
+
+
+def keep(layout: Layout, raw: str, samples: dict[int, NDArray[Any] | None]) -> None:
+    arrays: dict[str, Any] = {str(row): own for row, own in samples.items() if own is not None}
+    if arrays:
+        np.savez(content := io.BytesIO(), **dict(sorted(arrays.items())))
         write_bytes(layout.kept_samples(raw), content.getvalue())
+    else:  # another device may have made this shard before
+        layout.kept_samples(raw).unlink(missing_ok=True)
 
 
 def kept(layout: Layout, raw: str, row: int) -> NDArray[Any] | None:

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
 from melmill.audio import Timeline, Utterance
+from melmill.audio.mp3 import PEAK_LIMIT, RMS_LIMIT
 from melmill.config import Settings
 from melmill.features.backends import reference
 from melmill.features.backends.reference import tolerance
+from melmill.features.backends.reference.audio import as_samples
 from melmill.features.dither import dither_key
 from melmill.features.filters import Floats
 from melmill.features.recordings import open_recording
@@ -22,6 +23,7 @@ MOST_FRAMES = 4000
 
 _MOST_VALUES = 1 << 23  # in all frames together, which long windows reach first
 _GUARD_SECONDS = 0.5  # read beyond that, so that the cut does not reach the frames
+_FAR_SECONDS = 60
 
 
 class Agreement(NamedTuple):
@@ -42,6 +44,11 @@ def samples_needed(timeline: Timeline, options: FeatureType) -> int:
     return math.ceil(_head(options) * ratio)
 
 
+def is_deep(timeline: Timeline) -> bool:
+    """Whether a reader that has no exact seek would have to decode minutes of audio first."""
+    return timeline.first > _FAR_SECONDS * timeline.source_rate
+
+
 def _most_frames(options: FeatureType) -> int:
     return min(MOST_FRAMES, _MOST_VALUES // options.fft_size // options.stack_shift)
 
@@ -54,23 +61,50 @@ def _head(options: FeatureType) -> int:
 def check_raw(
     utterance: Utterance, stored: Rows, settings: Settings, kept: tuple[Floats, int] | None = None
 ) -> Agreement:
-    """`kept` are its samples and their rate. Raises Rejected if the audio can no longer be read."""
+    """`kept` are its samples and their rate. Raises Rejected if the audio can no longer be read.
+
+    No two MP3 decoders round alike. So the features answer to the samples that they were made of,
+    and those to the library's.
+    """
     options = settings.features
-    most = _most_frames(options)
-    with ExitStack() as stack:
-        if not kept:
-            recording = stack.enter_context(open_recording(utterance.audio))
-        rate = kept[1] if kept else recording.rate
-        timeline = Timeline(utterance, rate, options.sample_rate)
+    if not kept:
+        return _check_features(utterance, stored, settings, *_read(utterance, options))
+    samples, rate = kept
+    features = _check_features(utterance, stored, settings, samples, rate)
+    if is_deep(timeline := Timeline(utterance, rate, options.sample_rate)):
+        return features
+    decoding = _check_decoding(samples, _read(utterance, options)[0], timeline.gain)
+    return features if decoding.share <= 1 else decoding
+
+
+def _read(utterance: Utterance, options: FeatureType) -> tuple[Floats, int]:
+    """The samples that are needed, at the utterance's volume, and their rate."""
+    with open_recording(utterance.audio) as recording:
+        timeline = Timeline(utterance, recording.rate, options.sample_rate)
         enough, first = samples_needed(timeline, options), timeline.first
         count = enough if timeline.count is None else min(timeline.count, enough)
-        samples = kept[0] if kept else recording.read(utterance.channel or 0, first, first + count)
-    original = samples * (timeline.gain / (32768 if samples.dtype == np.int16 else 1))
+        samples = recording.read(utterance.channel or 0, first, first + count)
     if timeline.gain != 1:
-        original = original.astype(np.float32)
+        samples = (as_samples(samples) * timeline.gain).astype(np.float32)
+    return samples, recording.rate
 
+
+def _check_decoding(ours: Floats, theirs: Floats, gain: float) -> Agreement:
+    if ours.shape != theirs.shape:
+        return Agreement(math.inf, math.inf)
+    gaps = np.abs(as_samples(ours) - as_samples(theirs)) / (abs(gain) or 1)
+    peak, rms = float(gaps.max()), math.sqrt(np.mean(gaps**2))
+    return Agreement(peak, max(peak / PEAK_LIMIT, rms / RMS_LIMIT))
+
+
+def _check_features(
+    utterance: Utterance, stored: Rows, settings: Settings, samples: Floats, rate: int
+) -> Agreement:
+    options = settings.features
+    timeline, original = Timeline(utterance, rate, options.sample_rate), as_samples(samples)
+    most, enough = _most_frames(options), samples_needed(timeline, options)
     length = timeline.length(len(samples))[0] if len(samples) < enough else _head(options)
-    audio = original.astype(np.float64)
+    audio = original
     for step, size in zip(timeline.steps, timeline.step_lengths(len(audio), length), strict=True):
         audio = reference.resample(audio, *step, size)
     key = dither_key(options.seed, utterance.id)

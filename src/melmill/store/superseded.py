@@ -17,6 +17,7 @@ def superseded(plan: Plan) -> list[Path]:
     for shard in plan.shards:
         needed |= {layout.listing(shard.group.listing, suffix) for suffix in SUFFIXES}
         needed |= {layout.speaker_stats(shard.normalized or ""), layout.fingerprints(shard.raw)}
+        needed.add(layout.kept_samples(shard.raw))
         if not layout.fingerprints(shard.raw).exists():
             needed.add(layout.fingerprints(shard.group.audio))
 

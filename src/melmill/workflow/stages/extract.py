@@ -23,7 +23,7 @@ from melmill.workflow.stages.job import Job
 def run(job: Job, compute: Compute) -> None:
     shard, settings, layout, clock = job.shard, job.settings, job.layout, job.clock
     spot_checks = shard.spot_checks()[: settings.validation_samples]
-    ledger = Ledger(shard.group.utterances, set(spot_checks[: kept_samples.MOST_KEPT].tolist()))
+    ledger = Ledger(shard.group.utterances, kept_samples.rows_to_keep(shard, len(spot_checks)))
     at_once = settings.normalizes_at_once and not job.plan.is_done(*shard.job(NORMALIZED))
     normalizer = compute.normalizer(shard, clock) if at_once else None
     extractor = Extractor(compute.engine(clock), ledger, normalizer, layout.state, clock)

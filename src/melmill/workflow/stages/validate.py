@@ -53,7 +53,6 @@ def run(job: Job) -> None:
             with job.clock("reference"):
                 job.notes["agreement"] = _check_sample(job, readers[RAW], findings)
     job.notes |= findings.summary()
-    job.layout.kept_samples(job.shard.raw).unlink(missing_ok=True)
 
 
 def _was_read_back(job: Job, raw: ShardReader) -> bool:
