@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from melmill.audio.containers import gunzip, libz
+from melmill.audio.containers import gunzip, libz, pieces
 from melmill.audio.containers.stored import Stored
 from melmill.corpus.containers import archive, scanning
 from melmill.errors import CorpusError
@@ -186,3 +186,22 @@ def test_a_member_past_the_limit_is_not_inflated(tmp_path, samples, monkeypatch)
         "beyond_limits",
         True,
     )
+
+
+def test_a_batch_of_scattered_members_holds_few_pieces(tmp_path, samples, monkeypatch):
+    """As those of a small split are, in an archive that mixes its splits."""
+    header, rng = samples[2].audio[:44], random.Random(0)
+    noises = {f"{n:03}.wav": header + rng.randbytes(len(samples[2].audio) - 44) for n in range(400)}
+    corpus = {"path": tar(tmp_path / "a.tar.gz", noises), "fraction": 0.25}
+    monkeypatch.setattr(gunzip, "SPACING", 1 << 14)
+    whole = mill(tmp_path / "whole", corpus=corpus, **RAW)
+    monkeypatch.setattr("melmill.pipeline.members._LARGEST_AHEAD", 1 << 15)
+    alive, inflate = [], gunzip._inflate
+
+    def noting(*arguments):
+        alive.append(sum(make is noting for make, _ in pieces._alive.copy()))
+        return inflate(*arguments)
+
+    monkeypatch.setattr(gunzip, "_inflate", noting)
+    assert mill(tmp_path / "parts", corpus=corpus, **RAW).digests() == whole.digests()
+    assert max(alive) < len(alive) / 3

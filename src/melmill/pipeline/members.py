@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import LOCATIONS, Member
-from melmill.audio.containers.pieces import Piece
+from melmill.audio.containers.pieces import Pieces
 from melmill.audio.containers.remote import REQUESTS_AT_ONCE
 from melmill.audio.containers.stored import Bytes
 from melmill.audio.fingerprint import signatures
@@ -74,10 +75,10 @@ def _extent(member: Member, largest: int) -> tuple[Bytes, int, int] | None:
 def fetched_ahead(batches: Iterable[Columns]) -> Iterator[Columns]:
     """Downloads and inflates what the next batches need. Each holds that until it is done."""
     waiting, pool = deque[Columns](), ThreadPoolExecutor(REQUESTS_AT_ONCE)
-    before: dict[Piece, None] = {}
+    before: Pieces = {}
     try:
-        for batch in batches:
-            batch.fetched = pieces = dict.fromkeys(_pieces(batch))
+        for batch, pieces in chain.from_iterable(map(_with_pieces, batches)):
+            batch.fetched = pieces
             for piece in pieces:
                 if piece not in before:
                     pool.submit(piece.get)  # whoever needs the piece will meet any fault
@@ -91,9 +92,23 @@ def fetched_ahead(batches: Iterable[Columns]) -> Iterator[Columns]:
         pool.shutdown(wait=False, cancel_futures=bool(waiting))
 
 
-def _pieces(batch: Columns) -> Iterator[Piece]:
-    for mark, text in dict.fromkeys(zip(batch["mark"], batch["audio"], strict=True)):
-        is_at_hand = LOCATIONS[mark] is Member and text[0] == "/"
-        if mark and not is_at_hand and isinstance(member := LOCATIONS[mark](text), Member):
-            place = member.place
-            yield from member.pieces(place) if place.size <= _LARGEST_AHEAD else ()
+def _with_pieces(batch: Columns) -> Iterator[tuple[Columns, Pieces]]:
+    """In parts, if its members are so scattered that their pieces would fill the memory."""
+    first, held, total = 0, Pieces(), 0
+    for at, pieces in _pieces_by_row(batch):
+        if total > _LARGEST_AHEAD and not pieces.keys() <= held.keys():
+            yield batch.select(range(first, at)), held
+            first, held, total = at, {}, 0
+        total += sum(size - held.get(piece, 0) for piece, size in pieces.items())
+        held |= pieces
+    yield batch.select(range(first, len(batch))), held
+
+
+def _pieces_by_row(batch: Columns) -> Iterator[tuple[int, Pieces]]:
+    """For the first row of each member."""
+    texts = batch["audio"]
+    for at, (mark, text, last) in enumerate(zip(batch["mark"], texts, ["", *texts], strict=False)):
+        kind = LOCATIONS[mark]
+        if text != last and issubclass(kind, Member) and not (kind is Member and text[0] == "/"):
+            place = (member := kind(text)).place
+            yield at, member.pieces(place) if place.size <= _LARGEST_AHEAD else {}

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio.containers import cache, libz
-from melmill.audio.containers.pieces import Piece, shared
+from melmill.audio.containers.pieces import Piece, Pieces, shared
 from melmill.audio.containers.stored import Bytes, Stored, copy
 from melmill.audio.decoder import damaged, truncated
 from melmill.base import atomic, digest
@@ -81,8 +81,8 @@ class Gunzipped(Bytes):
             piece = shared(_inflate, self._file, number)
             copy(view[max(0, begin - offset) :], piece, max(0, offset - begin))
 
-    def pieces(self, offset: int, size: int) -> list[Piece]:
-        return [Piece.of(_inflate, self._file, n) for n, _ in self._between(offset, size)]
+    def pieces(self, offset: int, size: int) -> Pieces:
+        return {Piece.of(_inflate, self._file, n): SPACING for n, _ in self._between(offset, size)}
 
     def _between(self, offset: int, size: int) -> list[tuple[int, int]]:
         """The points from which these bytes are reached, each with its inflated offset."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, cast
 import xxhash
 
 from melmill.audio.containers.gunzip import Gunzipped
-from melmill.audio.containers.pieces import Piece, shared
+from melmill.audio.containers.pieces import Piece, Pieces, shared
 from melmill.audio.containers.stored import Bytes, InMemory, Stored
 from melmill.audio.decoder import damaged
 from melmill.audio.limits import MAX_MEMBER_BYTES
@@ -69,7 +69,7 @@ class Member(_Contained):
         """Where the audio's own bytes can be read, their offset there, and their size."""
         return place.file, place.offset, place.size
 
-    def pieces(self, place: Place) -> list[Piece]:
+    def pieces(self, place: Place) -> Pieces:
         """What reading would have to wait for."""
         return place.file.pieces(place.offset, place.size)
 
@@ -118,7 +118,7 @@ class Gzipped(Member):
     def extent(self, place: Place) -> tuple[Bytes, int, int]:
         return Gunzipped(place.file), place.offset, place.size
 
-    def pieces(self, place: Place) -> list[Piece]:
+    def pieces(self, place: Place) -> Pieces:
         return Gunzipped(place.file).pieces(place.offset, place.size)
 
 
@@ -130,9 +130,9 @@ class Zipped(Member):
     def extent(self, place: Place) -> tuple[Bytes, int, int]:
         return InMemory(shared(_unzip, self)), 0, place.size
 
-    def pieces(self, place: Place) -> list[Piece]:
+    def pieces(self, place: Place) -> Pieces:
         packed = place.file.pieces(place.offset, place.packing[-1])
-        return [*packed, Piece.of(_unzip, self)]
+        return packed | {Piece.of(_unzip, self): place.size}
 
 
 class Lost(_Contained):

@@ -1,6 +1,7 @@
 """Audio in a column of a Parquet file. It is read by the row group."""
 
 import io
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio.containers.members import Member, Place, too_large
-from melmill.audio.containers.pieces import Piece, shared
+from melmill.audio.containers.pieces import Piece, Pieces, shared
 from melmill.audio.containers.stored import Bytes, InMemory, Ranges, Stored, Window
 from melmill.audio.decoder import damaged
 from melmill.audio.limits import MAX_MEMBER_BYTES
@@ -18,6 +19,8 @@ from melmill.errors import Rejected
 
 _LABEL_BYTES = 1 << 17
 """Asked of an object at least, so that one request usually brings all of a row group's labels."""
+_decoding = threading.Semaphore(2)
+"""A row group takes four times its size meanwhile, and fresh memory is slower than waiting."""
 
 
 class Cell(Member):
@@ -34,17 +37,19 @@ class Cell(Member):
         begin, end = offsets[place.offset - first : place.offset - first + 2].tolist()
         return values, begin, end - begin
 
-    def pieces(self, place: Place) -> list[Piece]:
-        return [Piece.of(_row_group, place.file, *place.packing[:2])]
+    def pieces(self, place: Place) -> Pieces:
+        column, group, first = place.packing
+        least = (1 + place.offset - first) * place.size
+        return {Piece.of(_row_group, place.file, column, group): least}
 
 
 @contextmanager
-def opened(file: Stored, least_asked: int = _LABEL_BYTES) -> Iterator[Any]:
+def opened(file: Stored, source: Any = None) -> Iterator[Any]:
     """A `ParquetFile`. Damage that is met within the block becomes Rejected."""
     from pyarrow.parquet import ParquetFile
 
-    with damage_of(file), _source(file, least_asked) as source:
-        yield ParquetFile(source, metadata=_footer(file), page_checksum_verification=True)
+    with damage_of(file), source or _source(file) as read:
+        yield ParquetFile(read, metadata=_footer(file), page_checksum_verification=True)
 
 
 @contextmanager
@@ -67,11 +72,11 @@ def leaf(table: Any) -> Any:
     return table.column(0)
 
 
-def _source(file: Stored, least_asked: int) -> Any:
+def _source(file: Stored) -> Any:
     import pyarrow
 
     if file.is_remote:
-        return io.BufferedReader(Window(Ranges(file), 0, file.size), least_asked)
+        return io.BufferedReader(Window(Ranges(file), 0, file.size), _LABEL_BYTES)
     with file.open():  # which shows that it has not changed
         return pyarrow.OSFile(file.path)
 
@@ -80,18 +85,40 @@ def _source(file: Stored, least_asked: int) -> Any:
 def _footer(file: Stored) -> Any:
     from pyarrow.parquet import read_metadata
 
-    with _source(file, _LABEL_BYTES) as source:
+    with _source(file) as source:
         return read_metadata(source)
+
+
+class _Downloaded(Window):
+    """An object, of which one chunk is at hand. pyarrow gets that without a copy."""
+
+    def __init__(self, file: Stored, chunk: Any) -> None:
+        import pyarrow
+
+        super().__init__(ranges := Ranges(file), 0, file.size)
+        self._begin = chunk.dictionary_page_offset or chunk.data_page_offset
+        if not 0 <= self._begin < self._begin + chunk.total_compressed_size <= file.size:
+            raise damaged(file.path, "a row group lies beyond its end")
+        self._content = pyarrow.allocate_buffer(chunk.total_compressed_size)
+        ranges.read_into(memoryview(self._content).cast("B"), self._begin)
+
+    def read(self, size: int = -1) -> Any:
+        if (self.tell(), size) != (self._begin, len(self._content)):
+            return super().read(size)
+        self.seek(size, io.SEEK_CUR)
+        return self._content
 
 
 def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np.int64]]:
     import pyarrow
 
-    with opened(file, least_asked=1) as parquet:  # or its last bytes would take a request more
-        chunk = parquet.metadata.row_group(group).column(column)
+    with damage_of(file):
+        chunk = _footer(file).row_group(group).column(column)
         if (size := chunk.total_uncompressed_size) > MAX_MEMBER_BYTES:
             why = too_large(f"row group {group} of {file.path}", size)
             raise Rejected(why.reason, f"{why}: write the file with a smaller `row_group_size`")
+    source = _Downloaded(file, chunk) if file.is_remote else None
+    with opened(file, source) as parquet, _decoding:
         chunks = leaf(parquet.read_row_group(group, [chunk.path_in_schema], use_threads=False))
         values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         values = values.cast(pyarrow.large_binary())

@@ -39,6 +39,10 @@ class Piece:
         return self._made
 
 
+Pieces = dict[Piece, int]
+"""Each with about the bytes that it takes."""
+
+
 def shared(make: Callable[..., Any], *arguments: Hashable) -> Any:
     """A piece's data. If nobody held the piece, this thread does, for the reads that follow."""
     is_held = (make, arguments) in _alive

@@ -12,7 +12,7 @@ from weakref import WeakSet
 import numpy as np
 
 from melmill.audio.containers import remote
-from melmill.audio.containers.pieces import Piece, shared
+from melmill.audio.containers.pieces import Piece, Pieces, shared
 
 _BLOCK_BYTES = 1 << 23  # of an object: one request
 _AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one reader
@@ -27,9 +27,9 @@ class Bytes(ABC):
         self.read_into(memoryview(content := bytearray(size)), offset)
         return content
 
-    def pieces(self, offset: int, size: int) -> list[Piece]:
+    def pieces(self, offset: int, size: int) -> Pieces:
         """What such a read would have to wait for."""
-        return []
+        return {}
 
 
 class InMemory(Bytes):
@@ -77,15 +77,15 @@ class Stored(Bytes):
                 if file.readinto(view) != len(view):  # type: ignore[attr-defined]
                     raise remote.changed(self.path)
             return
-        if len(held := self.pieces(offset, len(view)) if len(view) > _BLOCK_BYTES else []) > 2:
+        if len(held := self.pieces(offset, len(view)) if len(view) > _BLOCK_BYTES else {}) > 2:
             _at_once(Piece.get, held)
         for begin in self._blocks(offset, len(view)):
             block = shared(_download, self, begin)
             copy(view[max(0, begin - offset) :], block, max(0, offset - begin))
 
-    def pieces(self, offset: int, size: int) -> list[Piece]:
+    def pieces(self, offset: int, size: int) -> Pieces:
         blocks = self._blocks(offset, size) if self.is_remote else ()
-        return [Piece.of(_download, self, begin) for begin in blocks]
+        return {Piece.of(_download, self, at): min(_BLOCK_BYTES, self.size - at) for at in blocks}
 
     def _blocks(self, offset: int, size: int) -> range:
         return range(offset - offset % _BLOCK_BYTES, offset + size if size else 0, _BLOCK_BYTES)
@@ -98,7 +98,7 @@ class _Ahead(Bytes):
 
     def __init__(self, file: Stored) -> None:
         self._file, self._pool = file, ThreadPoolExecutor(_AT_ONCE)
-        self._held, self._block, self._reach = list[Piece](), 0, 0
+        self._held, self._block, self._reach = Pieces(), 0, 0
         self._readers.add(self)
 
     def read_into(self, view: memoryview, offset: int) -> None:
@@ -109,13 +109,13 @@ class _Ahead(Bytes):
             most = min(_AT_ONCE, remote.REQUESTS_AT_ONCE // len(self._readers))
             self._block, self._reach = last, min(self._reach + 2, most) if follows else 0
             ahead = self._pieces(last + 1, self._reach)
-            self._held = self._pieces(last - 1, 2) + ahead
+            self._held = self._pieces(last - 1, 2) | ahead
             for piece in ahead:
                 if piece not in held:
                     self._pool.submit(piece.get)  # the reader will meet any fault
         self._file.read_into(view, offset)
 
-    def _pieces(self, first: int, count: int) -> list[Piece]:
+    def _pieces(self, first: int, count: int) -> Pieces:
         begin = first * _BLOCK_BYTES
         return self._file.pieces(begin, min(count * _BLOCK_BYTES, self._file.size - begin))
 

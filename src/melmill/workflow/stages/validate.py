@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
@@ -28,6 +29,7 @@ from melmill.store.spot_check import Agreement
 from melmill.store.statistics import global_stats, speaker_stats
 from melmill.workflow.stages.job import Job
 
+_DOWNLOADS_AT_ONCE = 4
 _EXAMPLES = 20
 _OPENED_ROWS = 64
 _TRUSTED_SECONDS = 24 * 3600
@@ -130,7 +132,12 @@ def _recompute(
 def _check_sample(job: Job, raw: ShardReader, findings: _Findings) -> Json:
     rows = raw.sample(job.shard, job.settings.validation_samples)
     entries = read_listing(job.layout.listing(job.shard.group.listing), set(rows))
-    outcomes = map_in_processes(partial(_recompute, job.plan, job.shard), entries, job.threads)
+    recompute = partial(_recompute, job.plan, job.shard)
+    if job.settings.downloads:
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            outcomes = list(pool.map(recompute, entries))
+    else:
+        outcomes = list(map_in_processes(recompute, entries, job.threads))
     agreements = defaultdict(list)
     for copy, row, outcome in chain.from_iterable(outcomes):
         findings.checked["reference"] += 1
