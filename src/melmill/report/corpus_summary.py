@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, compress, islice
+from itertools import accumulate, compress, islice, pairwise
 from operator import call
 from typing import BinaryIO
 
@@ -18,9 +18,9 @@ from melmill.report import tables, utterances
 from melmill.report.part_summary import Context
 from melmill.report.quality.duplicates import find_twins
 from melmill.report.quality.faults import Kind
-from melmill.report.shard_summary import ShardSummary, glance, summarize
+from melmill.report.shard_summary import ShardSummary, glance, joined, portions, summarize
 from melmill.report.totals import Totals
-from melmill.store import Plan, Shard, listing
+from melmill.store import Plan, listing
 
 
 class CorpusSummary:
@@ -78,11 +78,16 @@ def summarize_shards(
         zip(map(list(kinds).index, splits), firsts, sounds, strict=False), firsts[-1]
     )
 
-    def task(shard: Shard, split: str, first: int, stop: int) -> Callable[[], ShardSummary]:
-        context = Context(split, kinds[split], first, twins.between(first, stop))
-        return partial(summarize, plan, shard, context)
+    divided = [portions(plan, shard) for shard in plan.shards]
 
-    return kinds, workers.map(call, map(task, plan.shards, splits, firsts, firsts[1:]))
+    def tasks() -> Iterator[Callable[[], ShardSummary]]:
+        for shard, own, (first, stop) in zip(plan.shards, divided, pairwise(firsts), strict=True):
+            split = shard.group.split
+            context = Context(split, kinds[split], first, twins.between(first, stop))
+            yield from (partial(summarize, plan, shard, context, portion) for portion in own)
+
+    summaries = workers.map(call, tasks())
+    return kinds, (joined(list(islice(summaries, len(own)))) for own in divided)
 
 
 def _firsts(plan: Plan) -> list[int]:

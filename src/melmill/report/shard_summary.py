@@ -1,7 +1,9 @@
 """What the report needs of one shard."""
 
+import math
 import re
 from dataclasses import dataclass, field
+from itertools import islice, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,7 @@ from melmill.store.index import DamagedError, moments_in_parts
 
 _UNREADABLE = DamagedError, OSError, EOFError
 _CHUNK = 2048
+_USUAL_CORES = 16
 _SAMPLED_UTTERANCES = 200  # of each split's normalized features
 _SAMPLED_FRAMES = 1500  # of one utterance
 _MAY_HAVE_TEXT = re.compile(rb'"text":(?!""|null)').search
@@ -62,12 +65,28 @@ def glance(layout: Layout, shard: Shard) -> Glance:
         return Glance(heard, any(text_of(utterance).strip() for utterance in likely))
 
 
-def summarize(plan: Plan, shard: Shard, context: Context) -> ShardSummary:
+def portions(plan: Plan, shard: Shard) -> list[slice]:
+    """Of its parts, so that a few shards keep all cores busy. No host changes them, or a sum."""
+    parts = math.ceil(shard.group.utterances / _CHUNK)
+    each = math.ceil(parts / max(1, _USUAL_CORES // len(plan.shards)))
+    bounds = [*range(0, parts, each), None]  # the last reads on to the checksum
+    return list(starmap(slice, pairwise(bounds)))
+
+
+def summarize(plan: Plan, shard: Shard, context: Context, portion: slice) -> ShardSummary:
+    """What concerns the shard as a whole comes with its first portion."""
     try:
-        summary = _raw(plan, shard, context)
+        index = Index.load(plan.layout.index(RAW, shard.raw))
+        summary = _of_whole(plan, shard, index) if portion.start == 0 else ShardSummary()
+        scan = PartScan(index, plan.settings.features, context, summary.totals)
+        parts = listing.parts(plan.layout.listing(shard.group.listing), _CHUNK)
+        moments = moments_in_parts(plan.layout.index(RAW, shard.raw), index, _CHUNK)
+        own = islice(zip(parts, moments, strict=True), portion.start, portion.stop)
+        summary.table = b"".join(starmap(scan, own))
     except _UNREADABLE as error:
         return ShardSummary(damage={RAW: str(error)})
-    if shard.normalized:
+    summary.totals.speakers = [by_speaker(summary.totals.speakers)]
+    if shard.normalized and portion.start == 0:
         try:
             summary.totals += _normalized(plan, shard)
         except _UNREADABLE as error:
@@ -75,22 +94,27 @@ def summarize(plan: Plan, shard: Shard, context: Context) -> ShardSummary:
     return summary
 
 
-def _raw(plan: Plan, shard: Shard, context: Context) -> ShardSummary:
-    path, lines = plan.layout.index(RAW, shard.raw), plan.layout.listing(shard.group.listing)
-    index = Index.load(path)
+def joined(summaries: list[ShardSummary]) -> ShardSummary:
+    """Of a shard's portions."""
+    if damaged := [summary for summary in summaries if RAW in summary.damage]:
+        return damaged[0]
+    whole, *later = summaries
+    for summary in later:
+        whole.totals += summary.totals
+        whole.table += summary.table
+    return whole
+
+
+def _of_whole(plan: Plan, shard: Shard, index: Index) -> ShardSummary:
     totals, rejected = Totals(moments={RAW: index.moments}), index.about["rejected"]
+    lines = plan.layout.listing(shard.group.listing)
     entries = read_listing(lines, {found["row"] for found in rejected}) if rejected else []
     for found, entry in zip(rejected, entries, strict=True):
         totals.counts["rejected", found["reason"]] += 1
         totals.counts.update({("rejected_seconds", found["reason"]): entry.seconds})
-
-    scan = PartScan(index, plan.settings.features, context, totals)
-    parts = zip(listing.parts(lines, _CHUNK), moments_in_parts(path, index, _CHUNK), strict=True)
-    table = b"".join(scan(part, moments) for part, moments in parts)
-    totals.speakers = [by_speaker(totals.speakers)]
     rows = ([shard.group.split, r["id"], r["reason"], r["detail"]] for r in rejected)
     origin = {"audio_fingerprint": index.about["audio"], **index.about["provenance"]}
-    return ShardSummary(totals, origin, {}, tables.encode(map(tables.line, rows)), table)
+    return ShardSummary(totals, origin, rejected=tables.encode(map(tables.line, rows)))
 
 
 def _normalized(plan: Plan, shard: Shard) -> Totals:
