@@ -33,12 +33,16 @@ class Bucket:
         self._app, self._backend = create_backend_app("s3"), s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
         self._backend.create_bucket(self.name, "us-east-1")
 
-    def put(self, key, content):
-        self._backend.put_object(self.name, key, content)
+    def put(self, key, content, public=False):
+        from moto.s3.models import get_canned_acl
+
+        stored = self._backend.put_object(self.name, key, content)
+        stored.set_acl(get_canned_acl("public-read" if public else "private"))
         return f"s3://{self.name}/{key}"
 
     def __call__(self, request, respond):
         self.requests.append(asked := (request["REQUEST_METHOD"], request["PATH_INFO"]))
+        self.latest = request
         if span := re.fullmatch(r"bytes=(\d+)-(\d+)", request.get("HTTP_RANGE", "")):
             self.ranges.append(range(int(span[1]), int(span[2]) + 1))
         time.sleep(self.delay)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import shutil
 import threading
 from unittest.mock import Mock
@@ -26,6 +27,8 @@ from tests.containers.packing import RAW, assert_as_unpacked, beside, rejections
 from tests.containers.server import ENVIRONMENT, Bucket, served
 from tests.corpus.listing import json_lines
 from tests.harness import mill, snakemake
+
+_VARYING = "DATE|INVOCATION|ACCEPT"
 
 
 @pytest.fixture
@@ -296,6 +299,37 @@ def test_one_listing_answers_for_the_tars_of_a_nemo_set(tmp_path, bucket, sample
     corpus = f"s3://{bucket.name}/set/audio_{{0..19}}.tar"
     mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
     assert [method for method, _ in bucket.requests].count("HEAD") < 10
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"anon": True},
+        {"profile": "other"},
+        {"requester_pays": True},
+        {"s3_additional_kwargs": {"ExpectedBucketOwner": "123456789012", "ACL": "private"}},
+        {"client_kwargs": {"region_name": "eu-west-2"}, "config_kwargs": {"user_agent": "mill"}},
+    ],
+)
+def test_a_download_is_asked_for_as_s3fs_would(tmp_path, bucket, monkeypatch, more):
+    (keys := tmp_path / "keys").write_text("[other]\naws_access_key_id=a\naws_secret_access_key=b")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(keys))
+    url = bucket.put("é +%20#.flac", bytes(range(100)), public=True)
+    remote.allow([url], options := bucket.config["storage_options"] | more)
+    size, version = remote.ask(url)
+    found, asked = [], []
+    for download in (
+        lambda: remote.download(url, version, 7, size),
+        lambda: s3fs.S3FileSystem(**options).cat_file(url, start=7, end=size),
+    ):
+        found.append(download())
+        headers = {name: text for name, text in bucket.latest.items() if name.startswith("HTTP_")}
+        headers["HTTP_AUTHORIZATION"] = headers.get("HTTP_AUTHORIZATION", "").partition(",")[0]
+        headers["HTTP_USER_AGENT"] = headers["HTTP_USER_AGENT"].startswith("mill")
+        asked.append({n: text for n, text in headers.items() if not re.search(_VARYING, n)})
+    assert found == [bytes(range(7, 100))] * 2
+    assert asked[0] == asked[1]
 
 
 def test_passing_faults_are_retried(tmp_path, bucket, samples, unpacked):

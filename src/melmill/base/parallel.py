@@ -43,10 +43,12 @@ class Workers:
         self.count, self._waits, self._on_start = count, waits, on_start
         self._pool: Executor | None = None
 
-    def start(self) -> None:
+    def start(self, prepare: Callable[[], object] = int) -> None:
+        """`prepare` is handed out once for each process. Nobody waits for it, or for its error."""
         if self.count > 1 and not self._pool:
             self._pool = _processes(self.count)
-            self._pool.submit(int)  # the first task starts them all
+            for _ in range(self.count):
+                self._pool.submit(prepare)
             self._on_start()
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:

@@ -19,8 +19,8 @@ from melmill.errors import Rejected
 
 _LABEL_BYTES = 1 << 17
 """Asked of an object at least, so that one request usually brings all of a row group's labels."""
-_decoding = threading.Semaphore(2)
-"""A row group takes four times its size meanwhile, and fresh memory is slower than waiting."""
+_decoding = threading.Semaphore(4)
+"""A row group takes four times its size meanwhile, and more would only wait for the memory."""
 
 
 class Cell(Member):
@@ -49,7 +49,9 @@ def opened(file: Stored, source: Any = None) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
     with damage_of(file), source or _source(file) as read:
-        yield ParquetFile(read, metadata=_footer(file), page_checksum_verification=True)
+        yield ParquetFile(
+            read, metadata=_footer(file), pre_buffer=not source, page_checksum_verification=True
+        )
 
 
 @contextmanager
@@ -117,7 +119,7 @@ def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np
         if (size := chunk.total_uncompressed_size) > MAX_MEMBER_BYTES:
             why = too_large(f"row group {group} of {file.path}", size)
             raise Rejected(why.reason, f"{why}: write the file with a smaller `row_group_size`")
-    source = _Downloaded(file, chunk) if file.is_remote else None
+    source = _Downloaded(file, chunk) if file.is_remote else _source(file)
     with opened(file, source) as parquet, _decoding:
         chunks = leaf(parquet.read_row_group(group, [chunk.path_in_schema], use_threads=False))
         values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()

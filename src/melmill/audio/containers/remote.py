@@ -47,6 +47,12 @@ def is_allowed(url: str) -> bool:
     return is_plain and f"{url}/".startswith(tuple(f"{root}/" for root in roots))
 
 
+def connect() -> None:
+    """Spares the first download the start of its client."""
+    for root in _settings(os.environ.get(_VARIABLE))[0]:
+        _client(root, _downloader)
+
+
 def ask(url: str) -> tuple[int, str] | None:
     """An object's size and version. None if there is no such object."""
     system = _client(url, _file_system)

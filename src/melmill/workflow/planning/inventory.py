@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import Utterance
+from melmill.audio.containers import remote
 from melmill.audio.fingerprint import combined
 from melmill.audio.fingerprint import signatures as signatures_of
 from melmill.base import Workers, atomic, digest, map_requests, write_bytes
@@ -55,7 +56,7 @@ class InventoryBuilder:
         )
         with self._workers:
             if not previous and settings.downloads:
-                workers.start()  # a request leaves a thread behind, and then they cannot be forked
+                workers.start(remote.connect)  # a listing leaves a thread behind, and then no fork
             if previous and previous.inventory.request == request and self._is_unchanged(previous):
                 self.inventory = previous.inventory
                 return
