@@ -22,16 +22,19 @@ from melmill.report.shard_summary import ShardSummary, glance, joined, portions,
 from melmill.report.totals import Totals
 from melmill.store import Plan, listing
 
+Scan = tuple[dict[str, Kind], Iterator[ShardSummary]]
+"""The kind of each split, and each shard's summary in turn."""
+
 
 class CorpusSummary:
     """Writes the two tables as it goes, and keeps only sums and the worst cases."""
 
-    def __init__(self, plan: Plan, workers: Workers, table: BinaryIO, rejected: BinaryIO) -> None:
+    def __init__(self, plan: Plan, scan: Scan, table: BinaryIO, rejected: BinaryIO) -> None:
         self.plan, settings = plan, plan.settings
         self.splits = {split: Totals() for split in settings.corpus}
         self.total = Totals()
         self._firsts = _firsts(plan)
-        self.kinds, summaries = summarize_shards(plan, workers)
+        self.kinds, summaries = scan
         self.cuts = {
             split: {copy: _lines(plan, copy, split) for copy in settings.copies}
             for split in [*settings.corpus, *settings.subsets]
@@ -63,10 +66,7 @@ class CorpusSummary:
         return found
 
 
-def summarize_shards(
-    plan: Plan, workers: Workers
-) -> tuple[dict[str, Kind], Iterator[ShardSummary]]:
-    """The kind of each split, and each shard's summary in turn."""
+def summarize_shards(plan: Plan, workers: Workers) -> Scan:
     splits, firsts = [shard.group.split for shard in plan.shards], _firsts(plan)
     sounds, have_text = zip(*workers.map(partial(glance, plan.layout), plan.shards), strict=True)
     transcribed = set(compress(splits, have_text))
