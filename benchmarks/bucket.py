@@ -83,19 +83,19 @@ def first_run(options: dict, output: Path, cores: int) -> ours.Timing:
 
 
 def compare(name: str, folder: Path, output: Path, arguments) -> None:
-    """The downloads and melmill take turns, since a host's speed drifts."""
+    """The quicker client and melmill take turns, since a host's speed drifts."""
     files = {f"data/{path.relative_to(folder)}": path for path in peers.audio_in(folder)}
     sizes = {key: path.stat().st_size for key, path in files.items()}
     print(f"{name}: {len(sizes):,} objects, {sum(sizes.values()) / 1e6:,.0f} MB")
     downloads, runs = defaultdict(list), []
     with served(files, arguments.delay) as options:
         for _ in range(arguments.rounds):
-            for client in CLIENTS:
-                downloads[client].append(download(sizes, options, client))
+            downloads["boto3"].append(download(sizes, options, "boto3"))
             runs.append(first_run(options, output, arguments.cores))
-        for client in CLIENTS:
-            spread = download(sizes, options, client, PROCESSES)
-            downloads[f"{client} in {PROCESSES} processes"].append(spread)
+        downloads["s3fs"] = [download(sizes, options, "s3fs")]
+        downloads[f"boto3 in {PROCESSES} processes"] = [
+            download(sizes, options, "boto3", PROCESSES)
+        ]
     run = median_high(runs)
     print("  melmill takes", *(f"{own.wall:.1f} s" for own in runs))
     for how, times in downloads.items():

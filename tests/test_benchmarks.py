@@ -19,7 +19,7 @@ def benchmark(command):
 def test_bucket(tmp_path):
     sizes = "--corpora tar:0.01 --distinct-hours 0.005 --rounds 1 --delay 0"
     said = benchmark(f"bucket demo/audio/dev {sizes} --folder {tmp_path}")
-    assert len(re.findall(r"\d% of the speed of a download by", said)) == 4
+    assert len(re.findall(r"\d% of the speed of a download by", said)) == 3
 
 
 def test_chaos():
