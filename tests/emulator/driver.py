@@ -68,7 +68,7 @@ class EmulatedGpu(BareGpu):
 def install(monkeypatch):
     """From now on, a job that is given a GPU gets an emulated one."""
     stand_in, claim = Driver(), Future()
-    claim.set_result(gpu := Gpu(0, "00", "emulated", (9, 0), ComputeMode.SHARED))
+    claim.set_result(gpu := Gpu(0, "00", "emulated", (9, 0), ComputeMode.SHARED, 80))
     monkeypatch.setattr(driver, "get", stand_in.get)
     monkeypatch.setattr(driver, "call", stand_in.call)
     monkeypatch.setattr(compute, "BareGpu", EmulatedGpu)

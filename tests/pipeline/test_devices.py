@@ -31,6 +31,7 @@ class Card:
     capability: tuple = (9, 0)
     mode: int = 0
     opening: int = 0
+    gigabytes: int = 80
 
 
 V100 = Card("V100", (7, 0))
@@ -65,6 +66,9 @@ class Driver:
 
     def cuDeviceGetName(self, name, size, device):
         name.value = self.cards[device].name.encode()
+
+    def cuDeviceTotalMem_v2(self, memory, device):
+        memory._obj.value = self.cards[device].gigabytes << 30
 
     def cuDeviceGetAttribute(self, value, attribute, device):
         card = self.cards[device]
@@ -137,15 +141,16 @@ def test_with_no_flag_every_gpu_gets_the_jobs_that_the_cores_can_feed(host, core
 
 
 @pytest.mark.parametrize(
-    ("corpus", "jobs"),
+    ("corpus", "gigabytes", "jobs"),
     [
-        ("data", 4),
-        ("s3://speech/data", 8),
-        ({"train": {"path": "a.tsv", "root": "s3://speech"}}, 8),
+        ("data", 80, 4),
+        ("s3://speech/data", 80, 16),
+        ("s3://speech/data", 8, 4),
+        ({"train": {"path": "a.tsv", "root": "s3://speech"}}, 24, 8),
     ],
 )
-def test_a_corpus_in_a_bucket_gets_twice_the_jobs(host, corpus, jobs):
-    host(Card())
+def test_a_corpus_in_a_bucket_gets_more_jobs_if_they_fit(host, corpus, gigabytes, jobs):
+    host(Card(gigabytes=gigabytes))
     assert local_gpu_jobs("auto", None, 16, load_settings({"corpus": corpus}).downloads) == jobs
 
 

@@ -95,14 +95,11 @@ class _Downloaded(Window):
     """An object, of which one chunk is at hand. pyarrow gets that without a copy."""
 
     def __init__(self, file: Stored, chunk: Any) -> None:
-        import pyarrow
-
         super().__init__(ranges := Ranges(file), 0, file.size)
         self._begin = chunk.dictionary_page_offset or chunk.data_page_offset
         if not 0 <= self._begin < self._begin + chunk.total_compressed_size <= file.size:
             raise damaged(file.path, "a row group lies beyond its end")
-        self._content = pyarrow.allocate_buffer(chunk.total_compressed_size)
-        ranges.read_into(memoryview(self._content).cast("B"), self._begin)
+        self._content = ranges.whole(self._begin, chunk.total_compressed_size)
 
     def read(self, size: int = -1) -> Any:
         if (self.tell(), size) != (self._begin, len(self._content)):

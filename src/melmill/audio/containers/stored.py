@@ -15,6 +15,7 @@ from melmill.audio.containers import remote
 from melmill.audio.containers.pieces import Piece, Pieces, shared
 
 _BLOCK_BYTES = 1 << 23  # of an object: one request
+_LARGEST_REQUEST = 4 * _BLOCK_BYTES
 _AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one reader
 
 
@@ -132,6 +133,12 @@ class Ranges(Bytes):
             copy(view[at:], remote.download(self._file.path, self._file.version, *span), 0)
 
         _at_once(fetch, range(0, len(view), _BLOCK_BYTES))
+
+    def whole(self, offset: int, size: int) -> bytes | bytearray:
+        """As `read`. A single request spares a copy, and the client's time."""
+        if size > _LARGEST_REQUEST:
+            return self.read(offset, size)
+        return remote.download(self._file.path, self._file.version, offset, offset + size)
 
 
 class Window(io.RawIOBase):

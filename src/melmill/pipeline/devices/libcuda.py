@@ -25,6 +25,7 @@ class Gpu(NamedTuple):
     name: str
     capability: tuple[int, int]
     mode: ComputeMode
+    gigabytes: int
 
 
 def start() -> bool:
@@ -60,7 +61,9 @@ def _describe(ordinal: int) -> Gpu:
         _number("cuDeviceGetAttribute", attribute, device)
         for attribute in (_MAJOR, _MINOR, _COMPUTE_MODE)
     )
-    return Gpu(ordinal, uuid.raw.hex(), name.value.decode(), (major, minor), ComputeMode(mode))
+    _call("cuDeviceTotalMem_v2", ctypes.byref(memory := ctypes.c_size_t()), device)
+    names = uuid.raw.hex(), name.value.decode()
+    return Gpu(ordinal, *names, (major, minor), ComputeMode(mode), round(memory.value / 2**30))
 
 
 def _number(function: str, *arguments: object) -> int:

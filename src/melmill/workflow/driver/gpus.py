@@ -5,7 +5,7 @@ from collections import Counter
 
 from melmill.errors import ConfigError
 from melmill.pipeline import devices
-from melmill.workflow.driver.resources import computing_jobs
+from melmill.workflow.driver.resources import computing_jobs, downloading_jobs
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,9 @@ def local_gpu_jobs(device: str, limit: int | None, cores: int = 1, downloads: bo
         log.warning("The CPU does the work. %s", why)
         return 0
 
-    jobs, remark = limit or computing_jobs(cores, len(found.usable), downloads), found.obstacle
+    sizes = [gpu.gigabytes for gpu in found.usable]
+    usual = downloading_jobs(cores, sizes) if downloads else computing_jobs(cores, len(sizes))
+    jobs, remark = limit or usual, found.obstacle
     if jobs > len(found.usable) and not found.are_shareable:
         jobs, remark = (
             len(found.usable),

@@ -6,9 +6,9 @@ from melmill.store import Group, Plan
 from melmill.store.layout import SHARD_RULES
 
 _THREADS_OF_A_PROCESS = 4  # more begin to wait for its GIL
-_THREADS_OF_A_DOWNLOADER = 2  # s3fs holds the GIL for a second or more of each gigabyte
 _MOST_THREADS = 8
 _MOST_JOBS_ON_A_GPU = 8  # they take turns on it, and each has half a gigabyte of its own there
+_MOST_DOWNLOADERS_ON_A_GPU, _GPU_GIGABYTES_OF_A_DOWNLOADER = 16, 3
 _SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
 _COMPUTING_MEMORY_MB, _USUAL_MEMORY_MB = 8000, 2000
 _KILOBYTES_PER_UTTERANCE = 4
@@ -18,10 +18,17 @@ _START_MINUTES = 10
 _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file system
 
 
-def computing_jobs(cores: int, gpus: int, downloads: bool = False) -> int:
+def computing_jobs(cores: int, gpus: int) -> int:
     """As many as keep these cores busy, and the same number for each GPU."""
-    jobs = math.ceil(cores / (_THREADS_OF_A_DOWNLOADER if downloads else _THREADS_OF_A_PROCESS))
+    jobs = math.ceil(cores / _THREADS_OF_A_PROCESS)
     return gpus * min(math.ceil(jobs / gpus), _MOST_JOBS_ON_A_GPU) if gpus else jobs
+
+
+def downloading_jobs(cores: int, gigabytes: list[int]) -> int:
+    """Downloads hold the GIL, so each core gets a job if GPUs of these sizes have the room."""
+    room = min(min(gigabytes) // _GPU_GIGABYTES_OF_A_DOWNLOADER, _MOST_DOWNLOADERS_ON_A_GPU)
+    gpus = len(gigabytes)
+    return max(computing_jobs(cores, gpus), gpus * min(cores // gpus, room))
 
 
 def local_jobs(rule: str, cores: int, gpu_jobs: int) -> int:
