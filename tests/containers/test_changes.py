@@ -193,7 +193,7 @@ def test_a_batch_of_scattered_members_holds_few_pieces(tmp_path, samples, monkey
     header, rng = samples[2].audio[:44], random.Random(0)
     noises = {f"{n:03}.wav": header + rng.randbytes(len(samples[2].audio) - 44) for n in range(400)}
     corpus = {"path": tar(tmp_path / "a.tar.gz", noises), "fraction": 0.25}
-    monkeypatch.setattr(gunzip, "SPACING", 1 << 14)
+    monkeypatch.setattr(gunzip, "_spacing", lambda _: 1 << 14)
     whole = mill(tmp_path / "whole", corpus=corpus, **RAW)
     monkeypatch.setattr("melmill.pipeline.members._LARGEST_AHEAD", 1 << 15)
     alive, inflate = [], gunzip._inflate

@@ -1,6 +1,7 @@
 """On one host a job does many shards, each finished and resumable by itself."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -21,7 +22,9 @@ def config(demo):
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=40), st.integers(1, 9))
 def test_bundles_are_even_and_hold_each_shard_once(sizes, count):
     seconds = {f"shard-{number}": size for number, size in enumerate(sizes)}
-    made = bundles.bundled(seconds, count)
+    plan = Mock(companies=lambda _, names: [[name] for name in names])
+    plan.shard = lambda name: Mock(group=Mock(seconds=seconds[name]))
+    made = bundles.bundled(plan, "extract", list(seconds), count)
     assert sorted(name for names in made.values() for name in names) == sorted(seconds)
     assert len(made) == min(count, len(sizes))
     totals = [sum(map(seconds.get, names)) for names in made.values()]

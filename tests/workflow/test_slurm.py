@@ -13,6 +13,8 @@ import yaml
 from melmill.errors import MelmillError
 from melmill.workflow.driver import resources
 from melmill.workflow.driver.executor import cluster_has_gpus
+from tests.containers.packing import tar
+from tests.corpus.listing import json_lines
 from tests.harness import ROOT, Output, mill
 from tests.workflow.slurm import private_cluster
 
@@ -52,6 +54,7 @@ def test_a_run_with_a_cancelled_job_equals_a_local_one(cluster, demo, tmp_path):
     config["features"] = {"dither": 1e-4}
     configure(folder, output="my features", **config)
     site = ["--default-resources", "slurm_account=lab", "slurm_partition=speech"]
+    before = len(cluster.jobs())
 
     with (tmp_path / "said").open("w") as log:
         flags = [*PROFILE, *IMPATIENT, *site, "--set-threads", "normalize=2"]
@@ -72,7 +75,7 @@ def test_a_run_with_a_cancelled_job_equals_a_local_one(cluster, demo, tmp_path):
     assert len(output.plan.shards) == 2
 
     attempts = {}
-    for job in cluster.jobs():
+    for job in cluster.jobs()[before:]:
         rule, shard = re.fullmatch(r"rule_(\w+?)_wildcards_(.+)", job["Comment"]).groups()
         attempts.setdefault((rule, shard), []).append(job)
     heavy = ("extract", "normalize", "validate")
@@ -90,6 +93,23 @@ def test_a_run_with_a_cancelled_job_equals_a_local_one(cluster, demo, tmp_path):
             assert minutes(job) == resources.minutes(groups, attempt)
     [(first, second)] = [jobs for jobs in attempts.values() if len(jobs) > 1]
     assert (megabytes(second), minutes(second)) == (2 * megabytes(first), 2 * minutes(first))
+
+
+def test_splits_that_lie_mixed_in_a_gzip_file_share_a_job(cluster, demo, tmp_path):
+    clips = sorted((demo / "audio/train").glob("*.flac"))
+    archive = tar(tmp_path / "a.tar.gz", {path.name: path.read_bytes() for path in clips})
+    for split, own in ("train", clips[:1] + clips[2:]), ("dev", clips[1:2]):
+        rows = ({"path": f"{archive}/{path.name}"} for path in own)
+        (tmp_path / f"{split}.jsonl").write_text(json_lines(*rows))
+    corpus = {split: str(tmp_path / f"{split}.jsonl") for split in ("train", "dev")}
+    configure(tmp_path, output="out", **(config := {"corpus": corpus, "cmvn": {"mode": "none"}}))
+    before = len(cluster.jobs())
+    with (tmp_path / "said").open("w") as log:
+        run = cluster.start(*MELMILL, *PROFILE, *IMPATIENT, cwd=tmp_path, stdout=log)
+        assert run.wait(timeout=900) == 0, (tmp_path / "said").read_text()
+    rules = [job["Comment"].split("_")[1] for job in cluster.jobs()[before:]]
+    assert sorted(rules) == ["extract", "validate", "validate"]
+    assert Output(tmp_path / "out").digests() == mill(tmp_path / "local", **config).digests()
 
 
 def megabytes(job):

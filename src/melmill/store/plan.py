@@ -4,6 +4,7 @@ A name is a digest of all that its file depends on. So a file that exists is up 
 has happened to modification times or to Snakemake's own records.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -46,6 +47,8 @@ class Group:
     """How many of the utterances have a speaker."""
     signature: int
     """The sizes and times of the audio files, which show cheaply that none has changed."""
+    host: str = ""
+    """The listing of a larger split's shard, among whose audio this one's lies in a gzip file."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,16 @@ class Plan:
 
     def shards_of(self, *splits: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.group.split in splits]
+
+    def companies(self, rule: str, names: list[str]) -> list[list[str]]:
+        """The shards that a job takes in turn, since they share what it inflates: a host first."""
+        reads_audio = rule == "extract" or (rule == "normalize" and not self.settings.keep_raw)
+        found = defaultdict[str, list[str]](list)
+        for name in names:
+            group = self.shard(name).group
+            own = found[(group.host or group.listing) if reads_audio else name]
+            own.insert(len(own) if group.host else 0, name)
+        return list(found.values())
 
     def receipt(self, rule: str) -> Path:
         return self.layout.receipt(rule, self.receipts[rule])

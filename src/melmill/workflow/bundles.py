@@ -4,22 +4,26 @@ Snakemake sees only the bundle's receipt. It would delete every file of a job th
 """
 
 import heapq
+from operator import itemgetter
 from pathlib import Path
 
 from melmill.base import digest, read_json, write_json
-from melmill.store import Layout
+from melmill.store import Layout, Plan
 
 _SUFFIX = "shards"
 
 
-def bundled(seconds: dict[str, float], count: int) -> dict[str, list[str]]:
-    """Shards, by their seconds, in up to `count` even bundles. One alone keeps its own name."""
-    bundles: list[tuple[float, list[str]]] = [(0.0, []) for _ in range(min(count, len(seconds)))]
-    for name in sorted(seconds, key=seconds.__getitem__, reverse=True):
-        total, names = heapq.heappop(bundles)
-        names.append(name)
-        heapq.heappush(bundles, (total + seconds[name], names))
-    return {_name(names): names for _, names in bundles}
+def bundled(plan: Plan, rule: str, names: list[str], count: int | None) -> dict[str, list[str]]:
+    """Shards in up to `count` even bundles, or as many as can be. One alone keeps its own name."""
+    companies = [
+        (sum(plan.shard(name).group.seconds for name in own), own)
+        for own in plan.companies(rule, names)
+    ]
+    bundles: list[tuple[float, list[str]]] = [(0.0, []) for _ in companies[:count]]
+    for seconds, company in sorted(companies, key=itemgetter(0), reverse=True):
+        total, taken = heapq.heappop(bundles)
+        heapq.heappush(bundles, (total + seconds, taken + company))
+    return {_name(taken): taken for _, taken in bundles}
 
 
 def save(layout: Layout, rule: str, name: str, names: list[str]) -> list[Path]:

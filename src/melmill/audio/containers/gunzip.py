@@ -3,10 +3,11 @@
 import os
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import BinaryIO
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ from melmill.base.locks import waiting_for
 from melmill.errors import Rejected
 
 SPACING = 1 << 22
-"""Inflated bytes between points. Each point takes 32 KiB, which is under 1% of that."""
+"""Inflated bytes between a large file's points. Each takes 32 KiB, which is under 1% of that."""
 _CHUNK_BYTES = 1 << 20
 
 _Point = tuple[int, int, int, int]
@@ -65,11 +66,23 @@ def _pass(
             if total >= due and (bits := inflater.spare_bits) is not None:
                 points.append((total, fed - inflater.unread, bits, saved.tell()))
                 saved.write(inflater.window())
-                due = total + SPACING
+                due = total + _spacing(file)
             if is_starved and not (inflater.written or inflater.has_ended or fault):
                 fault = truncated(file.path, "its gzip stream has no end")
         points.append((total, fed - inflater.unread, 0, saved.tell()))
     return fault
+
+
+def _spacing(file: Stored) -> int:
+    """Less in a small file, of which the checks' samples would otherwise inflate a large share."""
+    return min(max(file.size >> 12, SPACING >> 4), SPACING)
+
+
+class _Reserved(dict[range, bytearray | None]):
+    """Spans within one piece, with their bytes once it has been inflated."""
+
+
+_reserved = WeakValueDictionary[tuple[Stored, int], _Reserved]()
 
 
 class Gunzipped(Bytes):
@@ -77,18 +90,37 @@ class Gunzipped(Bytes):
         self._file = file
 
     def read_into(self, view: memoryview, offset: int) -> None:
-        for number, begin in self._between(offset, len(view)):
-            piece = shared(_inflate, self._file, number)
-            copy(view[max(0, begin - offset) :], piece, max(0, offset - begin))
+        for number, span, place in self._parts(offset, len(view)):
+            content, begin = self._kept(number, span) or (shared(_inflate, self._file, number), 0)
+            copy(view[place:], content, span.start - begin)
 
     def pieces(self, offset: int, size: int) -> Pieces:
-        return {Piece.of(_inflate, self._file, n): SPACING for n, _ in self._between(offset, size)}
+        numbers = (n for n, span, _ in self._parts(offset, size) if not self._kept(n, span))
+        return {Piece.of(_inflate, self._file, number): _spacing(self._file) for number in numbers}
 
-    def _between(self, offset: int, size: int) -> list[tuple[int, int]]:
-        """The points from which these bytes are reached, each with its inflated offset."""
+    def reserve(self, offset: int, size: int) -> object:
+        """While the result is held, whoever inflates these bytes keeps them for later."""
+        held = []
+        for number, span, _ in self._parts(offset, size):
+            held.append(_reserved.setdefault((self._file, number), _Reserved()))
+            held[-1].setdefault(span)
+        return held
+
+    def _kept(self, number: int, span: range) -> tuple[bytearray, int] | None:
+        """Bytes that hold the span, and where in the piece they begin."""
+        for own, content in list(_reserved.get((self._file, number), {}).items()):
+            if content and own.start <= span.start and span.stop <= own.stop:
+                return content, own.start
+        return None
+
+    def _parts(self, offset: int, size: int) -> Iterator[tuple[int, range, int]]:
+        """Of these bytes: each piece's number, their span in it, and its place among them."""
         begins = _points(self._file)[:, 0]
         first, last = (bisect_right(begins, at) - 1 for at in (offset, offset + size - 1))
-        return [(number, int(begins[number])) for number in range(first, last + 1)]
+        for number in range(first, last + 1):
+            begin, end = begins[number : number + 2].tolist()
+            span = range(max(0, offset - begin), min(end, offset + size) - begin)
+            yield number, span, max(0, begin - offset)
 
 
 def _inflate(file: Stored, number: int) -> bytearray:
@@ -102,6 +134,8 @@ def _inflate(file: Stored, number: int) -> bytearray:
             inflater.inflate(memoryview(content))
         if inflater.written < len(content):
             raise damaged(file.path, "it inflates otherwise than it did")
+    if reserved := _reserved.get((file, number)):
+        reserved.update({span: content[span.start : span.stop] for span in list(reserved)})
     return content
 
 

@@ -14,7 +14,7 @@ _CHECKS = "validate", "report", "verdict"
 
 class Schedule:
     def __init__(self, plan: Plan, bundles_of: Callable[[str], int | None]) -> None:
-        """`bundles_of` a rule is how many jobs share its shards. With None, each is a job."""
+        """`bundles_of` a rule is how many jobs share its shards. None sets no limit."""
         self._plan = plan
         self._recorded = {job for job in plan.jobs() if plan.layout.receipt(*job).exists()}
         self.to_do: set[JobId] = set()
@@ -26,16 +26,15 @@ class Schedule:
 
         self.bundles: dict[JobId, list[str]] = {}
         self._names: dict[JobId, str] = {}
-        seconds: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        shards = defaultdict(list)
         for rule, name in plan.jobs():
             if (rule, name) in self.to_do and plan.is_of_a_shard(rule):
-                seconds[rule][name] = plan.shard(name).group.seconds
+                shards[rule].append(name)
         self.rules_to_do = list({rule for rule, _ in self.to_do})
-        self.jobs = {
-            rule: min(bundles_of(rule) or len(own), len(own)) for rule, own in seconds.items()
-        }
-        for rule, own in seconds.items():
-            for bundle, names in bundles.bundled(own, self.jobs[rule]).items():
+        self.jobs: dict[str, int] = {}
+        for rule, own in shards.items():
+            self.jobs[rule] = len(made := bundles.bundled(plan, rule, own, bundles_of(rule)))
+            for bundle, names in made.items():
                 self._names |= {(rule, name): bundle for name in names}
                 if len(names) > 1:
                     self.bundles[rule, bundle] = names

@@ -104,8 +104,7 @@ def _run_wave(plan: Plan, rules: list[str], host: Host) -> Wave:
 def _commands(plan: Plan, rule: str, host: Host) -> Iterator[tuple[Path, list[str]]]:
     layout, names = plan.layout, [name for own, name in plan.jobs() if own == rule]
     if plan.is_of_a_shard(rule):
-        seconds = {name: plan.shard(name).group.seconds for name in names}
-        bundled_shards = bundles.bundled(seconds, resources.local_jobs(rule, *host))
+        bundled_shards = bundles.bundled(plan, rule, names, resources.local_jobs(rule, *host))
         for name, members in bundled_shards.items():
             bundles.save(layout, rule, name, members)
         names = list(bundled_shards)

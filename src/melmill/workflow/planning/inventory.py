@@ -27,6 +27,7 @@ from melmill.store.seen import load_seen, save_seen
 from melmill.version import __version__
 from melmill.workflow.planning.changes import is_same_audio
 from melmill.workflow.planning.hopeless import refuse_hopeless
+from melmill.workflow.planning.hosts import Hosts
 from melmill.workflow.planning.naming import column_digest, raw_options
 from melmill.workflow.planning.outage import refuse_outage, refuse_vanished_source
 from melmill.workflow.planning.reuse import Reuse
@@ -61,6 +62,10 @@ class InventoryBuilder:
                 self.inventory = previous.inventory
                 return
             tables = {split: self._read_split(split) for split in settings.corpus}
+        hosts = Hosts()
+        for split in sorted(tables, key=lambda split: -tables[split].rows["seconds"].sum()):
+            self._divide(split, tables[split], hosts)
+        self._members.sort(key=lambda members: list(tables).index(members[0].split))
         self.inventory = Inventory(
             groups=[group for group, _, _ in self._members],
             filtered={split: table.filtered for split, table in tables.items()},
@@ -106,8 +111,11 @@ class InventoryBuilder:
             refuse_outage(previous, split, source, table)
         if self._settings.max_rejected < 1 and not self._settings.accept_vanished:
             refuse_hopeless(split, table)
-        plans = chain([previous] if previous else [], earlier_plans(self._layout))
-        shards = self._reuse.divide(split, table, plans)
+        return table
+
+    def _divide(self, split: str, table: SplitTable, hosts: Hosts) -> None:
+        plans = chain([self._previous] if self._previous else [], earlier_plans(self._layout))
+        shards = self._reuse.divide(split, table, plans, hosted := hosts.of(table))
 
         tokens = np.empty(len(table.rows), np.uint64)
         for shard in shards:
@@ -129,9 +137,11 @@ class InventoryBuilder:
                 speakers=column_digest(company[shard.rows]),
                 named_speakers=int(np.count_nonzero(rows["speaker"])),
                 signature=int(column_digest(rows["signature"]), 16),
+                host=hosts.listings[hosted[shard.rows[0]]],
             )
             self._members.append((group, table, shard.rows))
-        return table
+            if not group.host:
+                hosts.add(table, shard.rows, group.listing)
 
     def _save_listing(self, group: Group, table: SplitTable, members: NDArray[np.int64]) -> None:
         rows = table.rows.take(members)

@@ -33,7 +33,9 @@ class Reuse:
         self.refreshed: dict[str, NDArray[Any]] = {}
         """By raw name, the records of audio that was touched but has not changed."""
 
-    def divide(self, split: str, table: SplitTable, plans: Iterable[Plan]) -> list[Members]:
+    def divide(
+        self, split: str, table: SplitTable, plans: Iterable[Plan], hosts: NDArray[np.int64]
+    ) -> list[Members]:
         """`plans` are the output's earlier ones, the latest first."""
         base, kept = self._best_of(table, self._divisions(split, plans))
         covered = _covered(table, kept.values())
@@ -46,11 +48,10 @@ class Reuse:
                 rows = rows[(rows >= 0) & ~covered[rows]]
             places.append(table.rows["id"][rows])
         by_first_row = {members.rows[0]: members for members in kept.values()}
+        seconds = shard_seconds(table.rows, self._settings.shard_hours)
         shards = [
             by_first_row.get(rows[0]) or self._named(split, table, rows)
-            for rows in assign(
-                table.rows, places, shard_seconds(table.rows, self._settings.shard_hours)
-            )
+            for rows in assign(table.rows, places, seconds, hosts)
         ]
         self._taken.update(map(self._raw, shards))
         return shards

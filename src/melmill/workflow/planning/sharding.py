@@ -26,9 +26,15 @@ def shard_seconds(table: NDArray[Any], hours: float | None) -> float:
 
 
 def assign(
-    table: NDArray[Any], previous: Sequence[NDArray[np.uint64]], shard_seconds: float
+    table: NDArray[Any],
+    previous: Sequence[NDArray[np.uint64]],
+    shard_seconds: float,
+    hosts: NDArray[np.int64] | int = 0,
 ) -> list[NDArray[np.int64]]:
-    """Each shard as indices into `table`. `previous` has the ids of each existing shard."""
+    """Each shard as indices into `table`. `previous` has the ids of each existing shard.
+
+    The rows of a new shard have one number in `hosts`.
+    """
     by_id = np.argsort(table["id"] if previous else table["id"][:0])
     ids = table["id"][by_id]
     placed = np.zeros(len(table), bool)
@@ -38,8 +44,8 @@ def assign(
         kept = by_id[at[ids[at] == old]]
         placed[kept] = True
         shards.append(kept)
-    new = np.flatnonzero(~placed)
-    if len(new):
+    for host in np.flatnonzero(np.bincount(np.broadcast_to(hosts, len(table))[~placed])):
+        new = np.flatnonzero(~placed & (hosts == host))
         columns = (table[column][new] for column in _ORDER)
         shards += [new[rows] for rows in _assign_anew(*columns, shard_seconds=shard_seconds)]
     return [shard for shard in shards if len(shard)]

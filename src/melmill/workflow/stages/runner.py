@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from melmill.base import checksum, map_in_processes, write_json
@@ -19,10 +20,12 @@ from melmill.config.storage import open_storage
 from melmill.errors import MelmillError
 from melmill.store import Layout, Plan
 from melmill.store.layout import SHARD_RULES
+from melmill.store.reserve import reserving
 from melmill.workflow.bundles import members
 from melmill.workflow.stages.job import Job
 
 _MOST_SHARDS_AT_ONCE = 8  # on threads. Each has a file, a writer and a few batches.
+_RESERVED_BYTES = 1 << 31
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +59,8 @@ def _in_processes(plan: Plan, rule: str, names: list[str], cores: int) -> Iterat
 def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool) -> list[Any]:
     from melmill.workflow.stages.compute import Compute
 
-    at_once = _evenly(len(names), min(threads, _MOST_SHARDS_AT_ONCE))
+    companies = plan.companies(rule, names)
+    at_once = _evenly(len(companies), min(threads, _MOST_SHARDS_AT_ONCE))
     utterances = sum(plan.shard(name).group.utterances for name in names)
     files = at_once * (1 + plan.settings.normalizes_at_once)
     with (
@@ -77,7 +81,12 @@ def _on_threads(plan: Plan, rule: str, names: list[str], threads: int, gpu: bool
                 broken.set()
                 raise
 
-        return list(pool.map(attempt, names))
+        def in_turn(company: list[str]) -> list[MelmillError | None]:
+            later = (plan.layout.listing(plan.shard(name).group.listing) for name in company[1:])
+            with reserving(later, _RESERVED_BYTES // at_once):
+                return list(map(attempt, company))
+
+        return list(chain.from_iterable(pool.map(in_turn, companies)))
 
 
 def _evenly(count: int, most: int) -> int:
