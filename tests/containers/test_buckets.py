@@ -256,13 +256,19 @@ def test_a_worker_is_told_what_the_listing_said_of_its_tars(tmp_path, bucket, sa
 
 @pytest.mark.parametrize(
     ("name", "size", "cores", "at_once"),
-    [("tar", 2**30, 16, 1), ("tar", 2**30, 1, 8), ("tar", 999, 16, 16), ("parquet", 2**30, 16, 16)],
+    [
+        ("tar", 2**30, 16, 1),
+        ("tar", 2**30, 1, 8),
+        ("tar", 999, 16, 16),
+        ("parquet", 2**30, 16, 16),
+        ("parquet", 2**30, 128, 4),
+    ],
 )
 def test_a_core_takes_several_objects_where_one_would_keep_it_waiting(
     monkeypatch, name, size, cores, at_once
 ):
     monkeypatch.setattr(files, "stored", lambda url: stored.Stored(url, size, ""))
-    urls = [f"s3://corpus/{number}.{name}" for number in range(32)]
+    urls = [f"s3://corpus/{number}.{name}" for number in range(512)]
     assert set(map(len, shipped._in_handfuls(urls, cores))) == {at_once}
 
 

@@ -1,5 +1,6 @@
 """A corpus as it is shipped: in archives, Parquet or Arrow files, of which there may be many."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -116,7 +117,8 @@ def _in_handfuls(urls: list[str], cores: int) -> Iterator[list[_Object]]:
     objects = [(url, files.stored(url)) for url in urls]
     sizes = (file.size for url, file in objects if file and not url.lower().endswith(".parquet"))
     enough = 1 + _BUSY_BYTES // (1 + sum(sizes) // len(urls))
-    return chunked(objects, min(max(enough, _LEAST_AT_ONCE // cores), REQUESTS_AT_ONCE // 2))
+    most = min(REQUESTS_AT_ONCE // 2, math.ceil(len(urls) / cores))
+    return chunked(objects, min(max(enough, _LEAST_AT_ONCE // cores), most))
 
 
 def _at_once(look: Callable[[str], _Look], objects: list[_Object]) -> list[_Look]:

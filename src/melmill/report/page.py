@@ -2,8 +2,8 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-import jinja2
 import yaml
 
 from melmill.base import Json
@@ -23,7 +23,9 @@ def render(facts: Json, excerpts: list[Excerpt]) -> str:
 
 
 @cache
-def template() -> jinja2.Template:
+def template() -> Any:
+    import jinja2  # as part of the work that another thread can do
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

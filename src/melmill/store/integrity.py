@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
+from operator import call
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
@@ -14,6 +15,7 @@ from xxhash import xxh3_64
 from melmill.base import map_in_processes
 from melmill.base.mapped import cached_bytes
 from melmill.store.compact import DATA_OFFSET, DATASET
+from melmill.store.index import Index
 from melmill.store.rows import FileRows
 from melmill.store.shard import ShardReader, structure_checksum
 
@@ -22,34 +24,44 @@ _TASK_BYTES = 1 << 26
 
 Fault = tuple[str, int | None, str]
 """The check that failed, the row if it concerns one, and what was found."""
+Check = Callable[[], list[Fault]]
 
 
-def faults(
-    shard: ShardReader, workers: int, values: bool = True, opened: list[int] | None = None
-) -> Iterator[Fault]:
-    """Without `values`, only HDF5's own records are read. HDF5 opens the rows `opened`, or all."""
-    about = shard.index.about
-    size = os.fstat(shard.file.fileno()).st_size
-    if size != about["size"]:
-        yield "checksums", None, f"has {size} bytes, but was written with {about['size']}"
-        return
-    if structure_checksum(shard.file, shard.index) != about["structure_checksum"]:
-        yield "checksums", None, "has a damaged HDF5 structure"
-        return
-    yield from _shape_faults(shard, shard.stored_rows() if opened is None else opened)
-    # In processes: threads would spend their time handing over the GIL, once an utterance.
+def faults(shard: ShardReader, workers: int) -> Iterator[Fault]:
+    return chain.from_iterable(map_in_processes(call, checks(shard, shard.stored_rows()), workers))
+
+
+def checks(shard: ShardReader, opened: list[int], values: bool = True) -> list[Check]:
+    """For processes: threads would spend their time handing over the GIL, once an utterance.
+
+    HDF5 opens the rows `opened`. Without `values`, only its own records are read.
+    """
+    found: list[Check] = [partial(_structure_faults, shard.path, shard.index, opened)]
+    if os.fstat(shard.file.fileno()).st_size != shard.index.about["size"]:
+        return found
     table = np.stack([np.arange(len(shard.sizes)), shard.index.placement["offset"], shard.sizes], 1)
     rows = np.flatnonzero(shard.sizes * values)
     parts = np.split(rows, np.flatnonzero(np.diff(shard.sizes[rows].cumsum() // _TASK_BYTES)) + 1)
     tasks = ((table[part], shard.index.placement["checksum"][part]) for part in parts if len(part))
     # lilcom's integers are always finite.
     dtype = shard.dtype if shard.index.chunk_bounds is None else None
-    for found in map_in_processes(partial(_value_faults, shard.path, dtype), tasks, workers):
-        yield from found
+    return found + [partial(_value_faults, shard.path, dtype, task) for task in tasks]
+
+
+def _structure_faults(path: Path, index: Index, opened: list[int]) -> list[Fault]:
+    with ShardReader(path, index) as shard:
+        size, written = os.fstat(shard.file.fileno()).st_size, index.about["size"]
+        if size != written:
+            return [("checksums", None, f"has {size} bytes, but was written with {written}")]
+        if structure_checksum(shard.file, index) != index.about["structure_checksum"]:
+            return [("checksums", None, "has a damaged HDF5 structure")]
+        return list(_shape_faults(shard, opened))
 
 
 def _shape_faults(shard: ShardReader, rows: list[int]) -> Iterator[Fault]:
     """Lhotse and h5py go by HDF5's own records, which have to agree with the index."""
+    import h5py
+
     expected: dict[int | None, object] = {}
     if (bounds := shard.index.chunk_bounds) is None:
         for row in rows:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
+from melmill.audio.containers import remote
 from melmill.base.files import write_at
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
@@ -24,6 +25,7 @@ def run(job: Job, compute: Compute) -> None:
     shard, settings, layout, clock = job.shard, job.settings, job.layout, job.clock
     spot_checks = shard.spot_checks()[: settings.validation_samples]
     ledger = Ledger(shard.group.utterances, kept_samples.rows_to_keep(shard, len(spot_checks)))
+    remote.connect()  # while the GPU is opened
     at_once = settings.normalizes_at_once and not job.plan.is_done(*shard.job(NORMALIZED))
     normalizer = compute.normalizer(shard, clock) if at_once else None
     extractor = Extractor(compute.engine(clock), ledger, normalizer, layout.state, clock)

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
+from operator import call
 
 import numpy as np
 
 from melmill.audio.fingerprint import signature
-from melmill.base import Json, map_in_processes, read_json
+from melmill.base import Json, Workers, read_json
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import Rejected
 from melmill.store import (
@@ -41,20 +42,32 @@ def run(job: Job) -> None:
         readers = {}
         for copy in job.settings.computed:
             readers[copy] = stack.enter_context(ShardReader.named(job.plan, job.shard.name(copy)))
+        workers = stack.enter_context(Workers(job.threads))
+        with job.clock("read"):
+            _read_back(job, readers, workers, findings)
         for copy, reader in readers.items():
-            with job.clock("read"):
-                # The checksum of the structure vouches for HDF5's records of the other rows.
-                opened = reader.sample(job.shard, _OPENED_ROWS)
-                values = not (copy == RAW and _was_read_back(job, reader))
-                for fault in integrity.faults(reader, job.threads, values, opened):
-                    findings.add(copy, *fault)
             for check in ("checksums", "finite", "shapes"):
                 findings.checked[check] += len(reader.stored_rows())
             _check_lengths(job, copy, reader.index, readers[RAW].index, findings)
         if not findings.failed["checksums"]:
             with job.clock("reference"):
-                job.notes["agreement"] = _check_sample(job, readers[RAW], findings)
+                job.notes["agreement"] = _check_sample(job, readers[RAW], workers, findings)
     job.notes |= findings.summary()
+
+
+def _read_back(
+    job: Job, readers: dict[str, ShardReader], workers: Workers, findings: "_Findings"
+) -> None:
+    checks = []
+    for copy, reader in readers.items():
+        # The checksum of the structure vouches for HDF5's records of the other rows.
+        opened = reader.sample(job.shard, _OPENED_ROWS)
+        values = not (copy == RAW and _was_read_back(job, reader))
+        checks += [(copy, check) for check in integrity.checks(reader, opened, values)]
+    found = workers.map(call, (check for _, check in checks))
+    for (copy, _), faults in zip(checks, found, strict=True):
+        for fault in faults:
+            findings.add(copy, *fault)
 
 
 def _was_read_back(job: Job, raw: ShardReader) -> bool:
@@ -129,7 +142,7 @@ def _recompute(
     return [(RAW, row, outcome), (NORMALIZED, row, other)]
 
 
-def _check_sample(job: Job, raw: ShardReader, findings: _Findings) -> Json:
+def _check_sample(job: Job, raw: ShardReader, workers: Workers, findings: _Findings) -> Json:
     rows = raw.sample(job.shard, job.settings.validation_samples)
     entries = read_listing(job.layout.listing(job.shard.group.listing), set(rows))
     recompute = partial(_recompute, job.plan, job.shard)
@@ -137,7 +150,7 @@ def _check_sample(job: Job, raw: ShardReader, findings: _Findings) -> Json:
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             outcomes = list(pool.map(recompute, entries))
     else:
-        outcomes = list(map_in_processes(recompute, entries, job.threads))
+        outcomes = list(workers.map(recompute, entries))
     agreements = defaultdict(list)
     for copy, row, outcome in chain.from_iterable(outcomes):
         findings.checked["reference"] += 1
