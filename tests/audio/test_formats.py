@@ -1,15 +1,20 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 import soundfile
 
 from melmill.audio import File, probe
+from melmill.audio.decoder import Unsupported
 from melmill.audio.estimate import estimate_seconds
 from melmill.audio.flac.stream import parse_header
 from melmill.audio.recording import flac_info
+from melmill.audio.sndfile import SndfileDecoder
+from melmill.audio.source import Source
 from melmill.errors import Rejected
 from tests.audio.files import encode, forget_flac_length, full_scale, load, patch, rejection, write
 from tests.conftest import missing
@@ -246,3 +251,18 @@ def test_a_mangled_header_is_read_or_rejected(tmp_path, speech, name):
         except Rejected:
             continue
         assert samples.shape == (info.samples, info.channels)
+
+
+def test_other_threads_do_not_change_why_a_file_is_refused(tmp_path, speech):
+    soundfile.write(tmp_path / "0.wav", speech[:99], 16000)
+    (tmp_path / "1.wav").write_bytes(b"RIFFjunk" * 20)
+
+    def verdict(number):
+        with closing(Source(File(str(tmp_path / f"{number % 2}.wav")))) as source:
+            try:
+                return SndfileDecoder(source).close()
+            except Unsupported as why:
+                return str(why)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(verdict, range(4000))) == {None, verdict(1)}

@@ -8,7 +8,7 @@ import soundfile
 
 from melmill.audio.decoder import Decoder, Unsupported, damaged, truncated
 from melmill.audio.headers import check_flac_ends
-from melmill.audio.sndfile_private import Stream
+from melmill.audio.sndfile_private import Stream, no_stream_opening
 from melmill.audio.source import Source
 from melmill.audio.wav import is_placeholder
 from melmill.errors import Rejected
@@ -129,8 +129,9 @@ def _open(source: Source) -> soundfile.SoundFile:
         return Stream(source.rewound())
     except soundfile.LibsndfileError:
         pass
-    try:  # again, under soundfile's lock, since the first error may have been another thread's
-        soundfile.SoundFile(source.rewound()).close()
+    try:  # again, since the first error may have been another thread's
+        with no_stream_opening():
+            soundfile.SoundFile(source.rewound()).close()
     except soundfile.LibsndfileError as error:
         source.check_storage()
         raise Unsupported(_wording(error)) from None
