@@ -21,6 +21,7 @@ from tests.containers.packing import (
     assert_as_unpacked,
     beside,
     by_text,
+    hugging_face,
     rejections,
     tar,
     zipped,
@@ -205,3 +206,12 @@ def test_a_batch_of_scattered_members_holds_few_pieces(tmp_path, samples, monkey
     monkeypatch.setattr(gunzip, "_inflate", noting)
     assert mill(tmp_path / "parts", corpus=corpus, **RAW).digests() == whole.digests()
     assert max(alive) < len(alive) / 3
+
+
+def test_a_column_that_damage_has_renamed_costs_its_row_group(tmp_path, samples, unpacked):
+    hugging_face(samples).to_parquet(file := tmp_path / "a.parquet", batch_size=3)
+    head, name, tail = file.read_bytes().rpartition(b"\x05audio\x05bytes")
+    file.write_bytes(head + name.replace(b"bytes", b"bites") + tail)
+    output = mill(tmp_path / "out", corpus=file, **LENIENT)
+    np.testing.assert_equal(by_text(output), dict(list(unpacked.items())[:3]))
+    assert {row["reason"] for row in rejections(output).values()} == {"unreadable"}

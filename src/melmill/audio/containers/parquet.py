@@ -56,12 +56,12 @@ def opened(file: Stored, source: Any = None) -> Iterator[Any]:
 
 @contextmanager
 def damage_of(file: Stored) -> Iterator[None]:
-    """pyarrow raises OSError for damage too, but then with no number."""
+    """pyarrow raises OSError for damage too, but then with no number. A column may be gone."""
     import pyarrow
 
     try:
         yield
-    except (OSError, UnicodeDecodeError, pyarrow.ArrowException) as error:
+    except (OSError, IndexError, UnicodeDecodeError, pyarrow.ArrowException) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise damaged(file.path, " ".join(ascii(str(error))[1:-1].split())[:200]) from None
