@@ -7,6 +7,7 @@ import shutil
 import threading
 from unittest.mock import Mock
 
+import fsspec
 import numpy as np
 import pyarrow
 import pytest
@@ -312,17 +313,25 @@ def test_one_listing_answers_for_the_tars_of_a_nemo_set(tmp_path, bucket, sample
     [
         {},
         {"anon": True},
+        {"key": "c", "secret": "d", "token": "e"},
+        {"username": "c", "password": "d", "client_kwargs": None},
+        {"config_kwargs": {"connector_args": {"keepalive_timeout": 5}}},
         {"profile": "other"},
         {"requester_pays": True},
         {"s3_additional_kwargs": {"ExpectedBucketOwner": "123456789012", "ACL": "private"}},
         {"client_kwargs": {"region_name": "eu-west-2"}, "config_kwargs": {"user_agent": "mill"}},
     ],
 )
-def test_a_download_is_asked_for_as_s3fs_would(tmp_path, bucket, monkeypatch, more):
+@pytest.mark.parametrize("of_fsspec", [False, True])
+def test_a_download_is_asked_for_as_s3fs_would(tmp_path, bucket, monkeypatch, more, of_fsspec):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket.config["storage_options"]["endpoint_url"] + "/no")
+    remote._made.cache_clear()
     (keys := tmp_path / "keys").write_text("[other]\naws_access_key_id=a\naws_secret_access_key=b")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(keys))
     url = bucket.put("é +%20#.flac", bytes(range(100)), public=True)
-    remote.allow([url], options := bucket.config["storage_options"] | more)
+    options = bucket.config["storage_options"] | more
+    monkeypatch.setitem(fsspec.config.conf, "s3", options if of_fsspec else {})
+    remote.allow([url], {} if of_fsspec else options)
     size, version = remote.ask(url)
     found, asked = [], []
     for download in (

@@ -138,10 +138,9 @@ def _client(url: str, make: Callable[[str, Json], Any]) -> Any:
 def _made(make: Callable[[str, Json], Any], protocol: str, settings: str, process: int) -> Any:
     """A fork must not use its parent's connections."""
     options: Json = {"use_listings_cache": False} | _settings(settings)[1]
-    if _is_s3(f"{protocol}:"):
-        connections = {"max_pool_connections": 4 * REQUESTS_AT_ONCE}
-        options["config_kwargs"] = connections | options.get("config_kwargs", {})
     try:
+        if _is_s3(f"{protocol}:"):
+            options = s3.completed(options, 4 * REQUESTS_AT_ONCE)
         return make(protocol, options)
     except Exception as error:  # each storage has its own kinds
         is_absent = isinstance(error, ImportError) and _is_s3(f"{protocol}:")

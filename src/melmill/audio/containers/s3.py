@@ -5,21 +5,41 @@ from typing import Any
 from melmill.base import Json
 
 _TIMEOUTS = {"connect_timeout": 5, "read_timeout": 15}  # s3fs's
+_CLIENT_NAMES = {
+    "endpoint_url": "endpoint_url",
+    "use_ssl": "use_ssl",
+    "key": "aws_access_key_id",
+    "username": "aws_access_key_id",
+    "secret": "aws_secret_access_key",
+    "password": "aws_secret_access_key",
+    "token": "aws_session_token",
+}
+
+
+def completed(options: Json, connections: int) -> Json:
+    """With those of fsspec's own config files and variables, which may hold keys."""
+    from fsspec.config import conf
+
+    options = conf.get("s3", {}) | conf.get("s3a", {}) | options
+    config = {"max_pool_connections": connections} | (options.get("config_kwargs") or {})
+    return options | {"config_kwargs": config}
 
 
 class Downloader:
     def __init__(self, options: Json) -> None:
-        """`options` mean what they do to s3fs."""
+        """`options` are `completed`, and mean what they do to s3fs."""
         from botocore import UNSIGNED
         from botocore.config import Config
         from botocore.session import Session
 
+        options = {name: value for name, value in options.items() if value is not None}
         config = _TIMEOUTS | options["config_kwargs"]
+        config = {name: config[name] for name in config if name in Config.OPTION_DEFAULTS}
         if options.get("anon"):
             config["signature_version"] = UNSIGNED
-        place = {name: options[name] for name in ("endpoint_url", "use_ssl") if name in options}
+        named = {_CLIENT_NAMES[name]: options[name] for name in _CLIENT_NAMES if name in options}
         self._client = Session(profile=options.get("profile")).create_client(
-            "s3", config=Config(**config), **place | options.get("client_kwargs", {})
+            "s3", config=Config(**config), **named | options.get("client_kwargs", {})
         )
         extra: Json = dict(options.get("s3_additional_kwargs", {}))
         if options.get("requester_pays"):
