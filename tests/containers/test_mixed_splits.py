@@ -93,6 +93,19 @@ def test_a_split_that_is_added_redoes_no_shard(tmp_path, members):
     assert grown.ran.count("extract") == len(grown.plan.shards) - len(small.shards)
 
 
+def test_a_renamed_split_of_windows_and_speeds_keeps_its_shards(tmp_path, members):
+    def cut_up(archive, name):
+        own = {"path": f"{archive}/cv/dev.tsv", "window": 0.25, "speeds": [0.9, 1]}
+        return config(archive, corpus={"train": f"{archive}/cv/train.tsv", name: own})
+
+    archive = tar(tmp_path / "cv.tar.gz", members)
+    run_in_bundles(mill(tmp_path / "out", jobs=0, **cut_up(archive, "dev")).plan, "extract", 2)
+    output = mill(tmp_path / "out", **cut_up(archive, "valid"))
+    assert "extract" not in output.ran
+    plain = mill(tmp_path / "plain", **cut_up(tar(tmp_path / "cv.tar", members), "valid"))
+    np.testing.assert_equal(output.features(split="valid"), plain.features(split="valid"))
+
+
 def test_the_workflow(tmp_path, members):
     whole = config(tar(tmp_path / "cv.tar.gz", members), cmvn={}, keep_raw=False)
     output = snakemake(tmp_path, whole)

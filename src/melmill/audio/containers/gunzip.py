@@ -167,4 +167,4 @@ def _opened(file: Stored) -> BinaryIO | None:
 
 
 def _stamp(file: Stored) -> bytes:
-    return digest(file.size, file.version, SPACING).encode()
+    return digest(file.size, file.version, _spacing(file)).encode()
