@@ -20,8 +20,9 @@ _READ_BACK = {
     "reference": (
         "a sample of each shard lies within tolerance of the float64 reference",
         "If the audio changed during the run, or comes of a command that adds random noise (sox "
-        "without -R), put that right and run again. For MP3 from a GPU, keep validation.samples "
-        "at what it was, and within 64. Otherwise try device: cpu and report a bug.",
+        "without -R), put that right and run again. MP3 from a GPU is checked by samples that "
+        "extraction keeps: use --forcerun extract, with at most 64 validation.samples and few "
+        "rejections. Otherwise try device: cpu and report a bug.",
     ),
 }
 

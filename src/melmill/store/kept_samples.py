@@ -23,7 +23,7 @@ def rows_to_keep(shard: Shard, checked: int) -> set[int]:
 def keep(layout: Layout, raw: str, samples: dict[int, NDArray[Any] | None]) -> None:
     arrays: dict[str, Any] = {str(row): own for row, own in samples.items() if own is not None}
     if arrays:
-        np.savez(content := io.BytesIO(), **dict(sorted(arrays.items())))
+        np.savez(content := io.BytesIO(), **arrays)
         write_bytes(layout.kept_samples(raw), content.getvalue())
     else:  # another device may have made this shard before
         layout.kept_samples(raw).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -54,7 +55,9 @@ def run(job: Job, compute: Compute) -> None:
                 job.report_progress(moments.add(batch))
             _tie_name_to_audio(job, ledger.seen)
 
-        kept_samples.keep(layout, shard.raw, ledger.kept)
+        checked = (row for row in shard.spot_checks().tolist() if row not in ledger.rejected)
+        kept = {row: ledger.kept.get(row) for row in islice(checked, len(spot_checks))}
+        kept_samples.keep(layout, shard.raw, kept)
         if normalizer:
             path = ahead_of_time(layout.index(NORMALIZED, shard.name(NORMALIZED)))
             compute.save_normalized_index(normalized, path)
