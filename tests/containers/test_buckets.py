@@ -369,6 +369,21 @@ def test_a_lasting_fault_fails_the_job_and_rejects_nothing(
     assert not rejections(output)
 
 
+@pytest.mark.parametrize("asked", ["listing", "download"])
+def test_a_key_from_a_file_is_not_repeated(tmp_path, bucket, monkeypatch, asked):
+    lines = ["[default]"]
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+        lines.append(f"{name}={ENVIRONMENT[name]}")
+    (tmp_path / "keys").write_text("\n".join(lines))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    remote.allow([url := bucket.put("a", b"a")], bucket.config["storage_options"])
+    bucket.fault = lambda *_: "refuse"
+    with pytest.raises(OSError, match="AccessDenied") as raised:
+        remote.objects_under(url) if asked == "listing" else remote.download(url, "", 0, 1)
+    assert "dummy" not in str(raised.value)
+
+
 def test_a_listing_cannot_lead_elsewhere(tmp_path, bucket):
     for url in (
         f"s3://{bucket.name}/other/a.flac",

@@ -104,7 +104,7 @@ def _retried(url: str, request: Callable[[], Result], missing: Result | None = N
         except Exception as error:  # each storage has its own kinds
             if isinstance(error, FileNotFoundError) and missing is not None:
                 return missing
-            said = _without_secrets(f"{type(error).__name__}: {error}")
+            said = _without_secrets(f"{type(error).__name__}: {s3.code_of(error) or error}")
             time.sleep(pause)
     raise OSError(errno.EREMOTEIO, f"{url} could not be read in {len(_PAUSES) + 1} tries ({said})")
 

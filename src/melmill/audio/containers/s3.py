@@ -54,3 +54,9 @@ class Downloader:
         answer = self._client.get_object(**self._extra | asked)
         with answer["Body"]:
             return answer["Body"].read(), answer
+
+
+def code_of(error: Exception) -> str:
+    """Such as `AccessDenied`, if S3 has answered. Its message may repeat a key, of any origin."""
+    answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    return answer.get("Error", {}).get("Code", "") if isinstance(answer, dict) else ""
