@@ -89,6 +89,8 @@ def test_a_flipped_bit_is_found_wherever_it_lies(tmp_path):
         assert [check for check, _, _ in faults(path, index)] == ["checksums"], at
     path.write_bytes(content[:-1])
     assert "bytes" in faults(path, index)[0][2]
+    path.write_bytes(bytes(index.about["size"]))
+    assert [row for _, row, _ in faults(path, index)] == [None]
 
 
 @pytest.mark.usefixtures("_either_way")

@@ -1,7 +1,7 @@
 """Reads a shard back, and says how it differs from what was written."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from operator import call
@@ -28,7 +28,15 @@ Check = Callable[[], list[Fault]]
 
 
 def faults(shard: ShardReader, workers: int) -> Iterator[Fault]:
-    return chain.from_iterable(map_in_processes(call, checks(shard, shard.stored_rows()), workers))
+    structure, *values = checks(shard, shard.stored_rows())
+    return faults_in([structure(), *map_in_processes(call, values, workers)])
+
+
+def faults_in(results: Iterable[list[Fault]]) -> Iterator[Fault]:
+    """Of all of a shard's `checks`. If the file is damaged as a whole, its rows say no more."""
+    structure, *values = results
+    is_whole = not any(check == "checksums" for check, _, _ in structure)
+    return chain(structure, *values * is_whole)
 
 
 def checks(shard: ShardReader, opened: list[int], values: bool = True) -> list[Check]:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from operator import call
 
 import numpy as np
@@ -58,15 +58,15 @@ def run(job: Job) -> None:
 def _read_back(
     job: Job, readers: dict[str, ShardReader], workers: Workers, findings: "_Findings"
 ) -> None:
-    checks = []
+    checks = {}
     for copy, reader in readers.items():
         # The checksum of the structure vouches for HDF5's records of the other rows.
         opened = reader.sample(job.shard, _OPENED_ROWS)
         values = not (copy == RAW and _was_read_back(job, reader))
-        checks += [(copy, check) for check in integrity.checks(reader, opened, values)]
-    found = workers.map(call, (check for _, check in checks))
-    for (copy, _), faults in zip(checks, found, strict=True):
-        for fault in faults:
+        checks[copy] = integrity.checks(reader, opened, values)
+    results = workers.map(call, chain(*checks.values()))
+    for copy, own in checks.items():
+        for fault in integrity.faults_in(islice(results, len(own))):
             findings.add(copy, *fault)
 
 
