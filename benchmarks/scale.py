@@ -209,13 +209,14 @@ def benchmark(utterances: int, counts: list[int], checkouts: list[Path]) -> None
         corpus = write_corpus(Path(name), utterances)
         trials = [Trial(checkout, corpus) for checkout in checkouts]
         for (checkout, cores), steps in measure(trials, counts).items():
+            serial = [steps[step] for step in ("plan", *JOBS)]
+            total = sum(mean(cost.seconds for cost in costs) for costs in serial)
+            peak = max(cost.gigabytes for costs in serial for cost in costs)
+            totals[checkout, cores], steps["all but the rerun"] = total, [Cost(total, peak)]
             print(f"{utterances:,} utterances on {cores} core(s), {checkout}")
             for step, costs in steps.items():
                 turns = (f"{seconds:7.1f} s {gigabytes:6.2f} GB" for seconds, gigabytes in costs)
-                print(f"  {step:12}", *turns, flush=True)
-            means = (mean(cost.seconds for cost in steps[step]) for step in ("plan", *JOBS))
-            totals[checkout, cores] = sum(means)
-            print(f"  {'but the rerun':12}{totals[checkout, cores]:7.1f} s")
+                print(f"  {step:20}", *turns, flush=True)
         with ThreadPoolExecutor(len(ALL_CORES)) as pool:
             pool.map(shutil.rmtree, (corpus.parent / "audio").iterdir())
     for (checkout, cores), total in totals.items():
