@@ -83,7 +83,7 @@ def first_run(options: dict, output: Path, cores: int) -> ours.Timing:
 
 
 def compare(name: str, folder: Path, output: Path, arguments) -> None:
-    """The quicker client and melmill take turns, since a host's speed drifts."""
+    """boto3 and melmill take turns, since a host's speed drifts."""
     files = {f"data/{path.relative_to(folder)}": path for path in peers.audio_in(folder)}
     sizes = {key: path.stat().st_size for key, path in files.items()}
     print(f"{name}: {len(sizes):,} objects, {sum(sizes.values()) / 1e6:,.0f} MB")

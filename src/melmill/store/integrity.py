@@ -35,8 +35,9 @@ def faults(shard: ShardReader, workers: int) -> Iterator[Fault]:
 def faults_in(results: Iterable[list[Fault]]) -> Iterator[Fault]:
     """Of all of a shard's `checks`. If the file is damaged as a whole, its rows say no more."""
     structure, *values = results
-    is_whole = not any(check == "checksums" for check, _, _ in structure)
-    return chain(structure, *values * is_whole)
+    if any(check == "checksums" for check, _, _ in structure):
+        return iter(structure)
+    return chain(structure, *values)
 
 
 def checks(shard: ShardReader, opened: list[int], values: bool = True) -> list[Check]:

@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 from melmill.base import write_bytes
 from melmill.store.index import DamagedError, read_arrays
 from melmill.store.layout import Layout
-from melmill.store.plan import Shard
 
 _MOST_KEPT = 64
 """Utterances of a shard."""
 
 
-def rows_to_keep(shard: Shard, checked: int) -> set[int]:
+def rows_to_keep(order: NDArray[np.int64], checked: int) -> set[int]:
     """Twice as many, since validation passes over those that are rejected."""
-    return set(shard.spot_checks()[: min(2 * checked, _MOST_KEPT)].tolist())
+    return set(order[: min(2 * checked, _MOST_KEPT)].tolist())
 
 
 def keep(layout: Layout, raw: str, samples: dict[int, NDArray[Any] | None]) -> None:

@@ -29,7 +29,9 @@ class Hosts:
     def of(self, table: SplitTable) -> NDArray[np.int64]:
         """A number for each row."""
         found = np.zeros(len(table.rows), np.int64)
-        for container, own in _in_gzip_files(table, np.arange(len(found) * bool(self._stretches))):
+        if not self._stretches:
+            return found
+        for container, own in _in_gzip_files(table, np.arange(len(found))):
             if container in self._stretches:
                 firsts, lasts, numbers = np.array(sorted(self._stretches[container])).T
                 offsets = table.rows["offset"][own]

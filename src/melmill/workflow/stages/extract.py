@@ -24,8 +24,9 @@ from melmill.workflow.stages.job import Job
 
 def run(job: Job, compute: Compute) -> None:
     shard, settings, layout, clock = job.shard, job.settings, job.layout, job.clock
-    spot_checks = shard.spot_checks()[: settings.validation_samples]
-    ledger = Ledger(shard.group.utterances, kept_samples.rows_to_keep(shard, len(spot_checks)))
+    order = shard.spot_checks()
+    spot_checks = order[: settings.validation_samples]
+    ledger = Ledger(shard.group.utterances, kept_samples.rows_to_keep(order, len(spot_checks)))
     remote.connect()  # while the GPU is opened
     at_once = settings.normalizes_at_once and not job.plan.is_done(*shard.job(NORMALIZED))
     normalizer = compute.normalizer(shard, clock) if at_once else None
@@ -55,7 +56,7 @@ def run(job: Job, compute: Compute) -> None:
                 job.report_progress(moments.add(batch))
             _tie_name_to_audio(job, ledger.seen)
 
-        checked = (row for row in shard.spot_checks().tolist() if row not in ledger.rejected)
+        checked = (row for row in order.tolist() if row not in ledger.rejected)
         kept = {row: ledger.kept.get(row) for row in islice(checked, len(spot_checks))}
         kept_samples.keep(layout, shard.raw, kept)
         if normalizer:
