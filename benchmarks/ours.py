@@ -24,6 +24,8 @@ class Timing(NamedTuple):
     """The peak of the largest job."""
     gpu_memory_mb: int
     timeline: str
+    early_checks: float
+    """The most seconds that the extraction of a shard has spent on checks."""
 
 
 def run(
@@ -52,7 +54,8 @@ def run(
     times = {rule: _times(jobs, began) for rule, jobs in by_rule.items() if jobs}
     spans = {rule: last - first for rule, (first, last) in times.items()}
     lines = sorted(_describe(rule, jobs, began) for rule, jobs in by_rule.items() if jobs)
-    return Timing(wall, spans, sum(job["hours"] for job in jobs), *memory, "\n".join(lines))
+    early = max(job["activities"].get("reference", 0) for job in jobs)
+    return Timing(wall, spans, sum(job["hours"] for job in jobs), *memory, "\n".join(lines), early)
 
 
 def environment_of(checkout: Path) -> dict[str, str]:

@@ -131,9 +131,10 @@ class Benchmark(Harness):
 
     def segments(self) -> None:
         for kind in ("opus", "mp3"):
-            spans = self.melmill(f"melmill, {kind} in segments", self.segmented(kind, 32)).spans
-            checks = spans["validate"] + spans["report"]
-            print(f"    validation and the report: {checks / spans['extract']:.2f} of extraction")
+            run = self.melmill(f"melmill, {kind} in segments", self.segmented(kind, 32))
+            checks = run.spans["validate"] + run.spans["report"] + run.early_checks
+            share = checks / (run.spans["extract"] - run.early_checks)
+            print(f"    the checks and the report: {share:.2f} of extraction")
 
     def resample(self) -> None:
         self.melmill("melmill, 44.1 kHz", self.corpus("flac", 200, 44100))

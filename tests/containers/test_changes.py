@@ -100,6 +100,10 @@ def test_a_compressed_tar_is_not_inflated_again_for_each_shard(tmp_path, samples
     assert output.ran == ["extract"] * len(output.plan.shards)
     assert sum(written) <= 2.1 * len(gzip.decompress(corpus.read_bytes()))
 
+    written.clear()
+    output = mill(output.root, corpus=corpus, jobs=4, shard_hours=0.0075, **RAW)
+    assert (output.ran.count("validate"), written) == (3, [])
+
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.randoms(use_true_random=True), st.integers(1, 3))

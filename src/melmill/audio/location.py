@@ -54,6 +54,10 @@ class Location(ABC):
         """Rises through its container."""
         return 0
 
+    def comes_in_pieces(self) -> bool:
+        """Whether reading it means downloading or unpacking, and mostly of its neighbours too."""
+        return False
+
     def held(self) -> object:
         """While the result is kept, opening the audio again costs little."""
         return None

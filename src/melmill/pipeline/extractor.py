@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Container, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +22,10 @@ from melmill.pipeline.loader import Clip, LongClip, Route
 from melmill.pipeline.members import fetched_ahead
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
 from melmill.pipeline.whole_files import load_whole_files
+from melmill.store import Entry
 from melmill.store.listing_columns import Columns
 from melmill.store.rows import Matrices
-from melmill.store.spot_check import samples_needed
+from melmill.store.spot_check import Sample, held_to_library, read_sample, samples_needed
 
 
 class Extracted(NamedTuple):
@@ -69,6 +71,25 @@ class Extractor:
         return self._engine.threads.chain(self._work, fetched_ahead(tasks), self._transfers.depth)
 
     def _work(self, listed: Columns) -> Iterator[Batch]:
+        is_kept = np.isin(listed["row"], list(self._ledger.rows_to_keep))
+        entries = listed.select(np.flatnonzero(is_kept).tolist()).entries()
+        held = [(entry, entry.utterance.audio.held()) for entry in entries]
+        yield from self._extract(listed)
+        for entry, _ in held:
+            with suppress(Rejected), self._clock("reference"):  # validation will say why
+                self._take_sample(entry)
+
+    def _take_sample(self, entry: Entry) -> None:
+        (row, _, utterance), ledger = entry, self._ledger
+        if row in ledger.rejected:
+            return
+        if (audio := ledger.kept.pop(row, None)) is not None:
+            ours = Sample(utterance, audio, int(ledger.audio["source_rate"][row]))
+            ledger.samples[row] = held_to_library(ours, self._options)
+        elif utterance.audio.comes_in_pieces():
+            ledger.samples[row] = read_sample(utterance, self._options)
+
+    def _extract(self, listed: Columns) -> Iterator[Batch]:
         while len(listed):
             on_gpu = bool(self._engine.decoder.launcher)
             with self._clock("read"):

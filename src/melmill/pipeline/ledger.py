@@ -12,6 +12,7 @@ from melmill.errors import Rejected
 from melmill.store import Entry
 from melmill.store.index import AUDIO, SOURCE
 from melmill.store.seen import SEEN
+from melmill.store.spot_check import Sample
 
 
 class Ledger:
@@ -22,7 +23,9 @@ class Ledger:
         """Rows that were decoded a second time, by the libraries, whose findings stand."""
         self.rows_to_keep = rows_to_keep
         self.kept: dict[int, NDArray[Any] | None] = {}
-        """The samples of those rows, where validation needs them."""
+        """How those rows were decoded, unless a library would soon decode the very same."""
+        self.samples: dict[int, Sample] = {}
+        """For the checks, of those rows whose audio validation could not have, or at a cost."""
 
     def reject(self, entry: Entry, why: Rejected) -> None:
         row, seconds, utterance = entry

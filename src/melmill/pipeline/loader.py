@@ -19,6 +19,7 @@ from melmill.audio.fingerprint import (
     signature,
 )
 from melmill.audio.span import Frames
+from melmill.audio.timeline import amplified
 from melmill.errors import Rejected
 from melmill.features.recordings import open_recording
 from melmill.features.types import FeatureType
@@ -268,9 +269,7 @@ class _Reader:
             self._is_from_gpu = samples is not None or (self._is_from_gpu and not frames)
         if samples is None:
             samples = self._recording().read(channel, first, first + count)
-        if gain == 1:
-            return samples
-        return samples * np.float32(gain / 32768 if samples.dtype == np.int16 else gain)
+        return amplified(samples, gain)
 
     def _compiled(self, channel: int, first: int, count: int) -> Samples | None:
         if not self._flac or self._opened is not None:  # one doubt is enough

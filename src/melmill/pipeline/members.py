@@ -109,6 +109,6 @@ def _pieces_by_row(batch: Columns) -> Iterator[tuple[int, Pieces]]:
     texts = batch["audio"]
     for at, (mark, text, last) in enumerate(zip(batch["mark"], texts, ["", *texts], strict=False)):
         kind = LOCATIONS[mark]
-        if text != last and issubclass(kind, Member) and not (kind is Member and text[0] == "/"):
-            place = (member := kind(text)).place
+        if text != last and issubclass(kind, Member) and (member := kind(text)).comes_in_pieces():
+            place = member.place
             yield at, member.pieces(place) if place.size <= _LARGEST_AHEAD else {}

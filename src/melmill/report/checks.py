@@ -20,8 +20,8 @@ _READ_BACK = {
     "reference": (
         "a sample of each shard lies within tolerance of the float64 reference",
         "If the audio changed during the run, or comes of a command that adds random noise (sox "
-        "without -R), put that right and run again. MP3 from a GPU is checked by samples that "
-        "extraction keeps: use --forcerun extract, with at most 64 validation.samples and few "
+        "without -R), put that right and run again. MP3 from a GPU has to be checked as it is "
+        "extracted: use --forcerun extract, with at most 64 validation.samples and few "
         "rejections. Otherwise try device: cpu and report a bug.",
     ),
 }

@@ -85,9 +85,6 @@ class Layout:
     def fingerprints(self, shard: str) -> Path:
         return self.state / "fingerprints" / f"{shard}.npy"
 
-    def kept_samples(self, shard: str) -> Path:
-        return self.state / "samples" / f"{shard}.npz"
-
     def stats(self, name: str) -> Path:
         return self.state / "stats" / f"{name}.stats"
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from melmill.audio import Timeline, Utterance
 from melmill.audio.mp3 import PEAK_LIMIT, RMS_LIMIT
+from melmill.audio.timeline import amplified
 from melmill.config import Settings
 from melmill.features.backends import reference
 from melmill.features.backends.reference import tolerance
@@ -31,6 +32,16 @@ class Agreement(NamedTuple):
     """The largest difference."""
     share: float
     """The largest difference as a share of its allowance. Above 1 fails."""
+
+
+class Sample(NamedTuple):
+    """What an utterance's features are recomputed from."""
+
+    utterance: Utterance
+    audio: Floats
+    rate: int
+    decoding: Agreement = Agreement(0, 0)
+    """Between that audio and the library's."""
 
 
 def worst(agreements: Iterable[Agreement]) -> Agreement:
@@ -58,35 +69,22 @@ def _head(options: FeatureType) -> int:
     return (_most_frames(options) + options.stack_frames - 1) * options.hop + options.window + guard
 
 
-def check_raw(
-    utterance: Utterance, stored: Rows, settings: Settings, kept: tuple[Floats, int] | None = None
-) -> Agreement:
-    """`kept` are its samples and their rate. Raises Rejected if the audio can no longer be read.
-
-    No two MP3 decoders round alike. So the features answer to the samples that they were made of,
-    and those to the library's.
-    """
-    options = settings.features
-    if not kept:
-        return _check_features(utterance, stored, settings, *_read(utterance, options))
-    samples, rate = kept
-    features = _check_features(utterance, stored, settings, samples, rate)
-    if is_deep(timeline := Timeline(utterance, rate, options.sample_rate)):
-        return features
-    decoding = _check_decoding(samples, _read(utterance, options)[0], timeline.gain)
-    return features if decoding.share <= 1 else decoding
-
-
-def _read(utterance: Utterance, options: FeatureType) -> tuple[Floats, int]:
-    """The samples that are needed, at the utterance's volume, and their rate."""
+def read_sample(utterance: Utterance, options: FeatureType) -> Sample:
+    """At the utterance's volume. Raises Rejected if the audio can no longer be read."""
     with open_recording(utterance.audio) as recording:
         timeline = Timeline(utterance, recording.rate, options.sample_rate)
         enough, first = samples_needed(timeline, options), timeline.first
         count = enough if timeline.count is None else min(timeline.count, enough)
         samples = recording.read(utterance.channel or 0, first, first + count)
-    if timeline.gain != 1:
-        samples = (as_samples(samples) * timeline.gain).astype(np.float32)
-    return samples, recording.rate
+    return Sample(utterance, amplified(samples, timeline.gain), recording.rate)
+
+
+def held_to_library(ours: Sample, options: FeatureType) -> Sample:
+    """No two MP3 decoders round alike. So features answer to our samples, and those to theirs."""
+    if is_deep(timeline := Timeline(ours.utterance, ours.rate, options.sample_rate)):
+        return ours
+    theirs = read_sample(ours.utterance, options)
+    return ours._replace(decoding=_check_decoding(ours.audio, theirs.audio, timeline.gain))
 
 
 def _check_decoding(ours: Floats, theirs: Floats, gain: float) -> Agreement:
@@ -97,10 +95,10 @@ def _check_decoding(ours: Floats, theirs: Floats, gain: float) -> Agreement:
     return Agreement(peak, max(peak / PEAK_LIMIT, rms / RMS_LIMIT))
 
 
-def _check_features(
-    utterance: Utterance, stored: Rows, settings: Settings, samples: Floats, rate: int
-) -> Agreement:
-    options = settings.features
+def check_raw(sample: Sample, stored: Rows, settings: Settings) -> Agreement:
+    (utterance, samples, rate, decoding), options = sample, settings.features
+    if not decoding.share <= 1:
+        return decoding
     timeline, original = Timeline(utterance, rate, options.sample_rate), as_samples(samples)
     most, enough = _most_frames(options), samples_needed(timeline, options)
     length = timeline.length(len(samples))[0] if len(samples) < enough else _head(options)

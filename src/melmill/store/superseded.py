@@ -17,7 +17,6 @@ def superseded(plan: Plan) -> list[Path]:
     for shard in plan.shards:
         needed |= {layout.listing(shard.group.listing, suffix) for suffix in SUFFIXES}
         needed |= {layout.speaker_stats(shard.normalized or ""), layout.fingerprints(shard.raw)}
-        needed.add(layout.kept_samples(shard.raw))
         if not layout.fingerprints(shard.raw).exists():
             needed.add(layout.fingerprints(shard.group.audio))
 
@@ -27,7 +26,7 @@ def superseded(plan: Plan) -> list[Path]:
         layout.listing(named, "*"),
         layout.speaker_stats(named),
         layout.stats(named),
-        layout.kept_samples(named),
+        layout.state / "samples" / f"{named}.npz",  # which nothing writes any more
         layout.receipt("*", named).with_suffix(".*"),
     ]
     for copy in RAW, NORMALIZED:

@@ -69,6 +69,9 @@ class Member(_Contained):
         """Where the audio's own bytes can be read, their offset there, and their size."""
         return place.file, place.offset, place.size
 
+    def comes_in_pieces(self) -> bool:
+        return type(self) is not Member or self.text[0] != "/"
+
     def pieces(self, place: Place) -> Pieces:
         """What reading would have to wait for."""
         return place.file.pieces(place.offset, place.size)

@@ -3,7 +3,6 @@
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,17 +15,17 @@ from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
 from melmill.pipeline.extractor import Batch, Extractor
 from melmill.pipeline.ledger import Ledger
-from melmill.store import kept_samples, read_listing
+from melmill.store import ShardReader, read_listing
 from melmill.store.seen import load_seen, save_seen
+from melmill.workflow.stages import early_checks
 from melmill.workflow.stages.compute import Compute, ahead_of_time
 from melmill.workflow.stages.job import Job
 
 
 def run(job: Job, compute: Compute) -> None:
     shard, settings, layout, clock = job.shard, job.settings, job.layout, job.clock
-    order = shard.spot_checks()
-    spot_checks = order[: settings.validation_samples]
-    ledger = Ledger(shard.group.utterances, kept_samples.rows_to_keep(order, len(spot_checks)))
+    spot_checks = shard.spot_checks()[: settings.validation_samples]
+    ledger = Ledger(shard.group.utterances, early_checks.candidates(job))
     remote.connect()  # while the GPU is opened
     at_once = settings.normalizes_at_once and not job.plan.is_done(*shard.job(NORMALIZED))
     normalizer = compute.normalizer(shard, clock) if at_once else None
@@ -56,9 +55,6 @@ def run(job: Job, compute: Compute) -> None:
                 job.report_progress(moments.add(batch))
             _tie_name_to_audio(job, ledger.seen)
 
-        checked = (row for row in order.tolist() if row not in ledger.rejected)
-        kept = {row: ledger.kept.get(row) for row in islice(checked, len(spot_checks))}
-        kept_samples.keep(layout, shard.raw, kept)
         if normalizer:
             path = ahead_of_time(layout.index(NORMALIZED, shard.name(NORMALIZED)))
             compute.save_normalized_index(normalized, path)
@@ -69,6 +65,8 @@ def run(job: Job, compute: Compute) -> None:
         }
         index = replace(raw.index(**about), moments=moments.total, audio=ledger.audio)
         index.save(layout.index(RAW, shard.raw), moments.by_row())
+    with clock("reference"), ShardReader(layout.shard(RAW, shard.raw), index) as written:
+        job.notes |= early_checks.make(job, written, ledger.samples)
     hours = int(ledger.audio["samples"].sum()) / settings.features.sample_rate / 3600
     job.notes |= compute.notes() | {"decoded": extractor.decoded, "hours": hours}
 

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
@@ -25,12 +24,11 @@ from melmill.store import (
     read_listing,
     spot_check,
 )
-from melmill.store.kept_samples import kept
 from melmill.store.spot_check import Agreement
 from melmill.store.statistics import global_stats, speaker_stats
+from melmill.workflow.stages import early_checks
 from melmill.workflow.stages.job import Job
 
-_DOWNLOADS_AT_ONCE = 4
 _EXAMPLES = 20
 _OPENED_ROWS = 64
 _TRUSTED_SECONDS = 24 * 3600
@@ -121,38 +119,38 @@ def _check_lengths(job: Job, copy: str, index: Index, raw: Index, findings: _Fin
         findings.add(copy, "shapes", row, f"has {found[row]} frames, not {expected[row]}")
 
 
-def _recompute(
-    plan: Plan, shard: Shard, entry: Entry
-) -> list[tuple[str, int, Agreement | Rejected]]:
-    row, settings = entry.row, plan.settings
-    outcome: Agreement | Rejected
+def _recompute_raw(plan: Plan, shard: Shard, entry: Entry) -> Agreement | Rejected:
+    try:
+        sample = spot_check.read_sample(entry.utterance, plan.settings.features)
+    except Rejected as why:
+        return why
     with ShardReader.named(plan, shard.raw) as raw:
-        samples, rate = kept(plan.layout, shard.raw, row), int(raw.index.audio["source_rate"][row])
-        try:
-            given = None if samples is None else (samples, rate)
-            outcome = spot_check.check_raw(entry.utterance, raw[row], settings, given)
-        except Rejected as why:
-            outcome = why
-        if not shard.normalized:
-            return [(RAW, row, outcome)]
-        priors = speaker_stats(plan, shard)
-        stats = global_stats(plan), None if priors is None else priors[row]
-        with ShardReader.named(plan, shard.normalized) as normalized:
-            other = spot_check.check_normalized(raw[row], normalized[row], settings, *stats)
+        return spot_check.check_raw(sample, raw[entry.row], plan.settings)
+
+
+def _recompute(
+    plan: Plan, shard: Shard, early: dict[int, Agreement], entry: Entry
+) -> list[tuple[str, int, Agreement | Rejected]]:
+    row = entry.row
+    outcome = early[row] if row in early else _recompute_raw(plan, shard, entry)
+    if not shard.normalized:
+        return [(RAW, row, outcome)]
+    priors = speaker_stats(plan, shard)
+    stats = global_stats(plan), None if priors is None else priors[row]
+    with (
+        ShardReader.named(plan, shard.raw) as raw,
+        ShardReader.named(plan, shard.normalized) as normalized,
+    ):
+        other = spot_check.check_normalized(raw[row], normalized[row], plan.settings, *stats)
     return [(RAW, row, outcome), (NORMALIZED, row, other)]
 
 
 def _check_sample(job: Job, raw: ShardReader, workers: Workers, findings: _Findings) -> Json:
     rows = raw.sample(job.shard, job.settings.validation_samples)
     entries = read_listing(job.layout.listing(job.shard.group.listing), set(rows))
-    recompute = partial(_recompute, job.plan, job.shard)
-    if job.settings.downloads:
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            outcomes = list(pool.map(recompute, entries))
-    else:
-        outcomes = list(workers.map(recompute, entries))
+    recompute = partial(_recompute, job.plan, job.shard, early_checks.outcomes(job))
     agreements = defaultdict(list)
-    for copy, row, outcome in chain.from_iterable(outcomes):
+    for copy, row, outcome in chain.from_iterable(workers.map(recompute, entries)):
         findings.checked["reference"] += 1
         if isinstance(outcome, Rejected):
             findings.add(copy, "reference", row, f"can no longer be recomputed: {outcome}")

@@ -1,0 +1,35 @@
+"""Extraction recomputes the features of samples that only it can get, or only it can get cheaply.
+
+The outcomes go into its receipt. They hold for as long as the shard has its checksums.
+"""
+
+from collections.abc import Mapping
+
+from melmill.base import Json, read_json
+from melmill.store import ShardReader
+from melmill.store.spot_check import Agreement, Sample, check_raw
+from melmill.workflow.stages.job import Job
+
+_MOST_CANDIDATES = 64
+"""Of a shard. Their samples wait in memory."""
+
+
+def candidates(job: Job) -> set[int]:
+    """Twice the rows that are checked, since those that are rejected are passed over."""
+    count = min(2 * job.settings.validation_samples, _MOST_CANDIDATES)
+    return set(job.shard.spot_checks()[:count].tolist())
+
+
+def make(job: Job, raw: ShardReader, samples: Mapping[int, Sample]) -> Json:
+    """For the receipt. The numbers are text, since JSON has no infinity."""
+    rows = [row for row in raw.sample(job.shard, job.settings.validation_samples) if row in samples]
+    outcomes = {row: check_raw(samples[row], raw[row], job.settings) for row in rows}
+    return {"early_checks": {row: list(map(str, own)) for row, own in outcomes.items()}}
+
+
+def outcomes(job: Job) -> dict[int, Agreement]:
+    try:
+        made = read_json(job.layout.receipt("extract", job.shard.raw)).get("early_checks", {})
+    except ValueError:
+        return {}
+    return {int(row): Agreement(*map(float, own)) for row, own in made.items()}
