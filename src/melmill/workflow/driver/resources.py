@@ -12,7 +12,7 @@ _MOST_DOWNLOADERS_ON_A_GPU, _GPU_GIGABYTES_OF_A_DOWNLOADER = 16, 3
 _SECONDS_PER_THREAD = 3600  # a core computes this much in about the time that a job takes to start
 _COMPUTING_MEMORY_MB, _USUAL_MEMORY_MB = 8000, 2000
 _KILOBYTES_PER_UTTERANCE = 4
-_SECONDS_OF_A_LINE = 1.25  # validating so much float32 takes as long as writing a manifest's line
+_SECONDS_OF_A_LINE = 2.5  # validating so much float32 takes as long as writing a manifest's line
 _SECONDS_OF_A_SAMPLE = 25_000  # and so much as recomputing a few utterances of a shard
 _START_MINUTES = 10
 _SLOWEST_SPEED = 300  # times real time: one core on Opus, from a busy file system
@@ -50,7 +50,8 @@ def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str], is_alone: bool
     groups = plan.inventory.groups
     writing = sum(group.utterances for group in groups) * _SECONDS_OF_A_LINE
     validating = sum(group.seconds for group in groups) * plan.settings.bytes_per_value / 4
-    validating += len(groups) * _SECONDS_OF_A_SAMPLE
+    if not plan.settings.downloads:  # or extraction has recomputed the samples
+        validating += len(groups) * _SECONDS_OF_A_SAMPLE
     each = math.ceil(cores * writing / (len(publishing) * writing + validating))
     shares = dict.fromkeys(publishing, each) | {"validate": cores - max(1, len(publishing) * each)}
     return max(1, shares.get(rule, cores))

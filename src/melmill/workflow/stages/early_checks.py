@@ -4,6 +4,7 @@ The outcomes go into its receipt. They hold for as long as the shard has its che
 """
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from melmill.base import Json, read_json
 from melmill.store import ShardReader
@@ -12,6 +13,7 @@ from melmill.workflow.stages.job import Job
 
 _MOST_CANDIDATES = 64
 """Of a shard. Their samples wait in memory."""
+_AT_ONCE = 4  # more would wait for the GIL
 
 
 def candidates(job: Job) -> set[int]:
@@ -23,8 +25,9 @@ def candidates(job: Job) -> set[int]:
 def make(job: Job, raw: ShardReader, samples: Mapping[int, Sample]) -> Json:
     """For the receipt. The numbers are text, since JSON has no infinity."""
     rows = [row for row in raw.sample(job.shard, job.settings.validation_samples) if row in samples]
-    outcomes = {row: check_raw(samples[row], raw[row], job.settings) for row in rows}
-    return {"early_checks": {row: list(map(str, own)) for row, own in outcomes.items()}}
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        made = {row: pool.submit(check_raw, samples[row], raw[row], job.settings) for row in rows}
+    return {"early_checks": {row: list(map(str, own.result())) for row, own in made.items()}}
 
 
 def outcomes(job: Job) -> dict[int, Agreement]:
