@@ -88,7 +88,7 @@ def compare(name: str, folder: Path, output: Path, arguments) -> None:
     sizes = {key: path.stat().st_size for key, path in files.items()}
     print(f"{name}: {len(sizes):,} objects, {sum(sizes.values()) / 1e6:,.0f} MB")
     downloads, runs = defaultdict(list), []
-    with served(files, arguments.delay) as options:
+    with served(files, arguments.delay, arguments.megabits) as options:
         for _ in range(arguments.rounds):
             downloads["boto3"].append(download(sizes, options, "boto3"))
             runs.append(first_run(options, output, arguments.cores))
@@ -110,6 +110,7 @@ def main() -> None:
     parser.add_argument("--corpora", nargs="+", default=["loose:50", "tar:300", "parquet:300"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--delay", type=float, default=0.03, help="in seconds")
+    parser.add_argument("--megabits", type=float, help="a second, for all requests together")
     parser.add_argument("--distinct-hours", type=float, default=0.5, help="which recur")
     parser.add_argument("--folder", type=Path, default=Path("/dev/shm"))
     parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))

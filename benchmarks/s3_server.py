@@ -17,13 +17,30 @@ from moto.s3.models import s3_backends
 
 BUCKET = "corpus"
 PROCESSES = 8
+PACKET_BYTES = 1 << 16
+
+
+class Link:
+    """A bandwidth that all connections share, by turns."""
+
+    def __init__(self, megabits: float) -> None:
+        self._bytes_a_second = megabits * 1e6 / 8
+        self._free_at = multiprocessing.get_context("fork").Value("d")
+
+    def pass_through(self, size: int) -> None:
+        with self._free_at.get_lock():
+            now = time.monotonic()
+            self._free_at.value = max(now, self._free_at.value) + size / self._bytes_a_second
+            seconds = self._free_at.value - now
+        time.sleep(seconds)
 
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, files: dict[str, Path], delay: float) -> None:
+    def __init__(self, files: dict[str, Path], delay: float, link: Link | None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
+        self.link = link
         self.delay, self.objects, self.moto = delay, {}, create_backend_app("s3")
         (backend := s3_backends[DEFAULT_ACCOUNT_ID]["aws"]).reset()
         backend.create_bucket(BUCKET, "us-east-1")
@@ -50,8 +67,13 @@ class Handler(BaseHTTPRequestHandler):
     def _send_range(self, path: Path, version: str) -> None:
         first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
         self._begin(206, {"Content-Length": last + 1 - first, "ETag": version})
+        step = PACKET_BYTES if (link := self.server.link) else last + 1
         with path.open("rb") as file:
-            self.connection.sendfile(file, first, last + 1 - first)
+            for begin in range(first, last + 1, step):
+                size = min(step, last + 1 - begin)
+                if link:
+                    link.pass_through(size)
+                self.connection.sendfile(file, begin, size)
 
     def _ask_moto(self) -> None:
         client = self.server.moto.test_client()
@@ -67,10 +89,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def served(files: dict[str, Path], delay: float):
+def served(files: dict[str, Path], delay: float, megabits: float | None = None):
     """Gives `storage_options` for BUCKET, which holds each file under its key."""
     context = multiprocessing.get_context("fork")
-    with Server(files, delay) as server:
+    with Server(files, delay, Link(megabits) if megabits else None) as server:
         processes = [context.Process(target=server.serve_forever) for _ in range(PROCESSES)]
         for process in processes:
             process.start()

@@ -14,7 +14,7 @@ import pytest
 import s3fs
 import soundfile
 
-from melmill.audio.containers import cache, gunzip, remote, stored
+from melmill.audio.containers import cache, gunzip, remote, skimming, stored
 from melmill.config.load import load_settings
 from melmill.config.storage import open_storage
 from melmill.corpus import shipped
@@ -81,6 +81,7 @@ def noises(count):
 def test_planning_asks_for_an_archive_ahead_and_once(tmp_path, bucket, monkeypatch, name):
     monkeypatch.setattr(stored, "_BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr(gunzip, "_CHUNK_BYTES", 1 << 14)
+    monkeypatch.setattr(skimming, "_delay", lambda _: 99)
     (folder := tmp_path / "corpus").mkdir()
     corpus = str(getattr(packing, name)(folder, noises(60)))
     corpus = corpus.replace(str(folder), upload(bucket, folder))
@@ -98,6 +99,25 @@ def test_planning_asks_for_an_archive_ahead_and_once(tmp_path, bucket, monkeypat
     size = sum(path.stat().st_size for path in folder.iterdir())
     assert later_is_asked.is_set()
     assert sum(map(len, bucket.ranges)) < 1.1 * size
+
+
+@pytest.mark.parametrize("pack", [packing.tar, packing.zipped])
+def test_planning_can_do_with_the_headers_and_labels(tmp_path, bucket, monkeypatch, pack):
+    monkeypatch.setattr(stored, "_BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(skimming, "_delay", lambda _: 0)
+    file = pack(tmp_path / ("a.tar" if pack is tar else "a.zip"), beside(noises(60)))
+    corpus = bucket.put(file.name, file.read_bytes())
+    mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+    assert sum(map(len, bucket.ranges)) < 0.3 * file.stat().st_size
+    local = packing.by_text(mill(tmp_path / "local", corpus=file, **RAW))
+    assert_as_unpacked(mill(tmp_path / "out", corpus=corpus, **bucket.config), local)
+
+
+def test_validation_downloads_nothing(tmp_path, bucket, loose):
+    config = {"corpus": upload(bucket, loose), **bucket.config}
+    mill(tmp_path / "out", jobs=1, **config)
+    bucket.ranges.clear()
+    assert (mill(tmp_path / "out", jobs=2, **config).ran[-1], bucket.ranges) == ("validate", [])
 
 
 @pytest.fixture(params=["bucket", "local"])
@@ -226,8 +246,6 @@ def test_more_workers_ask_no_more_of_the_bucket(
 
 
 def test_the_workers_read_through_the_tars_and_each_once(tmp_path, bucket, samples, monkeypatch):
-    monkeypatch.setattr(shipped, "_BUSY_BYTES", 1)
-    monkeypatch.setattr(shipped, "_LEAST_AT_ONCE", 1)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # the workers are no forks
     monkeypatch.setattr(cache, "folder", lambda: tmp_path / "melmill/containers")
     monkeypatch.setattr(remote, "download", here := Mock(wraps=remote.download))
@@ -248,29 +266,19 @@ def test_a_worker_is_told_what_the_listing_said_of_its_tars(tmp_path, bucket, sa
     config = {"corpus": f"s3://{bucket.name}/data", "output": str(tmp_path), **bucket.config}
     open_storage(load_settings(config))
     buckets.names_in(config["corpus"])
-    (handful,) = shipped._in_handfuls(urls, 1)
+    handful = [(url, files.stored(url)) for url in urls]
     files.forget()
     bucket.requests.clear()
     assert [file.path for file in shipped._at_once(files.stored, handful)] == urls
     assert not bucket.requests
 
 
-@pytest.mark.parametrize(
-    ("name", "size", "cores", "at_once"),
-    [
-        ("tar", 2**30, 16, 1),
-        ("tar", 2**30, 1, 8),
-        ("tar", 999, 16, 16),
-        ("parquet", 2**30, 16, 16),
-        ("parquet", 2**30, 128, 4),
-    ],
-)
-def test_a_core_takes_several_objects_where_one_would_keep_it_waiting(
-    monkeypatch, name, size, cores, at_once
-):
-    monkeypatch.setattr(files, "stored", lambda url: stored.Stored(url, size, ""))
-    urls = [f"s3://corpus/{number}.{name}" for number in range(512)]
-    assert set(map(len, shipped._in_handfuls(urls, cores))) == {at_once}
+@pytest.mark.parametrize(("cores", "at_once"), [(1, 8), (16, 8), (128, 4), (999, 1)])
+def test_a_core_takes_several_objects_but_leaves_some_to_the_others(monkeypatch, cores, at_once):
+    monkeypatch.setattr(files, "stored", lambda url: stored.Stored(url, 1, ""))
+    reading = Mock(cores=cores, map=lambda _, handfuls: ([len(own)] for own in handfuls))
+    urls = [f"s3://corpus/{number}.tar" for number in range(512)]
+    assert set(shipped.looked_through(urls, reading)) == {at_once}
 
 
 def test_a_folder_is_summed_up_once_and_not_for_each_block(tmp_path, bucket, loose, monkeypatch):

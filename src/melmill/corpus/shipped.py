@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from melmill.audio import Lost, Utterance
-from melmill.audio.containers.remote import REQUESTS_AT_ONCE, is_url
+from melmill.audio.containers.remote import is_url
 from melmill.audio.containers.stored import Stored
 from melmill.audio.formats import is_audio_name
 from melmill.base import chunked
@@ -28,8 +28,7 @@ Read = Callable[[str, Reading], Iterator[Block]]
 _Object = tuple[str, Stored | None]
 
 _OTHER_ARCHIVE = re.compile(r"\.(tar\.(bz2|xz|zst|lz4)|tbz2?|txz|7z|rar|tgz\.aes)$", re.IGNORECASE)
-_BUSY_BYTES = 1 << 26
-_LEAST_AT_ONCE = 8  # on all cores together, or a distant bucket keeps a few cores waiting
+_OBJECTS_OF_A_CORE = 8  # at once, since each mostly keeps it waiting
 _SPLIT = re.compile(r"(?<![a-z])(train|dev|valid|validation|test)(?![a-z])")
 
 
@@ -108,17 +107,9 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
     look = partial(_look, hints.columns, is_named, first)
     if not any(map(is_url, paths)):
         return reading.map(look, paths)
-    handfuls = _in_handfuls(paths, reading.cores)
+    objects = [(url, files.stored(url)) for url in paths]
+    handfuls = chunked(objects, min(_OBJECTS_OF_A_CORE, math.ceil(len(paths) / reading.cores)))
     return chain.from_iterable(reading.map(partial(_at_once, look), handfuls))
-
-
-def _in_handfuls(urls: list[str], cores: int) -> Iterator[list[_Object]]:
-    """Each keeps a core busy. Parquet files and small objects would mostly keep it waiting."""
-    objects = [(url, files.stored(url)) for url in urls]
-    sizes = (file.size for url, file in objects if file and not url.lower().endswith(".parquet"))
-    enough = 1 + _BUSY_BYTES // (1 + sum(sizes) // len(urls))
-    most = min(REQUESTS_AT_ONCE // 2, math.ceil(len(urls) / cores))
-    return chunked(objects, min(max(enough, _LEAST_AT_ONCE // cores), most))
 
 
 def _at_once(look: Callable[[str], _Look], objects: list[_Object]) -> list[_Look]:

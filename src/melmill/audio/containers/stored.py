@@ -1,6 +1,7 @@
 """Bytes that can be read from any offset: in a local file, in an object, or in memory."""
 
 import io
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -100,14 +101,14 @@ class _Ahead(Bytes):
     def __init__(self, file: Stored) -> None:
         self._file, self._pool = file, ThreadPoolExecutor(_AT_ONCE)
         self._held, self._block, self._reach = Pieces(), 0, 0
-        self._readers.add(self)
 
     def read_into(self, view: memoryview, offset: int) -> None:
         held = self._held  # until this read is done
-        last = (offset + max(len(view), 1) - 1) // _BLOCK_BYTES
+        last = block_of(offset + max(len(view), 1) - 1)
         if last not in (self._block - 1, self._block):
-            follows = abs(offset // _BLOCK_BYTES - self._block) <= 1
-            most = min(_AT_ONCE, remote.REQUESTS_AT_ONCE // len(self._readers))
+            self._readers.add(self)
+            follows = abs(block_of(offset) - self._block) <= 1
+            most = math.ceil(_AT_ONCE / len(self._readers))
             self._block, self._reach = last, min(self._reach + 2, most) if follows else 0
             ahead = self._pieces(last + 1, self._reach)
             self._held = self._pieces(last - 1, 2) | ahead
@@ -162,6 +163,10 @@ class Window(io.RawIOBase):
         self._source.read_into(view, self._offset + self._position)
         self._position += len(view)
         return len(view)
+
+
+def block_of(offset: int) -> int:
+    return offset // _BLOCK_BYTES
 
 
 def copy(view: memoryview, source: Any, offset: int) -> None:

@@ -9,11 +9,12 @@ from typing import BinaryIO
 
 from melmill.audio import Gzipped, Lost, Member, Zipped
 from melmill.audio.containers.members import Place
+from melmill.audio.containers.skimming import skim
 from melmill.audio.containers.stored import Stored, Window
 from melmill.audio.formats import is_audio_name
 from melmill.corpus.containers.remembered import remembered
 from melmill.corpus.containers.scanning import Fault, Found, tidy
-from melmill.corpus.containers.tar import scan_tar
+from melmill.corpus.containers.tar import scan_gzipped_tar, scan_tar
 from melmill.corpus.containers.zip import scan_zip
 from melmill.errors import CorpusError, Rejected
 
@@ -92,12 +93,16 @@ def folders_of(paths: Iterable[str]) -> dict[str, dict[str, None]]:
 
 
 def _scan(file: Stored) -> tuple[dict[str, bytes], list[str], Fault, bool]:
-    with file.open() as stream:
-        head = stream.read(8)
-    if head.startswith(_OTHER_COMPRESSION):
-        raise CorpusError(f"{file.path} is compressed otherwise than by gzip; make it a plain tar")
-    is_gzipped, is_zip = head.startswith(b"\x1f\x8b"), file.path.lower().endswith(".zip")
-    members, fault = scan_zip(file) if is_zip else scan_tar(file, is_gzipped)
+    with skim(file) as stream:
+        if (head := stream.read(8)).startswith(_OTHER_COMPRESSION):
+            cause = f"{file.path} is compressed otherwise than by gzip"
+            raise CorpusError(f"{cause}; make it a plain tar")
+        stream.seek(0)
+        is_gzipped = head.startswith(b"\x1f\x8b")
+        if file.path.lower().endswith(".zip"):
+            members, fault = scan_zip(file, stream)
+        else:
+            members, fault = scan_gzipped_tar(file) if is_gzipped else scan_tar(file, stream)
     names = [tidy(member.name) for member in members]
     packed = dict(zip(names, map(marshal.dumps, map(tuple, members)), strict=True))
     repeated = [name for name, count in Counter(names).items() if count > 1]

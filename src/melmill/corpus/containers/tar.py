@@ -18,12 +18,16 @@ _MOST_PADDING = 1 << 20
 """More zeros than this at the end are a hole, as an unfinished download leaves it."""
 
 
-def scan_tar(file: Stored, is_gzipped: bool) -> tuple[list[Found], Rejected | None]:
-    with closing(_Inflating(file) if is_gzipped else file.open()) as stream:
-        walk = _Walk(file.path, stream)
-        members = walk.members()
-        if not (isinstance(stream, _Inflating) and (fault := stream.finish())):
-            return members, walk.fault
+def scan_tar(file: Stored, stream: Any) -> tuple[list[Found], Rejected | None]:
+    walk = _Walk(file.path, stream)
+    return walk.members(), walk.fault
+
+
+def scan_gzipped_tar(file: Stored) -> tuple[list[Found], Rejected | None]:
+    with closing(_Inflating(file)) as stream:
+        members, fault_of_tar = scan_tar(file, stream)
+        if not (fault := stream.finish()):
+            return members, fault_of_tar
     if fault.reason != "truncated":
         # The damage may lie anywhere before the place where it showed. Only FLAC can tell.
         members = [m if _checks_itself(m) else lost(m.name, fault) for m in members]

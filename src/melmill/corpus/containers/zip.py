@@ -18,14 +18,13 @@ _ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 1, 1 << 3, 1 << 11
 _SLACK_BYTES = 1 << 12  # a block's tables come before its first byte
 
 
-def scan_zip(file: Stored) -> tuple[list[Found], Rejected | None]:
-    with file.open() as stream:
-        try:
-            infos, fault = zipfile.ZipFile(stream).infolist(), None
-        except (zipfile.BadZipFile, NotImplementedError, ValueError):
-            infos, fault = list(_by_headers(stream)), truncated(file.path, "it has no directory")
-        infos.sort(key=lambda info: info.header_offset)
-        return [_member(file, stream, info) for info in infos if not info.is_dir()], fault
+def scan_zip(file: Stored, stream: BinaryIO) -> tuple[list[Found], Rejected | None]:
+    try:
+        infos, fault = zipfile.ZipFile(stream).infolist(), None
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        infos, fault = list(_by_headers(stream)), truncated(file.path, "it has no directory")
+    infos.sort(key=lambda info: info.header_offset)
+    return [_member(file, stream, info) for info in infos if not info.is_dir()], fault
 
 
 def _by_headers(stream: BinaryIO) -> Iterator[zipfile.ZipInfo]:
