@@ -5,14 +5,23 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # glibc's
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # glibc's
 
 
 def keep_freed_memory() -> None:
     """By default it goes back to the kernel at once, and each page faults again when it returns."""
+    for setting, megabytes in ((_MMAP_THRESHOLD, 32), (_TRIM_THRESHOLD, 128), (_TOP_PAD, 64)):
+        _tune(setting, megabytes << 20)
+
+
+def share_freed_memory() -> None:
+    """By default each thread keeps its own, and dozens of them download."""
+    _tune(_ARENA_MAX, 1)
+
+
+def _tune(setting: int, value: int) -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        for setting, megabytes in ((_MMAP_THRESHOLD, 32), (_TRIM_THRESHOLD, 128), (_TOP_PAD, 64)):
-            mallopt(setting, megabytes << 20)
+        mallopt(setting, value)
 
 
 @contextmanager

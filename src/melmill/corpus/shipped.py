@@ -14,7 +14,7 @@ from melmill.audio.containers.remote import is_url
 from melmill.audio.containers.stored import Stored
 from melmill.audio.formats import is_audio_name
 from melmill.base import chunked
-from melmill.base.allocator import keep_freed_memory
+from melmill.base.allocator import keep_freed_memory, share_freed_memory
 from melmill.corpus.account import some
 from melmill.corpus.containers import bucket, files
 from melmill.corpus.embedded import read_embedded, table_at
@@ -114,6 +114,7 @@ def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:
 
 def _at_once(look: Callable[[str], _Look], objects: list[_Object]) -> list[_Look]:
     keep_freed_memory()
+    share_freed_memory()
     bucket.learn(dict(objects))
     with ThreadPoolExecutor(len(objects)) as pool:
         return list(pool.map(look, (url for url, _ in objects)))

@@ -1,7 +1,6 @@
 """Bytes that can be read from any offset: in a local file, in an object, or in memory."""
 
 import io
-import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -18,6 +17,7 @@ from melmill.audio.containers.pieces import Piece, Pieces, shared
 _BLOCK_BYTES = 1 << 23  # of an object: one request
 _LARGEST_REQUEST = 4 * _BLOCK_BYTES
 _AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one reader
+_WORTH_RELEASING = 1 << 16  # fewer bytes are copied sooner than the GIL changes hands
 
 
 class Bytes(ABC):
@@ -100,26 +100,30 @@ class _Ahead(Bytes):
 
     def __init__(self, file: Stored) -> None:
         self._file, self._pool = file, ThreadPoolExecutor(_AT_ONCE)
-        self._held, self._block, self._reach = Pieces(), 0, 0
+        self._held, self._block, self._reach = self._pieces(0, 1), 0, 0
 
     def read_into(self, view: memoryview, offset: int) -> None:
         held = self._held  # until this read is done
         last = block_of(offset + max(len(view), 1) - 1)
-        if last not in (self._block - 1, self._block):
-            self._readers.add(self)
-            follows = abs(block_of(offset) - self._block) <= 1
-            most = math.ceil(_AT_ONCE / len(self._readers))
-            self._block, self._reach = last, min(self._reach + 2, most) if follows else 0
-            ahead = self._pieces(last + 1, self._reach)
-            self._held = self._pieces(last - 1, 2) | ahead
-            for piece in ahead:
-                if piece not in held:
-                    self._pool.submit(piece.get)  # the reader will meet any fault
-        self._file.read_into(view, offset)
+        if last != self._block and (last > self._block or last not in held):
+            self._move(last, follows=abs(block_of(offset) - self._block) <= 1)
+        if view and last == block_of(offset):
+            copy(view, self._held[last].get(), offset % _BLOCK_BYTES)
+        else:
+            self._file.read_into(view, offset)
 
-    def _pieces(self, first: int, count: int) -> Pieces:
-        begin = first * _BLOCK_BYTES
-        return self._file.pieces(begin, min(count * _BLOCK_BYTES, self._file.size - begin))
+    def _move(self, block: int, follows: bool) -> None:
+        self._readers.add(self)
+        most = max(1, _AT_ONCE // len(self._readers))
+        self._block, self._reach = block, min(self._reach + 2, most) if follows else 0
+        ahead = self._pieces(block + 1, self._reach)
+        for number in sorted(ahead.keys() - self._held.keys()):
+            self._pool.submit(ahead[number].get)  # the reader will meet any fault
+        self._held = self._pieces(block - 1, 2) | ahead
+
+    def _pieces(self, first: int, count: int) -> dict[int, Piece]:
+        numbers = range(max(0, first), min(first + count, block_of(self._file.size - 1) + 1))
+        return {at: Piece.of(_download, self._file, at * _BLOCK_BYTES) for at in numbers}
 
 
 class Ranges(Bytes):
@@ -170,9 +174,12 @@ def block_of(offset: int) -> int:
 
 
 def copy(view: memoryview, source: Any, offset: int) -> None:
-    """As much as both have. Unlike an assignment to the view, this releases the GIL."""
-    values = np.frombuffer(source, np.uint8)[offset : offset + len(view)]
-    np.frombuffer(view, np.uint8)[: len(values)] = values
+    """As much as both have. Unlike an assignment to the view, NumPy releases the GIL."""
+    values = memoryview(source)[offset : offset + len(view)]
+    if len(values) < _WORTH_RELEASING:
+        view[: len(values)] = values
+    else:
+        np.frombuffer(view, np.uint8)[: len(values)] = np.frombuffer(values, np.uint8)
 
 
 def _at_once(fetch: Callable[[Any], object], parts: Iterable[Any]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import Utterance
-from melmill.audio.containers.warm_up import warm_up
+from melmill.audio.containers import remote
 from melmill.audio.fingerprint import combined
 from melmill.audio.fingerprint import signatures as signatures_of
 from melmill.base import Workers, atomic, digest, map_requests, write_bytes
@@ -57,7 +57,7 @@ class InventoryBuilder:
         )
         with self._workers:
             if not previous and settings.downloads:
-                workers.start(warm_up)  # a listing leaves a thread behind, and then no fork
+                workers.start(_warm_up)  # a listing leaves a thread behind, and then no fork
             if previous and previous.inventory.request == request and self._is_unchanged(previous):
                 self.inventory = previous.inventory
                 return
@@ -195,3 +195,10 @@ def _speaker_totals(table: NDArray[Any], tokens: NDArray[np.uint64]) -> NDArray[
     totals = np.zeros(len(speakers), np.uint64)
     np.add.at(totals, speaker, tokens)
     return totals[speaker]
+
+
+def _warm_up() -> None:
+    """What a worker can do while the bucket is being listed."""
+    remote.connect()
+    import pyarrow.compute
+    import pyarrow.parquet  # noqa: F401

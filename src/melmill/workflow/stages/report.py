@@ -1,9 +1,8 @@
 """Writes the report, whatever its verdict."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Thread
 
-from melmill.audio.containers.warm_up import warm_up
 from melmill.base import Workers, atomic, write_bytes, write_json
 from melmill.report import facts, page
 from melmill.report.corpus_summary import CorpusSummary, summarize_shards
@@ -12,8 +11,8 @@ from melmill.workflow.stages.job import Job
 
 
 def run(job: Job) -> None:
-    path, downloads = job.layout.report, job.settings.downloads
-    with Workers(job.threads) as workers, ThreadPoolExecutor(job.threads) as threads:
+    path = job.layout.report
+    with Workers(job.threads) as workers:
         with (
             job.clock("read"),
             atomic(path("utterances.tsv.gz")) as table,
@@ -21,13 +20,12 @@ def run(job: Job) -> None:
         ):
             workers.start()  # before any thread
             scan = summarize_shards(job.plan, workers)
-            for prepare in [warm_up] * downloads + [page.template]:  # while the others work
-                threads.submit(prepare)
+            (compiling := Thread(target=page.template)).start()  # while the others work
             summary = CorpusSummary(job.plan, scan, table, rejected)
         report, worst = facts.gather(summary)
         with job.clock("listen"):
             listen = partial(excerpt, feature_rate=job.settings.features.sample_rate)
-            spread = threads.map if downloads else workers.map  # each process would connect anew
-            excerpts = list(spread(listen, [case.utterance for case in worst]))
+            excerpts = list(workers.map(listen, [case.utterance for case in worst]))
+    compiling.join()
     write_bytes(path("index.html"), page.render(report, excerpts).encode(errors="backslashreplace"))
     write_json(path("report.json"), report)

@@ -15,6 +15,7 @@ from itertools import chain
 from typing import Any
 
 from melmill.base import checksum, map_in_processes, write_json
+from melmill.base.allocator import share_freed_memory
 from melmill.base.locks import waiting_for
 from melmill.config.storage import open_storage
 from melmill.errors import MelmillError
@@ -34,6 +35,8 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
     """`name` may be that of a bundle. A shard that fails does not hold up the others."""
     plan, names = Plan.load(layout), members(layout, rule, name)
     open_storage(plan.settings)
+    if plan.settings.downloads:
+        share_freed_memory()
     if rule in SHARD_RULES.values():
         failures = _on_threads(plan, rule, names, threads, gpu)
     else:
