@@ -18,8 +18,8 @@ from melmill.audio.containers import cache, gunzip, remote, skimming, stored
 from melmill.config.load import load_settings
 from melmill.config.storage import open_storage
 from melmill.corpus import shipped
+from melmill.corpus.containers import arrow_source, files, tables
 from melmill.corpus.containers import bucket as buckets
-from melmill.corpus.containers import files, tables
 from melmill.errors import ConfigError, CorpusError, MelmillError
 from melmill.workflow.planning import split_table
 from melmill.workflow.planning.planner import Planner
@@ -142,11 +142,11 @@ def as_arrow(samples, new=pyarrow.ipc.new_stream, **options):
 def test_an_arrow_file_is_read_a_batch_at_a_time(arrow_table, monkeypatch, new):
     content, reads = as_arrow(rows := noises(100), new), []
 
-    def read(self, size, real=tables._Tracked.read):
+    def read(self, size, real=arrow_source.ArrowSource.read):
         reads.append(size)
         return real(self, size)
 
-    monkeypatch.setattr(tables._Tracked, "read", read)
+    monkeypatch.setattr(arrow_source.ArrowSource, "read", read)
     spots = arrow_table(content).spots
     assert [content[offset:][:size] for offset, size, *_ in spots] == [row.audio for row in rows]
     assert max(reads) < len(content) / 10
@@ -159,12 +159,14 @@ def test_a_truncated_arrow_file_gives_its_whole_batches(arrow_table, share, rows
     assert (len(table.rows), "a.arrow is damaged" in str(table.fault)) == (rows, True)
 
 
-def test_a_damaged_offset_in_an_arrow_file_costs_its_batch(arrow_table):
-    content = as_arrow(rows := noises(10))
-    offsets = np.cumsum([0, *(len(row.audio) for row in rows[:5])], dtype="<i4")
+@pytest.mark.parametrize("first", [0, 5])
+def test_a_damaged_offset_in_an_arrow_file_costs_its_batch(arrow_table, monkeypatch, first):
+    monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 1 << 16)
+    content = as_arrow(rows := noises(15))
+    offsets = np.cumsum([0, *(len(rows.pop(first).audio) for _ in range(5))], dtype="<i4")
     at = content.index(offsets.tobytes()) + 11
     table = arrow_table(content[:at] + b"\x81" + content[at + 1 :])
-    assert [row["text"] for row in table.rows] == [row.text for row in rows[5:]]
+    assert [row["text"] for row in table.rows] == [row.text for row in rows]
     assert "a.arrow is damaged" in str(table.fault)
 
 
@@ -176,9 +178,38 @@ def test_a_damaged_column_name_in_an_arrow_file_is_damage(arrow_table):
 @pytest.mark.parametrize("block_bytes", [50_000, 100_000, 190_000, 700_000])
 def test_an_arrow_file_is_downloaded_once(tmp_path, bucket, monkeypatch, block_bytes):
     monkeypatch.setattr(stored, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(skimming, "_delay", lambda _: 99)
+    monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 1 << 16)
     corpus = bucket.put("a.arrow", content := as_arrow(noises(60)))
     mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
     assert sum(map(len, bucket.ranges)) == len(content)
+
+
+def test_planning_can_do_with_an_arrow_file_s_headers_and_labels(tmp_path, bucket, monkeypatch):
+    monkeypatch.setattr(stored, "_BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(skimming, "_delay", lambda _: 0)
+    monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 1 << 16)
+    corpus = bucket.put("a.arrow", content := as_arrow(noises(60)))
+    mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+    assert sum(map(len, bucket.ranges)) < 0.35 * len(content)
+
+
+@pytest.mark.parametrize("labels", [pyarrow.string(), pyarrow.dictionary("int32", "string")])
+@pytest.mark.parametrize("kind", [pyarrow.binary(), pyarrow.large_binary()])
+def test_skipping_an_arrow_file_s_audio_loses_nothing(arrow_table, monkeypatch, labels, kind):
+    monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 1 << 12)
+    cells = [{"bytes": row.audio, "path": row.name} for row in noises(20)]
+    cells[7], cells[8]["bytes"], cells[10:15] = None, None, [None] * 5
+    texts = [f"{number} " * 999 for number in range(20)]
+    audio, file = pyarrow.struct({"bytes": kind, "path": "string"}), io.BytesIO()
+    schema = pyarrow.schema({"text": labels, "audio": audio, "speaker": "string"})
+    with pyarrow.ipc.new_stream(file, schema) as writer:
+        for some in (slice(first, first + 5) for first in range(0, 20, 5)):
+            writer.write(pyarrow.record_batch([texts[some], cells[some], texts[some]], schema))
+    table = arrow_table(content := file.getvalue())
+    assert [(row["text"], row["speaker"]) for row in table.rows] == [(t, t) for t in texts]
+    found = [spot and (content[spot[0] :][: spot[1]], spot[2]) for spot in table.spots]
+    assert found == [cell and cell["bytes"] and (cell["bytes"], 1.5) for cell in cells]
 
 
 def test_a_compressed_arrow_file_is_refused(arrow_table):

@@ -1,6 +1,7 @@
 """Reading the headers and labels of an archive, without the audio between them."""
 
 import io
+import math
 import time
 from typing import BinaryIO
 
@@ -38,7 +39,7 @@ class _Skimmed(Bytes):
             return
         if (block := block_of(offset)) not in (self._block - 1, self._block):
             self._enter(block)
-        self._reads += 1
+        self._reads += math.ceil(len(view) / _GLANCE_BYTES)
         if self._is_whole:
             self._in_order.read_into(view, offset)
         else:

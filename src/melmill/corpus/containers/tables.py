@@ -1,19 +1,20 @@
 """The rows of a Parquet or Arrow file, and where each one's embedded audio lies."""
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from melmill.audio import Cell, Member
 from melmill.audio.containers import parquet
 from melmill.audio.containers.members import Place
+from melmill.audio.containers.skimming import skim
 from melmill.audio.containers.stored import Stored
 from melmill.base import Json
+from melmill.corpus.containers.arrow_source import ArrowSource
 from melmill.corpus.containers.remembered import remembered
 from melmill.corpus.containers.scanning import seconds_of
 from melmill.errors import CorpusError, Rejected
@@ -70,27 +71,6 @@ def _scan(file: Stored, column: str | None) -> tuple[Any, ...]:
     return reader.audio, rows, spots, reader.fault
 
 
-class _Tracked(io.RawIOBase):
-    """For pyarrow to read. `latest` has the offset and the content of its latest read."""
-
-    def __init__(self, file: Stored, opened: BinaryIO) -> None:
-        import pyarrow as pa
-
-        self._size = file.size
-        # The format with a footer is the stream format, after a mark of eight bytes.
-        start = 8 * (opened.read(6) == b"ARROW1")
-        self._source = pa.PythonFile(opened, "r") if file.is_remote else pa.memory_map(file.path)
-        self._source.seek(min(start, file.size))
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> Any:
-        size = min(size, self._size)  # a damaged one must not exhaust the memory
-        self.latest = self._source.tell(), self._source.read_buffer(size)
-        return self.latest[1]
-
-
 class _Reader:
     def __init__(self, file: Stored, column: str | None) -> None:
         self._file, self._column = file, column
@@ -119,45 +99,50 @@ class _Reader:
     def arrow(self) -> Iterator[_Part]:
         import pyarrow as pa
 
-        with self._file.open() as opened, parquet.damage_of(self._file):
-            batches = pa.ipc.open_stream(stream := _Tracked(self._file, opened))
+        with skim(self._file) as stream, parquet.damage_of(self._file):
+            batches = pa.ipc.open_stream(source := ArrowSource(stream, self._file.size))
             self._choose_audio(batches.schema)
             for batch in batches:
                 try:
                     with parquet.damage_of(self._file):
+                        spots = self._spots(batch, source)
                         batch.validate(full=True)
                 except Rejected as why:
                     self.fault = why.args
                     continue
-                yield self._rows(pa.table(batch), len(batch)), self._spots(batch, *stream.latest)
+                yield self._rows(pa.table(batch), len(batch)), spots
+                # Now it is known not to be compressed. A dictionary is used as soon as it is read.
+                source.skips |= any(spots) and not batches.stats.num_dictionary_batches
 
-    def _spots(self, batch: Any, offset: int, body: Any) -> list[_Spot]:
-        """The audio lies in the batch's `body` as it is, so its address gives its place."""
-        import pyarrow as pa
+    def _spots(self, batch: Any, source: ArrowSource) -> list[_Spot]:
+        """The audio lies in the batch's body as it is, so its address gives its place.
 
+        This reads the body from front to back, but of each audio file only the header.
+        """
         if not self.audio:
             return [None] * len(batch)
-        values = batch.column(self.audio)
-        values = (
-            values.flatten()[values.type.get_field_index("bytes")]
-            if values.type.num_fields
-            else values
-        )
-        _, offsets, data = (values := values.cast(pa.large_binary())).buffers()
-        if not (data and data.size):
-            return [None] * len(values)
-        if not 0 <= (base := data.address - body.address) < body.size:
+        column = batch.column(self.audio)
+        values = column.field("bytes") if column.type.num_fields else column
+        if not ((data := values.buffers()[2]) and data.size):
+            source.part(0, source.body.size)
+            return [None] * len(batch)
+        if not 0 <= (base := data.address - source.body.address) < source.body.size:
             raise CorpusError(f"{self._file.path} is compressed; write it plain, or as Parquet")
+        source.part(0, base)
+        values.validate(full=True)
+        offsets = values.cast("large_binary").buffers()[1]
         bounds = (np.frombuffer(offsets, np.int64)[values.offset :] + base).tolist()
 
-        def spot(begin: int, end: int, is_valid: bool) -> _Spot:
-            if not is_valid:
+        def spot(begin: int, end: int, *are_valid: bool) -> _Spot:
+            if not all(are_valid):
                 return None
-            content = body[begin:end]
-            seconds = seconds_of(len(content), lambda count: bytes(content[:count]))
-            return offset + begin, len(content), seconds, ()
+            seconds = seconds_of(end - begin, partial(source.part, begin))
+            return source.offset + begin, end - begin, seconds, ()
 
-        return list(map(spot, bounds, bounds[1:], values.is_valid().to_pylist()))
+        valid = (own.is_valid().to_pylist() for own in (column, values))
+        spots = list(map(spot, bounds, bounds[1:], *valid))
+        source.part(base + data.size, source.body.size - base - data.size)
+        return spots
 
     def _choose_audio(self, schema: Any) -> None:
         embedded = [field.name for field in schema if _holds_files(field.type)]
