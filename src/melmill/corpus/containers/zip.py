@@ -1,5 +1,6 @@
 """The members of a zip file, as far as it is sound."""
 
+import errno
 import os
 import struct
 import zipfile
@@ -21,7 +22,9 @@ _SLACK_BYTES = 1 << 12  # a block's tables come before its first byte
 def scan_zip(file: Stored, stream: BinaryIO) -> tuple[list[Found], Rejected | None]:
     try:
         infos, fault = zipfile.ZipFile(stream).infolist(), None
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        if isinstance(cause := error.__context__, OSError) and cause.errno != errno.EINVAL:
+            raise cause from None  # the storage's fault, which zipfile takes for the file's
         infos, fault = list(_by_headers(stream)), truncated(file.path, "it has no directory")
     infos.sort(key=lambda info: info.header_offset)
     return [_member(file, stream, info) for info in infos if not info.is_dir()], fault
@@ -50,8 +53,9 @@ def _member(file: Stored, stream: BinaryIO, info: zipfile.ZipInfo) -> Found:
     if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
         cause = f"{file.path}/{name} is encrypted, or neither stored nor deflated; unpack the zip"
         return lost(name, Rejected("unreadable", cause))
-    stream.seek(max(0, info.header_offset))
-    if len(header := stream.read(_HEADER.size)) < _HEADER.size or not header.startswith(_MARK):
+    is_inside = 0 <= info.header_offset <= file.size - _HEADER.size
+    stream.seek(info.header_offset if is_inside else file.size)
+    if not (header := stream.read(_HEADER.size)).startswith(_MARK):
         return lost(name, damaged(file.path, f"{name} has no sound header"))
     offset = info.header_offset + _HEADER.size + sum(_HEADER.unpack(header)[-2:])
     if offset + (info.compress_size if is_deflated else info.file_size) > file.size:
