@@ -209,7 +209,7 @@ def test_skipping_an_arrow_file_s_audio_loses_nothing(arrow_table, monkeypatch, 
     table = arrow_table(content := file.getvalue())
     assert [(row["text"], row["speaker"]) for row in table.rows] == [(t, t) for t in texts]
     found = [spot and (content[spot[0] :][: spot[1]], spot[2]) for spot in table.spots]
-    assert found == [cell and cell["bytes"] and (cell["bytes"], 1.5) for cell in cells]
+    assert found == [cell and cell["bytes"] and (cell["bytes"], "24000/16000") for cell in cells]
 
 
 def test_a_compressed_arrow_file_is_refused(arrow_table):
@@ -223,6 +223,17 @@ def test_a_lasting_fault_in_an_arrow_file_is_no_damage(tmp_path, bucket, monkeyp
     bucket.fault = lambda *_: "throttle" if len(bucket.ranges) > 5 else None
     with pytest.raises(OSError, match=r"a\.arrow could not be read"):
         mill(tmp_path / "out", jobs=0, corpus=corpus, **bucket.config)
+
+
+def test_a_lasting_fault_at_a_zip_s_end_is_no_damage(tmp_path, bucket, monkeypatch):
+    monkeypatch.setattr(stored, "_BLOCK_BYTES", 1 << 16)
+    content = packing.zipped(tmp_path / "a.zip", beside(noises(9))).read_bytes()
+    corpus, refusals = bucket.put("a.zip", content), iter(["refuse"] * 5)
+    is_at_end = lambda: bucket.ranges and len(content) - 1 in bucket.ranges[-1]  # noqa: E731
+    bucket.fault = lambda *_: next(refusals, None) if is_at_end() else None
+    with pytest.raises(OSError, match=r"a\.zip could not be read"):
+        mill(tmp_path / "out", corpus=corpus, **bucket.config)
+    assert len(mill(tmp_path / "out", corpus=corpus, **bucket.config).cuts()) == 9
 
 
 def test_parquet_is_downloaded_about_once(tmp_path, bucket):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from melmill.audio.containers import gunzip, libz, pieces
 from melmill.audio.containers.stored import Stored
 from melmill.corpus.containers import archive, scanning
-from melmill.errors import CorpusError
+from melmill.errors import CorpusError, MelmillError
 from tests.containers import packing
 from tests.containers.packing import (
     RAW,
@@ -103,6 +103,27 @@ def test_a_compressed_tar_is_not_inflated_again_for_each_shard(tmp_path, samples
     written.clear()
     output = mill(output.root, corpus=corpus, jobs=4, shard_hours=0.0075, **RAW)
     assert (output.ran.count("validate"), written) == (3, [])
+
+
+@pytest.mark.parametrize("cut", [{"window": 0.3}, {"min_duration": 0.5, "max_duration": 0.8}])
+def test_lengths_cost_no_further_pass(tmp_path, samples, loose, monkeypatch, cut):
+    unpacked = mill(tmp_path / "loose_out", corpus={"path": loose} | cut, **RAW)
+    corpus = {"path": tar(tmp_path / "a.tar.gz", beside(samples))} | cut
+    with monkeypatch.context() as patch:
+        patch.setattr(gunzip, "_inflate", None)
+        mill(tmp_path / "out", jobs=0, corpus=corpus, **RAW)
+    found = mill(tmp_path / "out", corpus=corpus, **RAW).features()
+    assert 0 < len(found) != len(samples)
+    np.testing.assert_equal(found, unpacked.features())
+
+
+def test_a_zip_s_directory_that_points_outside_it_is_damage(tmp_path, samples):
+    content = bytearray((corpus := zipped(tmp_path / "a.zip", beside(samples))).read_bytes())
+    content[-4] = 0xFF
+    corpus.write_bytes(content)
+    with pytest.raises(MelmillError, match="6 rejected"):
+        mill(tmp_path / "out", corpus=corpus, **RAW)
+    assert (tmp_path / "out/report/rejected.tsv").read_text().count("a.zip is damaged") == 6
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])

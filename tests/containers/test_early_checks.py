@@ -2,6 +2,8 @@
 
 import pytest
 
+from melmill.audio.containers import members, pieces
+from melmill.cli import main
 from melmill.errors import MelmillError
 from melmill.pipeline import extractor
 from melmill.store import spot_check
@@ -45,3 +47,28 @@ def test_what_fails_in_extraction_fails_the_run(tmp_path, corpus, monkeypatch, s
     monkeypatch.setattr(extractor, "read_sample", spoiled)
     with pytest.raises(MelmillError, match="reference: 2 of 2"):
         mill(tmp_path / "out", corpus=corpus, **RAW)
+
+
+def test_large_members_are_not_held_together(tmp_path, samples, monkeypatch):
+    monkeypatch.setattr("melmill.pipeline.members._LARGEST_AHEAD", 99)
+    monkeypatch.setattr(extractor, "load_whole_files", lambda listed, *_: ([], len(listed)))
+    alive, load = [], members._in_memory
+
+    def noting(member):
+        alive.append(sum(make is noting for make, _ in pieces._alive.copy()))
+        return load(member)
+
+    monkeypatch.setattr(members, "_in_memory", noting)
+    corpus = tar(tmp_path / "a.tar.gz", beside(samples))
+    mill(tmp_path / "out", jobs=1, corpus=corpus, validation={"samples": 99})
+    assert alive == [1] * len(samples)
+
+
+def test_a_damaged_receipt_is_named_and_mended(tmp_path, corpus):
+    plan = mill(tmp_path / "out", corpus=corpus, **RAW).plan
+    plan.layout.receipt("extract", plan.shards[0].raw).write_bytes(b"")
+    config = RAW | {"corpus": corpus, "validation": {"samples": 3}}
+    with pytest.raises(MelmillError, match=r"json is damaged\. Run `melmill verify`"):
+        mill(tmp_path / "out", **config)
+    assert main(["verify", str(tmp_path / "out")]) == 1
+    assert checked(mill(tmp_path / "out", **config)) == "0 of 3 matrices failed"

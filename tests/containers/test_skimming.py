@@ -59,6 +59,12 @@ def test_a_slow_network_brings_little_but_the_headers(network):
     assert network.sent < 0.25 * len(CONTENT)
 
 
+def test_members_that_are_read_whole_come_in_blocks_on_any_network(network):
+    network.bytes_a_second = lambda _: 1e4
+    skim([(at, size) for at in range(0, len(CONTENT), STRIDE) for size in (512, STRIDE)])
+    assert network.sent < 1.05 * len(CONTENT)
+
+
 def test_large_members_are_skipped_on_any_network(network):
     skim(headers(3 * BLOCK))
     assert network.sent < 0.1 * len(CONTENT)

@@ -17,6 +17,22 @@ class Seconds(NamedTuple):
     value: float
     is_guess: bool = False
     """Whether it comes of the size alone, and of no header."""
+    rate: int = 0
+    """If the value is exact: that of the samples."""
+
+    @classmethod
+    def exactly(cls, samples: int, rate: int) -> "Seconds":
+        return cls(samples / rate, rate=rate)
+
+    @classmethod
+    def parse(cls, text: str) -> "Seconds":
+        number, _, rate = text.partition("/")
+        return cls.exactly(int(number), int(rate)) if rate else cls(abs(float(text)), "-" in text)
+
+    def __str__(self) -> str:
+        if self.rate:
+            return f"{round(self.value * self.rate)}/{self.rate}"
+        return f"{'-' * self.is_guess}{self.value:.3f}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,7 +32,7 @@ FRAME_BYTES += [[72_000 * k // rate for k in _MPEG2_KILOBITS] for rate in RATES[
 
 _FIRST_RATES = {0xFA: 0, 0xF2: 3, 0xE2: 6}  # by the header's second byte, for layer III
 _END_TAGS = (b"APETAGEX", b"LYRICSBEGIN")
-_BLOCK_BYTES = 1 << 20
+_ID3V1_BYTES, _BLOCK_BYTES = 128, 1 << 20
 _HAS_FRAMES, _HAS_BYTES = 1, 2
 _MOST_RESERVOIR, _MOST_OVERHEAD, _LAME_BYTES = 511, 38, 24
 
@@ -104,6 +104,16 @@ def stated_seconds(head: bytes, size: int) -> float | None:
         is_followed = len(first) < frame.size + 4 or _parse_frame(first[frame.size :][:4])
         return size / frame.size * frame.samples / frame.rate if is_followed else None
     return trimmed[1] / frame.rate if (trimmed := _trimmed(first[: frame.size], frame)) else None
+
+
+def gapless_length(head: bytes, size: int) -> tuple[int, int]:
+    """The samples and their rate, if LAME's header accounts for the whole file. Otherwise zeros."""
+    first = head[(start := id3_bytes(head)) :]
+    rest = size - start - _parse_xing(first)[1]
+    if not (frame := _parse_frame(first[:4])) or rest not in (0, _ID3V1_BYTES):
+        return 0, 0
+    skipped, total = _trimmed(first[: frame.size], frame) or (0, 0)
+    return (total, frame.rate) if skipped > DECODER_DELAY else (0, 0)
 
 
 def count_mp3_samples(source: Source, start: int) -> int | None:

@@ -6,10 +6,6 @@ The rounding at each step is Lhotse's, so that a published cut loads the audio o
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from melmill.audio import lengths
 from melmill.audio.records import Transform, Utterance
@@ -23,12 +19,6 @@ def at_speed(seconds: float, speed: float, rate: int) -> float:
     if speed == 1:
         return seconds
     return lengths.perturbed_length(lengths.to_samples(seconds, rate), speed) / rate
-
-
-def amplified(samples: NDArray[Any], gain: float) -> NDArray[Any]:
-    if gain == 1:
-        return samples
-    return samples * np.float32(gain / 32768 if samples.dtype == np.int16 else gain)
 
 
 class Timeline:

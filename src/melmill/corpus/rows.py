@@ -6,8 +6,9 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from melmill.audio import Location, Utterance, probe
+from melmill.audio import Location, Utterance
 from melmill.audio.limits import MAX_SECONDS
+from melmill.audio.stated import measure
 from melmill.audio.timeline import MAX_OVERSHOOT
 from melmill.corpus.account import some
 from melmill.corpus.claims import LEAST_SUSPECT, check_claim
@@ -187,8 +188,8 @@ class RowFormat:
         if file != self._latest[0]:
             self._latest = file, _UNREADABLE
             with suppress(Rejected):
-                info = probe(file)
-                self._latest = file, (info.rate, info.samples / info.rate)
+                length = measure(file)
+                self._latest = file, (length.rate, length.value)
         return self._latest[1]
 
 

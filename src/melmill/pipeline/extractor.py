@@ -71,11 +71,12 @@ class Extractor:
         return self._engine.threads.chain(self._work, fetched_ahead(tasks), self._transfers.depth)
 
     def _work(self, listed: Columns) -> Iterator[Batch]:
-        is_kept = np.isin(listed["row"], list(self._ledger.rows_to_keep))
-        entries = listed.select(np.flatnonzero(is_kept).tolist()).entries()
-        held = [(entry, entry.utterance.audio.held()) for entry in entries]
+        is_candidate = np.isin(listed["row"], list(self._ledger.candidates))
+        entries = list(listed.select(np.flatnonzero(is_candidate).tolist()).entries())
+        locations = [entry.utterance.audio for entry in entries]
+        _held = [audio.held() for audio in locations if audio.comes_in_pieces()]  # to the end
         yield from self._extract(listed)
-        for entry, _ in held:
+        for entry in entries:
             with suppress(Rejected), self._clock("reference"):  # validation will say why
                 self._take_sample(entry)
 
@@ -83,7 +84,7 @@ class Extractor:
         (row, _, utterance), ledger = entry, self._ledger
         if row in ledger.rejected:
             return
-        if (audio := ledger.kept.pop(row, None)) is not None:
+        if (audio := ledger.own_decoding.pop(row, None)) is not None:
             ours = Sample(utterance, audio, int(ledger.audio["source_rate"][row]))
             ledger.samples[row] = held_to_library(ours, self._options)
         elif utterance.audio.comes_in_pieces():
@@ -146,7 +147,7 @@ class Extractor:
         if options.dither:
             table["key"] = [dither_key(options.seed, name) for name in own["id"]]
         if clips.data.dtype == np.uint8 and not table["span"]["bits"][0]:
-            self._keep_mp3(clips.select(np.isin(table["row"], list(self._ledger.rows_to_keep))))
+            self._keep_mp3(clips.select(np.isin(table["row"], list(self._ledger.candidates))))
 
         def compute(places: Sequence[int]) -> Batch:
             return self._compute_at_once(clips.select(slice(places[0], places[-1] + 1)))
@@ -157,7 +158,7 @@ class Extractor:
         for clip, frames in zip(clips.table, clips.frames(), strict=True):
             if (samples := self._engine.decoder.fetch(frames)) is not None:
                 needed = samples_needed(clips.timelines[clip["timeline"]], self._options)
-                self._ledger.kept[int(clip["row"])] = np.array(samples[:needed])
+                self._ledger.own_decoding[int(clip["row"])] = np.array(samples[:needed])
 
     def _compute_at_once(self, clips: Clips) -> Batch:
         table, engine = clips.table, self._engine

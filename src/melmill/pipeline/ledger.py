@@ -16,14 +16,15 @@ from melmill.store.spot_check import Sample
 
 
 class Ledger:
-    def __init__(self, rows: int, rows_to_keep: Collection[int] = ()) -> None:
+    def __init__(self, rows: int, candidates: Collection[int] = ()) -> None:
         self.audio, self.seen = np.zeros(rows, AUDIO), np.zeros(rows, SEEN)
         self.rejected: dict[int, Json] = {}
         self.redone: set[int] = set()
         """Rows that were decoded a second time, by the libraries, whose findings stand."""
-        self.rows_to_keep = rows_to_keep
-        self.kept: dict[int, NDArray[Any] | None] = {}
-        """How those rows were decoded, unless a library would soon decode the very same."""
+        self.candidates = candidates
+        """The rows that may be checked against the reference."""
+        self.own_decoding: dict[int, NDArray[Any] | None] = {}
+        """Of those, unless a library would soon decode the very same."""
         self.samples: dict[int, Sample] = {}
         """For the checks, of those rows whose audio validation could not have, or at a cost."""
 

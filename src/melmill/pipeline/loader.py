@@ -19,7 +19,6 @@ from melmill.audio.fingerprint import (
     signature,
 )
 from melmill.audio.span import Frames
-from melmill.audio.timeline import amplified
 from melmill.errors import Rejected
 from melmill.features.recordings import open_recording
 from melmill.features.types import FeatureType
@@ -99,8 +98,8 @@ def load(
                     found.append((entry, reader.origin))
                     continue
                 found.append((entry, reader.origin_of(clip)))
-                if entry.row in ledger.rows_to_keep:
-                    ledger.kept[entry.row] = reader.worth_keeping(clip)
+                if entry.row in ledger.candidates:
+                    ledger.own_decoding[entry.row] = reader.worth_keeping(clip)
                 yield clip
             reader.finish()
         for entry, origin in found:
@@ -269,7 +268,9 @@ class _Reader:
             self._is_from_gpu = samples is not None or (self._is_from_gpu and not frames)
         if samples is None:
             samples = self._recording().read(channel, first, first + count)
-        return amplified(samples, gain)
+        if gain == 1:
+            return samples
+        return samples * np.float32(gain / 32768 if samples.dtype == np.int16 else gain)
 
     def _compiled(self, channel: int, first: int, count: int) -> Samples | None:
         if not self._flac or self._opened is not None:  # one doubt is enough

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melmill.audio import LOCATIONS, Member
-from melmill.audio.containers.pieces import Pieces
+from melmill.audio.containers.pieces import Piece, Pieces
 from melmill.audio.containers.remote import REQUESTS_AT_ONCE
 from melmill.audio.containers.stored import Bytes
 from melmill.audio.fingerprint import signatures
@@ -111,4 +111,7 @@ def _pieces_by_row(batch: Columns) -> Iterator[tuple[int, Pieces]]:
         kind = LOCATIONS[mark]
         if text != last and issubclass(kind, Member) and (member := kind(text)).comes_in_pieces():
             place = member.place
-            yield at, member.pieces(place) if place.size <= _LARGEST_AHEAD else {}
+            if place.size <= _LARGEST_AHEAD:
+                yield at, member.pieces(place)
+            else:  # nothing is fetched ahead, but its size counts
+                yield at, {Piece.of(str, member): place.size}

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from melmill.base import Json, read_json
+from melmill.base import Json
 from melmill.config import NORMALIZED, RAW
 from melmill.report import cases, timing
 from melmill.report.checks import judge, judge_listings, verdict
@@ -16,6 +16,7 @@ from melmill.report.quality.measures import LEAST_DEVIATION, mean_and_deviation
 from melmill.report.quality_checks import judge_quality
 from melmill.report.totals import DURATION_EDGES, Case, Totals, by_speaker
 from melmill.store import Plan
+from melmill.store.index import read_receipt
 from melmill.store.provenance import rule_graph
 from melmill.version import __version__
 
@@ -69,10 +70,10 @@ def _receipts(plan: Plan) -> dict[str, list[Json]]:
     found = defaultdict(list)
     for rule, name in plan.jobs():
         if rule == "validate":
-            found[rule].append(read_json(plan.layout.receipt(rule, name)))
+            found[rule].append(read_receipt(plan.layout.receipt(rule, name)))
         elif rule not in ("report", "verdict"):
             with suppress(FileNotFoundError):  # the report need not wait for every job
-                found[rule].append(read_json(plan.layout.receipt(rule, name)))
+                found[rule].append(read_receipt(plan.layout.receipt(rule, name)))
     return found
 
 

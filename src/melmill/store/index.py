@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from melmill.audio import Utterance
 from melmill.audio.levels import LEVELS
 from melmill.audio.timeline import transformed_seconds
-from melmill.base import Json, atomic
+from melmill.base import Json, atomic, read_json
 from melmill.errors import MelmillError
 from melmill.features.lilcom import ends_of
 from melmill.store.plan import check_format
@@ -141,6 +141,13 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, RuntimeError) as error:
         raise damaged(path, f"is damaged ({error})") from None
+
+
+def read_receipt(path: Path) -> Json:
+    try:
+        return dict(read_json(path))
+    except (ValueError, TypeError):
+        raise damaged(path, "is damaged") from None
 
 
 def read_record(path: Path) -> NDArray[Any] | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from melmill.audio import Timeline, Utterance
 from melmill.audio.mp3 import PEAK_LIMIT, RMS_LIMIT
-from melmill.audio.timeline import amplified
 from melmill.config import Settings
 from melmill.features.backends import reference
 from melmill.features.backends.reference import tolerance
@@ -76,7 +75,9 @@ def read_sample(utterance: Utterance, options: FeatureType) -> Sample:
         enough, first = samples_needed(timeline, options), timeline.first
         count = enough if timeline.count is None else min(timeline.count, enough)
         samples = recording.read(utterance.channel or 0, first, first + count)
-    return Sample(utterance, amplified(samples, timeline.gain), recording.rate)
+    if timeline.gain != 1:
+        samples = (as_samples(samples) * timeline.gain).astype(np.float32)
+    return Sample(utterance, samples, recording.rate)
 
 
 def held_to_library(ours: Sample, options: FeatureType) -> Sample:

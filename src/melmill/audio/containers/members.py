@@ -25,8 +25,8 @@ class Place(NamedTuple):
     """Empty for a whole object. One that starts with a colon is an offset, as in `wav.ark:17`."""
     offset: int
     size: int
-    seconds: float = 0.0
-    """By the header. A negative number is a guess from the size alone."""
+    seconds: str = "0"
+    """The text of its `Seconds`."""
     packing: tuple[int, ...] = ()
     """What else its kind of location needs."""
 
@@ -51,7 +51,7 @@ class Member(_Contained):
     @classmethod
     def at(cls, place: Place) -> Self:
         file, name, offset, size, seconds, packing = place
-        numbers = " ".join(map(str, (file.size, offset, size, round(seconds, 3), *packing)))
+        numbers = " ".join(map(str, (file.size, offset, size, seconds, *packing)))
         return cls(f"{file.path}\0{file.version} {numbers}\0{name}")
 
     @property
@@ -59,7 +59,7 @@ class Member(_Contained):
         path, facts, name = self.text.split("\0", 2)
         version, file_size, offset, size, seconds, *packing = facts.split()
         file, numbers = Stored(path, int(file_size), version), tuple(map(int, packing))
-        return Place(file, name, int(offset), int(size), float(seconds), numbers)
+        return Place(file, name, int(offset), int(size), seconds, numbers)
 
     def __str__(self) -> str:
         path, _, name = self.text.split("\0", 2)
@@ -70,7 +70,8 @@ class Member(_Contained):
         return place.file, place.offset, place.size
 
     def comes_in_pieces(self) -> bool:
-        return type(self) is not Member or self.text[0] != "/"
+        is_local_and_plain = type(self) is Member and self.text[0] == "/"
+        return not is_local_and_plain
 
     def pieces(self, place: Place) -> Pieces:
         """What reading would have to wait for."""
@@ -100,8 +101,7 @@ class Member(_Contained):
         return state.intdigest()
 
     def seconds(self) -> Seconds:
-        seconds = self.place.seconds
-        return Seconds(abs(seconds), is_guess=seconds < 0)
+        return Seconds.parse(self.place.seconds)
 
     def lhotse_source(self) -> str:
         return str(self)

@@ -1,14 +1,16 @@
 """Reading the headers and labels of an archive, without the audio between them."""
 
 import io
-import math
 import time
 from typing import BinaryIO
 
-from melmill.audio.containers.stored import Bytes, Ranges, Stored, Window, block_of, copy
+from melmill.audio.containers.stored import Bytes, Ranges, Stored, Window, block_of, blocks_in, copy
 
 _GLANCE_BYTES = 1 << 13
 """Enough for the end of a member, a label, and the next member's header."""
+
+_WEIGHT, _FADING = 0.25, 0.95
+"""What the latest block's time counts for, and what is left of earlier times if it gave none."""
 
 _delays: dict[str, float] = {}
 """By bucket, the seconds of a request for next to nothing."""
@@ -22,36 +24,41 @@ def skim(file: Stored) -> BinaryIO:
 
 
 class _Skimmed(Bytes):
-    """Each read is a request of its own, unless whole blocks arrive in half the time of those.
+    """Each read is a request, unless the bytes between them arrive in half the time of those.
 
     The first block always comes whole, which shows how quick the network is.
     """
 
     def __init__(self, file: Stored) -> None:
         self._file, self._in_order = file, file.in_order()
-        self._block, self._entered, self._reads = 0, time.monotonic(), 0
-        self._is_whole = True
-        self._whole_seconds = 0.0
+        self._block_seconds = 0.0
         """What a whole block has lately taken."""
+        self._enter(0, is_whole=True)
 
     def read_into(self, view: memoryview, offset: int) -> None:
         if not view:
             return
         if (block := block_of(offset)) not in (self._block - 1, self._block):
-            self._enter(block)
-        self._reads += math.ceil(len(view) / _GLANCE_BYTES)
+            self._enter(block, is_whole=block == 0 or self._is_quicker_whole())
+        self._reads.append(len(view))
         if self._is_whole:
             self._in_order.read_into(view, offset)
         else:
             copy(view, Ranges(self._file).whole(offset, len(view)), 0)
 
-    def _enter(self, block: int) -> None:
+    def _enter(self, block: int, is_whole: bool) -> None:
+        self._block, self._is_whole = block, is_whole
+        self._entered, self._reads = time.monotonic(), list[int]()
+
+    def _is_quicker_whole(self) -> bool:
+        """By the block that is being left."""
         if self._is_whole:
-            self._whole_seconds += (time.monotonic() - self._entered - self._whole_seconds) / 4
+            took = time.monotonic() - self._entered
+            self._block_seconds += _WEIGHT * (took - self._block_seconds)
         else:
-            self._whole_seconds *= 0.95  # so that a slow spell is forgotten
-        self._is_whole = not block or 2 * self._whole_seconds < self._reads * _delay(self._file)
-        self._block, self._entered, self._reads = block, time.monotonic(), 0
+            self._block_seconds *= _FADING
+        skipped = 1 - blocks_in(sum(self._reads))
+        return 2 * skipped * self._block_seconds < len(self._reads) * _delay(self._file)
 
 
 def _delay(file: Stored) -> float:

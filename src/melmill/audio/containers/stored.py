@@ -105,7 +105,7 @@ class _Ahead(Bytes):
     def read_into(self, view: memoryview, offset: int) -> None:
         held = self._held  # until this read is done
         last = block_of(offset + max(len(view), 1) - 1)
-        if last != self._block and (last > self._block or last not in held):
+        if last > self._block or last not in held:  # a step back to the one before is no move
             self._move(last, follows=abs(block_of(offset) - self._block) <= 1)
         if view and last == block_of(offset):
             copy(view, self._held[last].get(), offset % _BLOCK_BYTES)
@@ -171,6 +171,10 @@ class Window(io.RawIOBase):
 
 def block_of(offset: int) -> int:
     return offset // _BLOCK_BYTES
+
+
+def blocks_in(size: int) -> float:
+    return size / _BLOCK_BYTES
 
 
 def copy(view: memoryview, source: Any, offset: int) -> None:

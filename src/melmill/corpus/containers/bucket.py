@@ -8,6 +8,7 @@ from melmill.audio import Lost, Member
 from melmill.audio.containers import remote
 from melmill.audio.containers.members import Place
 from melmill.audio.containers.stored import Stored
+from melmill.audio.location import Seconds
 from melmill.base import digest
 from melmill.corpus.containers.archive import folders_of
 from melmill.corpus.containers.scanning import seconds_of
@@ -76,7 +77,7 @@ def locate(url: str) -> Member | Lost:
     if not (file := names_in(folder).get(name)):
         return Lost.of(url, "", Rejected("missing", f"{url} does not exist"))
     seconds = file.size * _seconds_a_byte(folder, name.rpartition(".")[2])
-    return Member.at(Place(file, "", 0, file.size, -seconds))
+    return Member.at(Place(file, "", 0, file.size, str(Seconds(seconds, is_guess=True))))
 
 
 def _known(url: str) -> _Folder | None:
@@ -95,4 +96,4 @@ def _seconds_a_byte(folder: str, suffix: str) -> float:
     files = (file for name, file in names_in(folder).items() if name.endswith(suffix))
     if not (first := next((file for file in files if file and file.size), None)):
         return 0.0
-    return abs(seconds_of(first.size, lambda count: first.read(0, count))) / first.size
+    return seconds_of(first.size, lambda count: first.read(0, count)).value / first.size

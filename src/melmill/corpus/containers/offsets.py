@@ -24,7 +24,7 @@ def at_offset(file: Stored, name: str) -> Member | Lost:
     except Rejected as why:
         return Lost.of(file.path, name, why)
     seconds = seconds_of(size, lambda count: file.read(offset, count))
-    return Member.at(Place(file, name, offset, size, seconds))
+    return Member.at(Place(file, name, offset, size, str(seconds)))
 
 
 def _framing(head: bytearray, where: str) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from melmill.audio.fingerprint import signature
 from melmill.base import digest, write_bytes
 from melmill.base.locks import waiting_for
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 def remembered(find: Callable[..., Any], file: Stored, *arguments: Any) -> Any:

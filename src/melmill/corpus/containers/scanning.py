@@ -10,6 +10,8 @@ from melmill.audio.decoder import damaged
 from melmill.audio.estimate import HEAD_BYTES, from_header
 from melmill.audio.formats import is_audio_name
 from melmill.audio.limits import MAX_MEMBER_BYTES, MAX_SECONDS, is_doubtful
+from melmill.audio.location import Seconds
+from melmill.audio.stated import stated
 from melmill.errors import Rejected
 
 Fault = tuple[Any, ...]
@@ -27,7 +29,7 @@ class Found(NamedTuple):
     """As the archive spells it."""
     offset: int = 0
     size: int = 0
-    seconds: float = 0.0
+    seconds: str = "0"
     packing: tuple[int, ...] = ()
     label: bytes | None = None
     """The content of a small text, which spares a second look."""
@@ -41,17 +43,18 @@ def examined(container: str, name: str, offset: int, size: int, read: Read) -> F
         label = bytes(read(size)) if size <= _LARGEST_LABEL else None
         if label and bytes(8) in label:  # which no encoding gives
             return lost(name, damaged(f"{container}/{name}", "zeros stand in place of its text"))
-        return Found(name, offset, size, 0.0, (), label)
-    return Found(name, offset, size, seconds_of(size, read, is_audio_name(name)))
+        return Found(name, offset, size, label=label)
+    return Found(name, offset, size, str(seconds_of(size, read, is_audio_name(name))))
 
 
-def seconds_of(size: int, read: Read, is_audio: bool = True) -> float:
-    """As `Place.seconds`."""
+def seconds_of(size: int, read: Read, is_audio: bool = True) -> Seconds:
     head, is_read = bytes(read(min(size, HEAD_BYTES))), is_audio and size <= LARGEST_MEASURED
-    seconds = from_header(head, size, (lambda: io.BytesIO(read(size))) if is_read else None)
-    if is_doubtful(seconds, size) or seconds > MAX_SECONDS:
-        return -from_header(b"", size, None)
-    return seconds if is_read or head.startswith((b"fLaC", b"RIFF")) else -seconds
+    if not (seconds := stated(head, size, (lambda: bytes(read(size))) if is_read else None)):
+        value = from_header(head, size, (lambda: io.BytesIO(read(size))) if is_read else None)
+        seconds = Seconds(value, is_guess=not (is_read or head.startswith((b"fLaC", b"RIFF"))))
+    if is_doubtful(seconds.value, size) or seconds.value > MAX_SECONDS:
+        return Seconds(from_header(b"", size, None), is_guess=True)
+    return seconds
 
 
 def lost(name: str, why: Rejected) -> Found:

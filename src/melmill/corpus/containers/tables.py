@@ -13,13 +13,14 @@ from melmill.audio.containers import parquet
 from melmill.audio.containers.members import Place
 from melmill.audio.containers.skimming import skim
 from melmill.audio.containers.stored import Stored
+from melmill.audio.location import Seconds
 from melmill.base import Json
 from melmill.corpus.containers.arrow_source import ArrowSource
 from melmill.corpus.containers.remembered import remembered
 from melmill.corpus.containers.scanning import seconds_of
 from melmill.errors import CorpusError, Rejected
 
-_Spot = tuple[int, int, float, tuple[int, ...]] | None
+_Spot = tuple[int, int, str, tuple[int, ...]] | None
 """A `Place`, from its offset on. None for a row that has no audio embedded."""
 _Part = tuple[list[Json], list[_Spot]]
 _USUAL_COLUMNS = ("audio", "wav", "flac", "mp3", "speech")
@@ -37,7 +38,7 @@ class Table(NamedTuple):
         if not (spot := self.spots[row]):
             return None
         offset, size, seconds, packing = spot
-        seconds = -size * seconds_a_byte if packing else seconds
+        seconds = str(Seconds(size * seconds_a_byte, is_guess=True)) if packing else seconds
         place = Place(self.file, f":{self.audio}[{row}]", offset, size, seconds, packing)
         return (Cell if packing else Member).at(place)
 
@@ -48,9 +49,9 @@ class Table(NamedTuple):
         for cell in (cell for cell in cells if isinstance(cell, Cell)):
             with suppress(Rejected):
                 source, offset, size = cell.extent(cell.place)
-                seconds += abs(seconds_of(size, partial(source.read, offset)))
+                seconds += seconds_of(size, partial(source.read, offset)).value
                 total += cell.place.size
-        return seconds / total if seconds else abs(seconds_of(1 << 21, bytes)) / (1 << 21)
+        return seconds / total if seconds else seconds_of(1 << 21, bytes).value / (1 << 21)
 
 
 def read_table(file: Stored, column: str | None) -> Table:
@@ -137,7 +138,7 @@ class _Reader:
             if not all(are_valid):
                 return None
             seconds = seconds_of(end - begin, partial(source.part, begin))
-            return source.offset + begin, end - begin, seconds, ()
+            return source.offset + begin, end - begin, str(seconds), ()
 
         valid = (own.is_valid().to_pylist() for own in (column, values))
         spots = list(map(spot, bounds, bounds[1:], *valid))
@@ -189,7 +190,7 @@ def _cells(opened: Any, number: int, column: int | None, first: int) -> list[_Sp
         present = parquet.leaf(read).is_valid().to_pylist()
     size = chunk.total_uncompressed_size // max(1, sum(present))
     packing = column, number, first
-    return [(first + row, size, 0.0, packing) if own else None for row, own in enumerate(present)]
+    return [(first + row, size, "0", packing) if own else None for row, own in enumerate(present)]
 
 
 def _is_binary(leaf: Any) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from melmill.audio import probe
 from melmill.audio.estimate import estimate, header_seconds
 from melmill.audio.records import Utterance, with_speed
+from melmill.audio.stated import measure
 from melmill.audio.timeline import MAX_OVERSHOOT, transformed_seconds
 from melmill.base import Json, map_requests
 from melmill.config import Source
@@ -132,10 +132,10 @@ def _exact_seconds(utterance: Utterance) -> float | None:
     if utterance.duration is not None:
         return utterance.duration
     try:
-        info = probe(utterance.audio)
+        whole = measure(utterance.audio).value
     except Rejected:
         return None
-    seconds = transformed_seconds(info.samples / info.rate, utterance) - utterance.start
+    seconds = transformed_seconds(whole, utterance) - utterance.start
     return seconds if seconds > 0 else None
 
 

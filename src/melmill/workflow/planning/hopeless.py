@@ -4,8 +4,9 @@ import os
 
 import numpy as np
 
-from melmill.audio import File, Lost, Member, Utterance, probe
+from melmill.audio import File, Lost, Member, Utterance
 from melmill.audio.estimate import estimate
+from melmill.audio.stated import measure
 from melmill.audio.timeline import MAX_OVERSHOOT, transformed_seconds
 from melmill.errors import CorpusError, Rejected
 from melmill.workflow.planning.split_table import SplitTable
@@ -60,10 +61,10 @@ def _fault(utterance: Utterance) -> str | None:
     if not least or least < transformed_seconds(estimate(audio), utterance):
         return None
     try:
-        info = probe(audio)
+        seconds = transformed_seconds(measure(audio).value, utterance)
     except Rejected:
         return None
-    if least < (seconds := transformed_seconds(info.samples / info.rate, utterance)):
+    if least < seconds:
         return None
     return (
         f"the segment reaches {end:g} s, but {path} lasts {seconds:g} s. If the times are "

@@ -6,8 +6,9 @@ The outcomes go into its receipt. They hold for as long as the shard has its che
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from melmill.base import Json, read_json
+from melmill.base import Json
 from melmill.store import ShardReader
+from melmill.store.index import read_receipt
 from melmill.store.spot_check import Agreement, Sample, check_raw
 from melmill.workflow.stages.job import Job
 
@@ -31,8 +32,5 @@ def make(job: Job, raw: ShardReader, samples: Mapping[int, Sample]) -> Json:
 
 
 def outcomes(job: Job) -> dict[int, Agreement]:
-    try:
-        made = read_json(job.layout.receipt("extract", job.shard.raw)).get("early_checks", {})
-    except ValueError:
-        return {}
+    made = read_receipt(job.layout.receipt("extract", job.shard.raw)).get("early_checks", {})
     return {int(row): Agreement(*map(float, own)) for row, own in made.items()}

@@ -1,0 +1,60 @@
+"""The exact length of undamaged audio, where its header leaves no doubt of it."""
+
+import io
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+
+import soundfile
+
+from melmill.audio.flac.stream import stream_info
+from melmill.audio.location import Location, Seconds
+from melmill.audio.mp3 import gapless_length
+from melmill.audio.recording import probe
+from melmill.audio.wav import is_placeholder
+
+_PLAIN_WAV = 1, 3, 6, 7  # integers, floats, A-law and mu-law
+_FIRST_OGG_PAGE = b"OggS\0\2"
+
+
+def measure(audio: Location) -> Seconds:
+    """Exactly. Raises Rejected if the audio has to be opened for that, and cannot."""
+    if (known := audio.seconds()) and known.rate:
+        return known
+    info = probe(audio)
+    return Seconds.exactly(info.samples, info.rate)
+
+
+def stated(head: bytes, size: int, content: Callable[[], bytes] | None) -> Seconds | None:
+    """`content` gives all of the file. Ogg needs that, since it states its length at its end."""
+    if flac := stream_info(head):
+        samples, rate = flac.total, flac.rate
+    elif head.startswith(b"RIFF") and head[8:12] == b"WAVE":
+        samples, rate = _of_wav(head, size)
+    elif head.startswith(_FIRST_OGG_PAGE) and content:
+        samples, rate = _of_ogg(content())
+    else:
+        samples, rate = gapless_length(head, size)
+    return Seconds.exactly(samples, rate) if samples and rate else None
+
+
+def _of_wav(head: bytes, size: int) -> tuple[int, int]:
+    offset, tag, channels, rate, block, bits = 12, 0, 0, 0, 0, 0
+    with suppress(struct.error):  # the head has ended
+        while (chunk := struct.unpack_from("<4sI", head, offset))[0] != b"data":
+            if chunk[0] == b"fmt ":
+                tag, channels, rate, _, block, bits = struct.unpack_from(
+                    "<HHIIHH", head, offset + 8
+                )
+            offset += 8 + chunk[1] + chunk[1] % 2
+        is_plain = tag in _PLAIN_WAV and 8 * block == channels * bits > 0
+        if is_plain and offset + 8 + chunk[1] <= size and not is_placeholder(chunk[1]):
+            return chunk[1] // block, rate
+    return 0, 0
+
+
+def _of_ogg(content: bytes) -> tuple[int, int]:
+    if content.count(_FIRST_OGG_PAGE) == 1:  # or more streams follow
+        with suppress(soundfile.LibsndfileError), soundfile.SoundFile(io.BytesIO(content)) as file:
+            return file.frames, file.samplerate
+    return 0, 0
