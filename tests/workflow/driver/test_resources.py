@@ -24,3 +24,12 @@ def test_a_manifest_is_written_beside_validation_and_nothing_beside_the_statisti
     for rule in PUBLISHING:
         assert 0 < shares[rule] <= cores - shares["validate"] < cores
         assert cores_of(rule, cores, plan, PUBLISHING) == cores
+
+
+@pytest.mark.parametrize("cores", [3, 4, 16, 128])
+def test_without_normalization_all_that_follows_extraction_starts_together(cores):
+    settings = load_settings({"corpus": "audio", "output": "out", "cmvn": {"mode": "none"}})
+    groups = [SimpleNamespace(utterances=1000, seconds=12_000)]
+    plan = SimpleNamespace(settings=settings, inventory=SimpleNamespace(groups=groups))
+    rules = ["stats", "validate", "publish_raw"]
+    assert sum(cores_of(rule, cores, plan, rules) for rule in rules) == cores
