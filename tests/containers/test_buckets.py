@@ -212,6 +212,30 @@ def test_skipping_an_arrow_file_s_audio_loses_nothing(arrow_table, monkeypatch, 
     assert found == [cell and cell["bytes"] and (cell["bytes"], "24000/16000") for cell in cells]
 
 
+def test_what_skipping_cannot_read_is_read_whole(arrow_table, monkeypatch):
+    """Here even a batch's description is taken for a body."""
+    whole = arrow_table(content := as_arrow(noises(15)))
+    monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 99)
+    shutil.rmtree(cache.folder())
+    assert arrow_table(content)[1:] == whole[1:]
+
+
+def test_a_label_that_damage_has_moved_into_the_audio_costs_its_batch(arrow_table, monkeypatch):
+    monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 1 << 16)
+    messages = list(pyarrow.ipc.MessageReader.open_stream(content := as_arrow(noises(10))))
+    batch = pyarrow.ipc.read_record_batch(messages[2], pyarrow.ipc.read_schema(messages[0]))
+    offsets = batch["text"].buffers()[1]
+    described = np.array([offsets.address - messages[2].body.address, offsets.size]).tobytes()
+    before, _, after = content.rpartition(described)
+    table = arrow_table(before + np.array([30_000, offsets.size]).tobytes() + after)
+    assert (len(table.rows), "a.arrow is damaged" in str(table.fault)) == (5, True)
+
+
+def test_an_arrow_file_s_mark_may_be_padded_further(arrow_table):
+    content = as_arrow(noises(5), pyarrow.ipc.new_file)
+    assert len(arrow_table(content[:8] + bytes(56) + content[8:]).rows) == 5
+
+
 def test_a_compressed_arrow_file_is_refused(arrow_table):
     with pytest.raises(CorpusError, match=r"a\.arrow is compressed"):
         arrow_table(as_arrow(noises(5), compression="zstd"))

@@ -14,7 +14,7 @@ from melmill.audio.recording import probe
 from melmill.audio.wav import is_placeholder
 
 _PLAIN_WAV = 1, 3, 6, 7  # integers, floats, A-law and mu-law
-_FIRST_OGG_PAGE = b"OggS\0\2"
+_BEGINS, _ENDS = 2, 4  # an Ogg stream, among a page's flags
 
 
 def measure(audio: Location) -> Seconds:
@@ -31,7 +31,7 @@ def stated(head: bytes, size: int, content: Callable[[], bytes] | None) -> Secon
         samples, rate = flac.total, flac.rate
     elif head.startswith(b"RIFF") and head[8:12] == b"WAVE":
         samples, rate = _of_wav(head, size)
-    elif head.startswith(_FIRST_OGG_PAGE) and content:
+    elif head.startswith(b"OggS\0\2") and content:
         samples, rate = _of_ogg(content())
     else:
         samples, rate = gapless_length(head, size)
@@ -54,7 +54,9 @@ def _of_wav(head: bytes, size: int) -> tuple[int, int]:
 
 
 def _of_ogg(content: bytes) -> tuple[int, int]:
-    if content.count(_FIRST_OGG_PAGE) == 1:  # or more streams follow
+    pages = content.split(b"OggS\0")[1:]
+    marks = [page[0] & (_BEGINS | _ENDS) for page in pages if page]
+    if marks[-1] & _ENDS and not any(marks[1:-1]):  # one stream, and all of it
         with suppress(soundfile.LibsndfileError), soundfile.SoundFile(io.BytesIO(content)) as file:
             return file.frames, file.samplerate
     return 0, 0

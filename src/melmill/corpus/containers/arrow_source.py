@@ -12,8 +12,10 @@ class ArrowSource(io.RawIOBase):
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
         self._stream, self._size, self.skips = stream, size, False
-        # The format with a footer is the stream format, after a mark of eight bytes.
-        self._position = min(size, 8 * (stream.read(6) == b"ARROW1"))
+        # The format with a footer is the stream format, after a mark that zeros pad.
+        head = stream.read(72)
+        padded = len(head) - len(head.removeprefix(b"ARROW1").lstrip(b"\0"))
+        self._position = padded // 8 * 8
 
     def readable(self) -> bool:
         return True

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from melmill.audio.containers import parquet
 from melmill.audio.containers.members import Place
 from melmill.audio.containers.skimming import skim
 from melmill.audio.containers.stored import Stored
+from melmill.audio.decoder import damaged
 from melmill.audio.location import Seconds
 from melmill.base import Json
 from melmill.corpus.containers.arrow_source import ArrowSource
@@ -23,6 +26,7 @@ from melmill.errors import CorpusError, Rejected
 _Spot = tuple[int, int, str, tuple[int, ...]] | None
 """A `Place`, from its offset on. None for a row that has no audio embedded."""
 _Part = tuple[list[Json], list[_Spot]]
+_GROUPS_AT_ONCE = 4
 _USUAL_COLUMNS = ("audio", "wav", "flac", "mp3", "speech")
 
 
@@ -61,15 +65,12 @@ def read_table(file: Stored, column: str | None) -> Table:
 
 
 def _scan(file: Stored, column: str | None) -> tuple[Any, ...]:
-    reader = _Reader(file, column)
-    rows, spots = list[Json](), list[_Spot]()
-    try:
-        for part in reader.arrow() if file.path.lower().endswith(".arrow") else reader.parquet():
-            rows += part[0]
-            spots += part[1]
-    except Rejected as why:
-        reader.fault = why.args
-    return reader.audio, rows, spots, reader.fault
+    if not file.path.lower().endswith(".arrow"):
+        return (reader := _Reader(file, column)).gather(reader.parquet())
+    found = (reader := _Reader(file, column)).gather(reader.arrow(may_skip=True))
+    if reader.fault:  # which may be no fault of the file: it may be compressed in parts
+        return (reader := _Reader(file, column)).gather(reader.arrow(may_skip=False))
+    return found
 
 
 class _Reader:
@@ -78,26 +79,39 @@ class _Reader:
         self.audio: str | None = None
         self.fault: tuple[Any, ...] = ()
 
+    def gather(self, parts: Iterator[_Part]) -> tuple[Any, ...]:
+        rows, spots = list[Json](), list[_Spot]()
+        try:
+            for part in parts:
+                rows += part[0]
+                spots += part[1]
+        except Rejected as why:
+            self.fault = why.args
+        return self.audio, rows, spots, self.fault
+
     def parquet(self) -> Iterator[_Part]:
         with parquet.opened(self._file) as opened:
             self._choose_audio(opened.schema_arrow)
             leaves = [opened.schema.column(at) for at in range(opened.metadata.num_columns)]
-            labels = [leaf.path for leaf in leaves if not _is_binary(leaf)]
-            content = {self.audio, f"{self.audio}.bytes"}
-            column = next((at for at, leaf in enumerate(leaves) if leaf.path in content), None)
-            first = 0
-            for number in range(opened.num_row_groups):
-                group = opened.metadata.row_group(number)
+            sizes = [opened.metadata.row_group(at).num_rows for at in range(opened.num_row_groups)]
+        labels = [leaf.path for leaf in leaves if not _is_binary(leaf)]
+        content = {self.audio, f"{self.audio}.bytes"}
+        column = next((at for at, leaf in enumerate(leaves) if leaf.path in content), None)
+
+        def read(number: int, first: int) -> _Part:
+            with parquet.opened(self._file) as own:
+                table = own.read_row_group(number, labels, use_threads=False)
+                return self._rows(table, sizes[number]), _cells(own, number, column, first)
+
+        with ThreadPoolExecutor(_GROUPS_AT_ONCE if self._file.is_remote else 1) as pool:
+            firsts = accumulate(sizes[:-1], initial=0) if sizes else ()
+            for part in [pool.submit(read, *group) for group in enumerate(firsts)]:
                 try:
-                    with parquet.damage_of(self._file):
-                        read = opened.read_row_group(number, labels, use_threads=False)
-                        spots = _cells(opened, number, column, first)
-                        yield self._rows(read, group.num_rows), spots
+                    yield part.result()
                 except Rejected as why:
                     self.fault = why.args
-                first += group.num_rows
 
-    def arrow(self) -> Iterator[_Part]:
+    def arrow(self, may_skip: bool) -> Iterator[_Part]:
         import pyarrow as pa
 
         with skim(self._file) as stream, parquet.damage_of(self._file):
@@ -112,8 +126,8 @@ class _Reader:
                     self.fault = why.args
                     continue
                 yield self._rows(pa.table(batch), len(batch)), spots
-                # Now it is known not to be compressed. A dictionary is used as soon as it is read.
-                source.skips |= any(spots) and not batches.stats.num_dictionary_batches
+                # A dictionary is used as soon as it is read, so it must not be hollow.
+                source.skips |= may_skip and any(spots) and not batches.stats.num_dictionary_batches
 
     def _spots(self, batch: Any, source: ArrowSource) -> list[_Spot]:
         """The audio lies in the batch's body as it is, so its address gives its place.
@@ -129,10 +143,15 @@ class _Reader:
             return [None] * len(batch)
         if not 0 <= (base := data.address - source.body.address) < source.body.size:
             raise CorpusError(f"{self._file.path} is compressed; write it plain, or as Parquet")
+        buffers = (own for column in batch.columns for own in column.buffers() if own)
+        if sum(-own.size < own.address - data.address < data.size for own in buffers) > 1:
+            raise damaged(self._file.path, "a column lies within the audio")
         source.part(0, base)
         values.validate(full=True)
         offsets = values.cast("large_binary").buffers()[1]
-        bounds = (np.frombuffer(offsets, np.int64)[values.offset :] + base).tolist()
+        bounds = (
+            np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset) + base
+        ).tolist()
 
         def spot(begin: int, end: int, *are_valid: bool) -> _Spot:
             if not all(are_valid):
