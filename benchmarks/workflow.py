@@ -25,8 +25,8 @@ from benchmarks.ours import COMPACT
 
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
 SECTIONS += ("resample", "disk", "opus", "long", "compact", "compact_disk", "largest")
-SECTIONS += ("opus_hours", "mp3", "vocos", "containers")
-REPEATED = ("plain", "kaldi", "tuned", "clips", "segments")  # in turns, since a host's speed drifts
+SECTIONS += ("opus_hours", "mp3", "vocos", "containers", "shar")
+REPEATED = ("plain", "kaldi", "tuned", "clips", "segments", "shar")  # in turns: speeds drift
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
     ("melmill, 8 cores, gpu=2", "kaldi", 3),
@@ -43,7 +43,7 @@ TARGETS = [  # our figure, the rivals' figures (the best counts), the least rati
     ("melmill, vocos", "torchaudio on cpu|torchaudio on cuda", 5),
     ("melmill, tar", "melmill, loose", 1),
     ("melmill, parquet", "melmill, loose", 1 / 1.3),
-    ("melmill, tar", "lhotse, shar", 4),
+    ("melmill, beside shar", "lhotse, shar", 4),
     ("melmill, lilcom", "lhotse, lilcom", 10),
     ("melmill, lilcom to disk", "the other version's export", 5),
 ]
@@ -179,18 +179,21 @@ class Benchmark(Harness):
             self.record(f"torchaudio on {device}", 25 * self.scale, seconds)
 
     def containers(self) -> None:
-        """Each run is the first on its containers, so planning has to look through them."""
-        for name, kind, hours in (
-            ("loose", "loose", 300),
-            ("tar", "tar", 300),
-            ("a tenth of the tars", "tar", 30),
-            ("parquet", "parquet", 300),
-        ):
-            self.fresh()
-            packed = corpora.pack(self.corpus("flac", hours), self.ram / name, kind)
-            self.melmill(f"melmill, {name}", packed)
-            shutil.rmtree(packed)
+        self._packed("melmill, loose", "loose", 300)
+        self._packed("melmill, tar", "tar", 300)
+        self._packed("melmill, a tenth of the tars", "tar", 30)
+        self._packed("melmill, parquet", "parquet", 300)
+
+    def shar(self) -> None:
+        self._packed("melmill, beside shar", "tar", 300)
         self.lhotse("lhotse, shar", from_shar=True)
+
+    def _packed(self, name: str, kind: str, hours: float) -> None:
+        """Each run is the first on its containers, so planning has to look through them."""
+        self.fresh()
+        packed = corpora.pack(self.corpus("flac", hours), self.ram / "packed", kind)
+        self.melmill(name, packed)
+        shutil.rmtree(packed)
 
     def long(self) -> None:
         """One recording of 20 hours, which repeats a minute: so must its features."""
