@@ -71,8 +71,8 @@ class Extractor:
         return self._engine.threads.chain(self._work, fetched_ahead(tasks), self._transfers.depth)
 
     def _work(self, listed: Columns) -> Iterator[Batch]:
-        is_candidate = np.isin(listed["row"], list(self._ledger.candidates))
-        entries = list(listed.select(np.flatnonzero(is_candidate).tolist()).entries())
+        places = (at for at, row in enumerate(listed["row"]) if row in self._ledger.candidates)
+        entries = list(listed.select(places).entries())
         locations = [entry.utterance.audio for entry in entries]
         _held = [audio.held() for audio in locations if audio.comes_in_pieces()]  # to the end
         yield from self._extract(listed)
