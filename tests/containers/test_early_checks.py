@@ -5,7 +5,7 @@ import pytest
 from melmill.audio.containers import members, pieces
 from melmill.cli import main
 from melmill.errors import MelmillError
-from melmill.pipeline import extractor
+from melmill.pipeline import extractor, sampling
 from melmill.store import spot_check
 from tests.containers.packing import RAW, beside, hugging_face, tar
 from tests.harness import mill
@@ -44,7 +44,7 @@ def test_what_fails_in_extraction_fails_the_run(tmp_path, corpus, monkeypatch, s
         sample = spot_check.read_sample(*arguments)
         return sample._replace(audio=spoil(sample.audio))
 
-    monkeypatch.setattr(extractor, "read_sample", spoiled)
+    monkeypatch.setattr(sampling, "read_sample", spoiled)
     with pytest.raises(MelmillError, match="reference: 2 of 2"):
         mill(tmp_path / "out", corpus=corpus, **RAW)
 

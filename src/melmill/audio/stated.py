@@ -39,17 +39,18 @@ def stated(head: bytes, size: int, content: Callable[[], bytes] | None) -> Secon
 
 
 def _of_wav(head: bytes, size: int) -> tuple[int, int]:
-    offset, tag, channels, rate, block, bits = 12, 0, 0, 0, 0, 0
-    with suppress(struct.error):  # the head has ended
-        while (chunk := struct.unpack_from("<4sI", head, offset))[0] != b"data":
-            if chunk[0] == b"fmt ":
-                tag, channels, rate, _, block, bits = struct.unpack_from(
-                    "<HHIIHH", head, offset + 8
-                )
-            offset += 8 + chunk[1] + chunk[1] % 2
+    offset, layout = 12, b""
+    with suppress(struct.error):  # the head has ended, or held no layout
+        while True:
+            kind, length = struct.unpack_from("<4sI", head, offset)
+            if kind == b"data":
+                break
+            layout = head[offset + 8 :] if kind == b"fmt " else layout
+            offset += 8 + length + length % 2
+        tag, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", layout)
         is_plain = tag in _PLAIN_WAV and 8 * block == channels * bits > 0
-        if is_plain and offset + 8 + chunk[1] <= size and not is_placeholder(chunk[1]):
-            return chunk[1] // block, rate
+        if is_plain and offset + 8 + length <= size and not is_placeholder(length):
+            return length // block, rate
     return 0, 0
 
 

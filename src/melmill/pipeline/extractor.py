@@ -3,7 +3,6 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Container, Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,11 +20,11 @@ from melmill.pipeline.ledger import Ledger
 from melmill.pipeline.loader import Clip, LongClip, Route
 from melmill.pipeline.members import fetched_ahead
 from melmill.pipeline.normalizer import Normalizer, moments_of_long
+from melmill.pipeline.sampling import taking_samples
 from melmill.pipeline.whole_files import load_whole_files
-from melmill.store import Entry
 from melmill.store.listing_columns import Columns
 from melmill.store.rows import Matrices
-from melmill.store.spot_check import Sample, held_to_library, read_sample, samples_needed
+from melmill.store.spot_check import samples_needed
 
 
 class Extracted(NamedTuple):
@@ -71,24 +70,8 @@ class Extractor:
         return self._engine.threads.chain(self._work, fetched_ahead(tasks), self._transfers.depth)
 
     def _work(self, listed: Columns) -> Iterator[Batch]:
-        places = (at for at, row in enumerate(listed["row"]) if row in self._ledger.candidates)
-        entries = list(listed.select(places).entries())
-        locations = [entry.utterance.audio for entry in entries]
-        _held = [audio.held() for audio in locations if audio.comes_in_pieces()]  # to the end
-        yield from self._extract(listed)
-        for entry in entries:
-            with suppress(Rejected), self._clock("reference"):  # validation will say why
-                self._take_sample(entry)
-
-    def _take_sample(self, entry: Entry) -> None:
-        (row, _, utterance), ledger = entry, self._ledger
-        if row in ledger.rejected:
-            return
-        if (audio := ledger.own_decoding.pop(row, None)) is not None:
-            ours = Sample(utterance, audio, int(ledger.audio["source_rate"][row]))
-            ledger.samples[row] = held_to_library(ours, self._options)
-        elif utterance.audio.comes_in_pieces():
-            ledger.samples[row] = read_sample(utterance, self._options)
+        with taking_samples(listed, self._options, self._ledger, self._clock):
+            yield from self._extract(listed)
 
     def _extract(self, listed: Columns) -> Iterator[Batch]:
         while len(listed):
