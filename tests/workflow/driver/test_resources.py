@@ -33,3 +33,5 @@ def test_without_normalization_all_that_follows_extraction_starts_together(cores
     plan = SimpleNamespace(settings=settings, inventory=SimpleNamespace(groups=groups))
     rules = ["stats", "validate", "publish_raw"]
     assert sum(cores_of(rule, cores, plan, rules) for rule in rules) == cores
+    for rule in ("extract", "report"):
+        assert cores_of(rule, cores, plan, [*rules, rule]) == cores

@@ -52,10 +52,12 @@ def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str], is_alone: bool
     validating = sum(group.seconds for group in groups) * plan.settings.bytes_per_value / 4
     if not plan.settings.downloads:  # or extraction has recomputed the samples
         validating += len(groups) * _SECONDS_OF_A_SAMPLE
-    if "stats" in to_do and "normalize" not in to_do and cores > 2:
-        cores -= 1  # they run meanwhile, and the report would wait for them to get a core
-    each = math.ceil(cores * writing / (len(publishing) * writing + validating))
-    shares = dict.fromkeys(publishing, each) | {"validate": cores - max(1, len(publishing) * each)}
+    # Where nothing is normalized the statistics run meanwhile, and the report waits for them.
+    beside_stats = "stats" in to_do and "normalize" not in to_do and cores > 2
+    shared = cores - 1 if beside_stats else cores
+    each = math.ceil(shared * writing / (len(publishing) * writing + validating))
+    rest = shared - max(1, len(publishing) * each)
+    shares = dict.fromkeys(publishing, each) | {"validate": rest}
     return max(1, shares.get(rule, cores))
 
 
