@@ -12,7 +12,7 @@ import numpy as np
 
 from melmill.audio.fingerprint import signature
 from melmill.base import Json, Workers, read_json
-from melmill.config import NORMALIZED, RAW
+from melmill.config import NORMALIZED, RAW, Settings
 from melmill.errors import Rejected
 from melmill.store import (
     Entry,
@@ -119,29 +119,26 @@ def _check_lengths(job: Job, copy: str, index: Index, raw: Index, findings: _Fin
         findings.add(copy, "shapes", row, f"has {found[row]} frames, not {expected[row]}")
 
 
-def _recompute_raw(plan: Plan, shard: Shard, entry: Entry) -> Agreement | Rejected:
+def _recompute_raw(entry: Entry, raw: ShardReader, settings: Settings) -> Agreement | Rejected:
     try:
-        sample = spot_check.read_sample(entry.utterance, plan.settings.features)
+        sample = spot_check.read_sample(entry.utterance, settings.features)
     except Rejected as why:
         return why
-    with ShardReader.named(plan, shard.raw) as raw:
-        return spot_check.check_raw(sample, raw[entry.row], plan.settings)
+    return spot_check.check_raw(sample, raw[entry.row], settings)
 
 
 def _recompute(
     plan: Plan, shard: Shard, early: dict[int, Agreement], entry: Entry
 ) -> list[tuple[str, int, Agreement | Rejected]]:
-    row = entry.row
-    outcome = early[row] if row in early else _recompute_raw(plan, shard, entry)
-    if not shard.normalized:
-        return [(RAW, row, outcome)]
-    priors = speaker_stats(plan, shard)
-    stats = global_stats(plan), None if priors is None else priors[row]
-    with (
-        ShardReader.named(plan, shard.raw) as raw,
-        ShardReader.named(plan, shard.normalized) as normalized,
-    ):
-        other = spot_check.check_normalized(raw[row], normalized[row], plan.settings, *stats)
+    row, settings = entry.row, plan.settings
+    with ShardReader.named(plan, shard.raw) as raw:
+        outcome = early[row] if row in early else _recompute_raw(entry, raw, settings)
+        if not shard.normalized:
+            return [(RAW, row, outcome)]
+        priors = speaker_stats(plan, shard)
+        stats = global_stats(plan), None if priors is None else priors[row]
+        with ShardReader.named(plan, shard.normalized) as normalized:
+            other = spot_check.check_normalized(raw[row], normalized[row], settings, *stats)
     return [(RAW, row, outcome), (NORMALIZED, row, other)]
 
 
