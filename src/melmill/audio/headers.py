@@ -9,7 +9,7 @@ from melmill.errors import Rejected
 
 _OGG_HEADER = 27
 _OGG_MAX_PAGE = _OGG_HEADER + 255 + 255 * 255
-_OGG_END_OF_STREAM = 4
+OGG_END_OF_STREAM = 4
 _SPHERE_FIELD = re.compile(rb"^(\w+) -\w+ +(\S+)", re.MULTILINE)
 
 
@@ -82,4 +82,4 @@ def _ogg_pages(source: Source, offset: int) -> Iterator[tuple[bytes, bool]]:
         offset += body + sum(page[_OGG_HEADER:body])
         if offset > source.size:
             raise truncated(source.name, "its last Ogg page is incomplete")
-        yield page[14:18], bool(page[5] & _OGG_END_OF_STREAM)
+        yield page[14:18], bool(page[5] & OGG_END_OF_STREAM)

@@ -32,7 +32,8 @@ FRAME_BYTES += [[72_000 * k // rate for k in _MPEG2_KILOBITS] for rate in RATES[
 
 _FIRST_RATES = {0xFA: 0, 0xF2: 3, 0xE2: 6}  # by the header's second byte, for layer III
 _END_TAGS = (b"APETAGEX", b"LYRICSBEGIN")
-_ID3V1_BYTES, _BLOCK_BYTES = 128, 1 << 20
+_ID3V1_BYTES = 128
+_BLOCK_BYTES = 1 << 20
 _HAS_FRAMES, _HAS_BYTES = 1, 2
 _MOST_RESERVOIR, _MOST_OVERHEAD, _LAME_BYTES = 511, 38, 24
 
@@ -175,7 +176,7 @@ def _trimmed(first: bytes, frame: _Frame) -> tuple[int, int] | None:
 def _ends_at(source: Source, offset: int) -> bool:
     offset = after_id3(source, offset)
     if source.read(offset, 3) == b"TAG":  # ID3v1 has a fixed size; more means a second file
-        return source.size - offset <= 128 + 227
+        return source.size - offset <= _ID3V1_BYTES + 227
     if offset == source.size or source.read(offset, 16).startswith(_END_TAGS):
         return True
     return offset in _starts_of_ape_tag(source)
@@ -183,7 +184,7 @@ def _ends_at(source: Source, offset: int) -> bool:
 
 def _starts_of_ape_tag(source: Source) -> Iterator[int]:
     """One may have only a footer, which is last or comes before an ID3v1 tag."""
-    for end in source.size, source.size - 128:
+    for end in source.size, source.size - _ID3V1_BYTES:
         if (footer := source.read(max(0, end - 32), 16)).startswith(_END_TAGS[0]):
             yield end - int.from_bytes(footer[12:], "little")
 

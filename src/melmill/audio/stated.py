@@ -8,13 +8,14 @@ from contextlib import suppress
 import soundfile
 
 from melmill.audio.flac.stream import stream_info
+from melmill.audio.headers import OGG_END_OF_STREAM
 from melmill.audio.location import Location, Seconds
 from melmill.audio.mp3 import gapless_length
 from melmill.audio.recording import probe
 from melmill.audio.wav import is_placeholder
 
 _PLAIN_WAV = 1, 3, 6, 7  # integers, floats, A-law and mu-law
-_BEGINS, _ENDS = 2, 4  # an Ogg stream, among a page's flags
+_OGG_BEGINNING_OF_STREAM = 2
 
 
 def measure(audio: Location) -> Seconds:
@@ -56,8 +57,8 @@ def _of_wav(head: bytes, size: int) -> tuple[int, int]:
 
 def _of_ogg(content: bytes) -> tuple[int, int]:
     pages = content.split(b"OggS\0")[1:]
-    marks = [page[0] & (_BEGINS | _ENDS) for page in pages if page]
-    if marks[-1] & _ENDS and not any(marks[1:-1]):  # one stream, and all of it
+    marks = [page[0] & (_OGG_BEGINNING_OF_STREAM | OGG_END_OF_STREAM) for page in pages if page]
+    if marks[-1] & OGG_END_OF_STREAM and not any(marks[1:-1]):  # one stream, and all of it
         with suppress(soundfile.LibsndfileError), soundfile.SoundFile(io.BytesIO(content)) as file:
             return file.frames, file.samplerate
     return 0, 0

@@ -16,7 +16,7 @@ from melmill.audio.containers.pieces import Piece, Pieces, shared
 
 _BLOCK_BYTES = 1 << 23  # of an object: one request
 _LARGEST_REQUEST = 4 * _BLOCK_BYTES
-_AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one reader
+_AT_ONCE = remote.REQUESTS_AT_ONCE // 4  # for one large read, or for all who read ahead
 _WORTH_RELEASING = 1 << 16  # fewer bytes are copied sooner than the GIL changes hands
 
 

@@ -4,7 +4,7 @@ import io
 import mmap
 from typing import Any, BinaryIO
 
-_LEAST_HOLLOW = 1 << 18  # more than any batch's description takes
+_LEAST_HOLLOW = 1 << 18  # more than a batch's description takes, short of thousands of columns
 
 
 class ArrowSource(io.RawIOBase):

@@ -65,12 +65,14 @@ def read_table(file: Stored, column: str | None) -> Table:
 
 
 def _scan(file: Stored, column: str | None) -> tuple[Any, ...]:
+    reader = _Reader(file, column)
     if not file.path.lower().endswith(".arrow"):
-        return (reader := _Reader(file, column)).gather(reader.parquet())
-    found = (reader := _Reader(file, column)).gather(reader.arrow(may_skip=True))
-    if reader.fault:  # which may be no fault of the file: it may be compressed in parts
-        return (reader := _Reader(file, column)).gather(reader.arrow(may_skip=False))
-    return found
+        return reader.gather(reader.parquet())
+    found = reader.gather(reader.arrow(may_skip=True))
+    if not reader.fault:
+        return found
+    again = _Reader(file, column)  # the file may be sound, and only compressed in parts
+    return again.gather(again.arrow(may_skip=False))
 
 
 class _Reader:
@@ -104,8 +106,8 @@ class _Reader:
                 return self._rows(table, sizes[number]), _cells(own, number, column, first)
 
         with ThreadPoolExecutor(_GROUPS_AT_ONCE if self._file.is_remote else 1) as pool:
-            firsts = accumulate(sizes[:-1], initial=0) if sizes else ()
-            for part in [pool.submit(read, *group) for group in enumerate(firsts)]:
+            groups = zip(range(len(sizes)), accumulate(sizes, initial=0), strict=False)
+            for part in [pool.submit(read, *group) for group in groups]:
                 try:
                     yield part.result()
                 except Rejected as why:
@@ -143,15 +145,14 @@ class _Reader:
             return [None] * len(batch)
         if not 0 <= (base := data.address - source.body.address) < source.body.size:
             raise CorpusError(f"{self._file.path} is compressed; write it plain, or as Parquet")
-        buffers = (own for column in batch.columns for own in column.buffers() if own)
+        buffers = (own for array in batch.columns for own in array.buffers() if own)
         if sum(-own.size < own.address - data.address < data.size for own in buffers) > 1:
             raise damaged(self._file.path, "a column lies within the audio")
         source.part(0, base)
         values.validate(full=True)
-        offsets = values.cast("large_binary").buffers()[1]
-        bounds = (
-            np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset) + base
-        ).tolist()
+        wide = values.cast("large_binary").buffers()[1]
+        offsets = np.frombuffer(wide, np.int64, len(values) + 1, 8 * values.offset)
+        bounds = (offsets + base).tolist()
 
         def spot(begin: int, end: int, *are_valid: bool) -> _Spot:
             if not all(are_valid):
