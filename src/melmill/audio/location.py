@@ -29,9 +29,13 @@ class Seconds(NamedTuple):
         number, _, rate = text.partition("/")
         return cls.exactly(int(number), int(rate)) if rate else cls(abs(float(text)), "-" in text)
 
+    @property
+    def samples(self) -> int:
+        return round(self.value * self.rate)
+
     def __str__(self) -> str:
         if self.rate:
-            return f"{round(self.value * self.rate)}/{self.rate}"
+            return f"{self.samples}/{self.rate}"
         return f"{'-' * self.is_guess}{self.value:.3f}"
 
 

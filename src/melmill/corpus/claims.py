@@ -1,7 +1,8 @@
 """Holds a length that a listing claims against the audio, where it may be in the wrong unit."""
 
-from melmill.audio import Utterance, probe
+from melmill.audio import Utterance
 from melmill.audio.estimate import estimate
+from melmill.audio.stated import measure
 from melmill.audio.timeline import transformed_seconds
 from melmill.corpus.reading import Malformed
 from melmill.corpus.values import seconds
@@ -29,15 +30,15 @@ def check_span(utterance: Utterance, start: float, duration: float, name: str) -
     guess = estimate(utterance.audio)
     if 0 < _GROSS * guess < end:
         try:
-            info = probe(utterance.audio)
+            length = measure(utterance.audio)
         except Rejected:  # the report will say why
             pass
         else:
-            real = transformed_seconds(info.samples / info.rate, utterance)
+            real = transformed_seconds(length.value, utterance)
             if _GROSS * real < end:
                 raise Malformed(
                     f"{name} is {end:.10g} s, but {utterance.audio} lasts {real:g} s "
-                    f"({info.samples} samples); give times in seconds, not in samples or "
+                    f"({length.samples} samples); give times in seconds, not in samples or "
                     "milliseconds, or set `time_unit` for a table or JSON objects"
                 )
     seconds(end, name)
