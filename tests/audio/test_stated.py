@@ -73,8 +73,9 @@ def test_tags_after_the_audio(tmp_path):
         encoded("MP3", None) * 2,
         encoded("OGG", "OPUS") * 2,
         encoded("OGG", "OPUS", 99_000)[:9000],
+        encoded("OGG", "OPUS")[:-1],
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_any_doubt_is_left_to_the_decoders(content):
     assert stated_of(content) is None

@@ -147,7 +147,7 @@ def test_an_arrow_file_is_read_a_batch_at_a_time(arrow_table, monkeypatch, new):
         return real(self, size)
 
     monkeypatch.setattr(arrow_source.ArrowSource, "read", read)
-    spots = arrow_table(content).spots
+    spots = arrow_table(content).spots.values()
     assert [content[offset:][:size] for offset, size, *_ in spots] == [row.audio for row in rows]
     assert max(reads) < len(content) / 10
 
@@ -159,6 +159,26 @@ def test_a_truncated_arrow_file_gives_its_whole_batches(arrow_table, share, rows
     assert (len(table.rows), "a.arrow is damaged" in str(table.fault)) == (rows, True)
 
 
+@pytest.mark.parametrize("new", [pyarrow.ipc.new_stream, pyarrow.ipc.new_file])
+@pytest.mark.parametrize(
+    ("damage", "rows", "words"),
+    [
+        (lambda before, after: before + after, 15, "None"),
+        (lambda before, after: before, 10, "is cut short"),
+        (lambda before, after: before + bytes(8) + after[8:], 10, "no sound header"),
+        (lambda before, after: before[:-9999] + bytes(9999 + len(after)), 5, "is damaged"),
+    ],
+    ids=["none", "an end between batches", "zeros for a header", "an unfinished download"],
+)
+def test_an_arrow_file_does_not_end_early_unnoticed(arrow_table, new, damage, rows, words):
+    content = as_arrow(samples := noises(15), new)
+    *_, last = pyarrow.ipc.MessageReader.open_stream(content.removeprefix(b"ARROW1\0\0"))
+    edge = content.index(last.metadata.to_pybytes()) - 8
+    table = arrow_table(damage(content[:edge], content[edge:]))
+    assert [row["text"] for row in table.rows.values()] == [row.text for row in samples[:rows]]
+    assert words in str(table.fault)
+
+
 @pytest.mark.parametrize("first", [0, 5])
 def test_a_damaged_offset_in_an_arrow_file_costs_its_batch(arrow_table, monkeypatch, first):
     monkeypatch.setattr(arrow_source, "_LEAST_HOLLOW", 1 << 16)
@@ -166,7 +186,8 @@ def test_a_damaged_offset_in_an_arrow_file_costs_its_batch(arrow_table, monkeypa
     offsets = np.cumsum([0, *(len(rows.pop(first).audio) for _ in range(5))], dtype="<i4")
     at = content.index(offsets.tobytes()) + 11
     table = arrow_table(content[:at] + b"\x81" + content[at + 1 :])
-    assert [row["text"] for row in table.rows] == [row.text for row in rows]
+    assert [row["text"] for row in table.rows.values()] == [row.text for row in rows]
+    assert list(table.rows) == [*range(first), *range(first + 5, 15)]
     assert "a.arrow is damaged" in str(table.fault)
 
 
@@ -207,8 +228,8 @@ def test_skipping_an_arrow_file_s_audio_loses_nothing(arrow_table, monkeypatch, 
         for some in (slice(first, first + 5) for first in range(0, 20, 5)):
             writer.write(pyarrow.record_batch([texts[some], cells[some], texts[some]], schema))
     table = arrow_table(content := file.getvalue())
-    assert [(row["text"], row["speaker"]) for row in table.rows] == [(t, t) for t in texts]
-    found = [spot and (content[spot[0] :][: spot[1]], spot[2]) for spot in table.spots]
+    assert [(row["text"], row["speaker"]) for row in table.rows.values()] == [(t, t) for t in texts]
+    found = [spot and (content[spot[0] :][: spot[1]], spot[2]) for spot in table.spots.values()]
     assert found == [cell and cell["bytes"] and (cell["bytes"], "24000/16000") for cell in cells]
 
 

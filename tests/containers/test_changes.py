@@ -1,12 +1,16 @@
 """Growth, kills, changes and damage, where the audio lies in containers."""
 
 import gzip
+import io
 import os
 import random
 import tarfile
+import zipfile
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -26,6 +30,7 @@ from tests.containers.packing import (
     tar,
     zipped,
 )
+from tests.corpus.listing import read, refusal
 from tests.harness import mill
 
 SMALL = RAW | {"shard_hours": 0.0003}
@@ -195,10 +200,43 @@ def test_a_zips_member_has_to_match_its_crc(tmp_path, samples):
     assert (name, "CRC" in row["detail"]) == ("u2", True)
 
 
-def test_a_truncated_parquet_file_does_not_cost_the_others(tmp_path, samples):
-    corpus = packing.parquet(tmp_path, samples)
-    os.truncate(tmp_path / "train-1.parquet", 1000)
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize(("is_piped", "is_wide"), [(True, False), (False, True), (True, True)])
+def test_any_kind_of_truncated_zip_gives_what_is_whole(
+    tmp_path, samples, unpacked, monkeypatch, method, is_piped, is_wide
+):
+    monkeypatch.setattr("melmill.corpus.containers.zip._CHUNK_BYTES", 50)
+    file = io.BytesIO()
+    target = SimpleNamespace(write=file.write, flush=file.flush) if is_piped else file
+    with zipfile.ZipFile(target, "w", method) as packed:
+        for name, content in beside(samples).items():
+            with packed.open(name, "w", force_zip64=is_wide) as member:
+                member.write(content)
+    end = packed.getinfo(samples[3].name).header_offset + 999
+    (corpus := tmp_path / "a.zip").write_bytes(file.getvalue()[:end])
     output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
+    np.testing.assert_equal(by_text(output), dict(list(unpacked.items())[:3]))
+
+
+def test_a_listing_that_truncation_has_cost_is_not_called_a_wrong_path(tmp_path, samples):
+    corpus = tar(tmp_path / "a.tar", beside(samples) | {"train.tsv": b"path\tsentence\n"})
+    os.truncate(corpus, 9999)
+    assert "a.tar is cut short" in refusal(f"{corpus}/train.tsv")
+
+
+def test_a_split_that_is_one_damaged_container_says_so(tmp_path, samples):
+    os.truncate(corpus := tar(tmp_path / "a.tar", beside(samples)), 20_000)
+    plan = mill(tmp_path / "out", corpus=corpus, jobs=0, **LENIENT).plan
+    assert "what is left of a container" in plan.inventory.accounts["train"]["summary"]
+
+
+@pytest.mark.parametrize("is_list", [False, True])
+def test_a_truncated_parquet_file_does_not_cost_the_others(tmp_path, samples, is_list):
+    corpus = packing.parquet(tmp_path, samples)
+    if is_list:
+        corpus = {"path": [corpus.replace("*", f"train-{n}") for n in range(2)]}
+    os.truncate(tmp_path / "train-1.parquet", 1000)
+    output = mill(tmp_path / "out", corpus=corpus, **LENIENT | {"max_rejected": 0.9})
     [row] = rejections(output).values()
     assert (len(output.cuts()), "train-1.parquet is damaged" in row["detail"]) == (5, True)
 
@@ -240,3 +278,15 @@ def test_a_column_that_damage_has_renamed_costs_its_row_group(tmp_path, samples,
     output = mill(tmp_path / "out", corpus=file, **LENIENT)
     np.testing.assert_equal(by_text(output), dict(list(unpacked.items())[:3]))
     assert {row["reason"] for row in rejections(output).values()} == {"unreadable"}
+
+
+def test_rows_keep_their_numbers_after_a_damaged_row_group(tmp_path, samples):
+    table = pyarrow.table(
+        {"audio": [s.audio for s in samples], "text": [*"ab", "the third", *"def"]}
+    )
+    options = {"compression": "none", "write_page_checksum": True, "write_statistics": False}
+    pyarrow.parquet.write_table(table, file := tmp_path / "x.parquet", 2, **options)
+    file.write_bytes(file.read_bytes().replace(b"the third", b"the fifth"))
+    *sound, _ = read(file)
+    texts = {u.id: u.supervisions[0]["text"] for u in sound}
+    assert texts == {"x-0": "a", "x-1": "b", "x-4": "e", "x-5": "f"}

@@ -79,6 +79,36 @@ def test_a_row_without_audio_is_rejected(tmp_path, samples):
     assert [type(u.audio) for u in read(tmp_path / "a.parquet")] == [Cell, Lost]
 
 
+def test_a_flattened_audio_column_is_found(tmp_path, samples):
+    table = packing.hugging_face(samples).data.table.flatten()
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    assert [type(u.audio) for u in read(tmp_path / "a.parquet")] == [Cell] * 6
+
+
+@pytest.mark.parametrize("source", ["", "/*/0.parquet", "/{de,en}/*.parquet", "/**/0.parquet"])
+def test_rows_without_names_go_by_their_file_s_folder_too(tmp_path, samples, source):
+    for language in ("de", "en"):
+        (tmp_path / language).mkdir()
+        table = pyarrow.table({"audio": [samples[0].audio]})
+        pyarrow.parquet.write_table(table, tmp_path / language / "0.parquet")
+    assert [u.id for u in read(f"{tmp_path}{source}")] == ["de/0-0", "en/0-0"]
+    assert [u.id for u in read(tmp_path / "en/0.parquet")] == ["0-0"]
+
+
+@pytest.mark.parametrize(("suffix", "own"), [("tar", "u0"), ("parquet", "0")])
+def test_the_cure_for_names_that_recur_in_other_containers(tmp_path, samples, suffix, own):
+    (folder := tmp_path / "corpus").mkdir()
+    for name in "ab":
+        if suffix == "tar":
+            tar(folder / f"{name}.tar", beside(samples[:1]))
+        else:
+            packing.hugging_face(samples[:1]).to_parquet(folder / f"{name}.parquet")
+    with pytest.raises(CorpusError, match="id: __place__"):
+        mill(tmp_path / "out", corpus=folder, **RAW)
+    output = mill(tmp_path / "out", corpus={"path": folder, "columns": {"id": "__place__"}}, **RAW)
+    assert list(output.cuts()) == [f"a-{own}", f"b-{own}"]
+
+
 @pytest.mark.parametrize(
     ("name", "words"), [("metadata.csv", "are not read"), ("b.flac", "1 container(s) were skipped")]
 )

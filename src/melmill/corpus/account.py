@@ -22,6 +22,8 @@ class Account:
     remarks: list[str] = field(default_factory=list)
     doubts: dict[str, str] = field(default_factory=dict)
     """Each cause, with the setting that settles it."""
+    has_places: bool = False
+    """Whether rows have the column `PLACE`."""
 
     def summary(self) -> str:
         parts = [

@@ -1,15 +1,17 @@
 """Tells a corpus's format from its content, and hands it to that format's reader."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
+from melmill.audio import Lost
 from melmill.audio.formats import is_audio_name
 from melmill.corpus.account import Account
 from melmill.corpus.containers import files
-from melmill.corpus.containers.patterns import is_pattern, matches
+from melmill.corpus.containers.patterns import fixed_part, is_pattern, matches
 from melmill.corpus.entries import Entries, open_manifest
 from melmill.corpus.folder import read_folder
 from melmill.corpus.kaldi import read_kaldi
@@ -84,16 +86,26 @@ def _watched_entries(path: str, reading: Reading) -> Entries:
 
 
 def _check_exists(path: str) -> None:
-    if not files.exists(path):
-        raise CorpusError(f"{path} does not exist; correct `corpus` in the config")
+    if files.exists(path):
+        return
+    if isinstance(lost := files.locate(path), Lost) and lost.why().reason != "missing":
+        raise CorpusError(f"{path} cannot be found, for {lost.why()}")
+    raise CorpusError(f"{path} does not exist; correct `corpus` in the config")
 
 
 def _detect(path: str, reading: Reading) -> Iterator[Block]:
+    reading = replace(reading, top=_top(path))
     if _is_pattern(path):
         return _read_each(matches(path, reading.watch), reading)
     if is_container(path):
         return _read_each([path], reading)
     return _read_one(path, reading)
+
+
+def _top(path: str) -> str:
+    if _is_pattern(path):
+        return fixed_part(path).rpartition("/")[0]
+    return path if files.is_folder(path) and not is_container(path) else path.rpartition("/")[0]
 
 
 def _read_each(paths: list[str], reading: Reading, is_all: bool = False) -> Iterator[Block]:

@@ -13,7 +13,7 @@ from melmill.base import map_requests
 from melmill.corpus.account import some
 from melmill.corpus.containers import files
 from melmill.corpus.folder_labels import FolderLabels, Labels, Lookup, merged, spoken_text
-from melmill.corpus.reading import Block, Homebound, Listing, Reading, Watch
+from melmill.corpus.reading import Block, Homebound, Listing, Reading, Watch, printable
 from melmill.corpus.supervisions import supervision
 from melmill.errors import CorpusError
 
@@ -139,8 +139,3 @@ def _identity(folder: str) -> object:
         return folder
     status = os.stat(folder)  # noqa: PTH116
     return status.st_dev, status.st_ino
-
-
-def printable(name: str) -> str:
-    r"""Bytes that are not UTF-8 become escapes such as \xe9, so that manifests can hold the id."""
-    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")

@@ -1,5 +1,6 @@
 """What every reader is given, and what it gives back."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from melmill.audio import Command, Utterance
 from melmill.corpus.account import Account
+from melmill.corpus.containers.files import CONTAINER
 from melmill.errors import CorpusError
 
 Listing = Iterator[tuple[Utterance, str]]
@@ -18,6 +20,9 @@ Block = Callable[[Watch], Listing]
 """A stretch of a corpus that any process can read. It tells its argument of the files it opens."""
 
 Item = TypeVar("Item")
+
+PLACE = "__place__"
+"""A column that any container's rows have: the container's name, and the row's within it."""
 
 _SAMPLE = 100
 
@@ -60,6 +65,11 @@ class Reading:
     """It may spread its calls over processes."""
     cores: int = 1
     """How many those are."""
+    top: str = ""
+    """The folder that the source's containers are named from."""
+
+    def name_of(self, container: str) -> str:
+        return printable(CONTAINER.sub("", container.removeprefix(f"{self.top}/").lstrip("/")))
 
     def begin(self, layout: str) -> None:
         """For a format whose fields are fixed."""
@@ -114,6 +124,11 @@ class Reading:
     def ahead(self, listing: Listing) -> Iterator[Block]:
         """For a format that only one process can read, from its start to its end."""
         return self.in_blocks(_as_read, listing)
+
+
+def printable(name: str) -> str:
+    r"""Bytes that are not UTF-8 become escapes such as \xe9, so that manifests can hold the id."""
+    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
 def sampled(items: Iterator[Item]) -> tuple[list[Item], Iterator[Item]]:

@@ -95,6 +95,8 @@ def read_containers(paths: list[str], reading: Reading, read_tree: Read) -> Iter
             cause, _, cure = str(look.fault).rpartition("; ")
             reading.account.doubts[cause] = f"What seems sound in it is used; {cure}."
             yield partial(_the_rest, path, look.fault)
+    if not reading.account.layouts:
+        reading.account.layouts.append("what is left of a container")
 
 
 def looked_through(paths: list[str], reading: Reading) -> Iterator[_Look]:

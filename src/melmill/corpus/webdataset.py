@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from melmill.audio import Lost
@@ -12,10 +12,9 @@ from melmill.base import Json
 from melmill.corpus.containers import files
 from melmill.corpus.containers.archive import Archive
 from melmill.corpus.entries import Entries
-from melmill.corpus.folder import printable
 from melmill.corpus.layouts import ListingLayout
 from melmill.corpus.objects import read_located
-from melmill.corpus.reading import Block, Reading
+from melmill.corpus.reading import PLACE, Block, Reading, printable
 from melmill.corpus.rows import Located
 from melmill.corpus.text import BLANK, read_lines, trimmed
 from melmill.errors import CorpusError, Rejected
@@ -40,16 +39,16 @@ def has_samples(archive: Archive, needs_json: bool, has_columns: bool) -> bool:
 
 def read_samples(path: str, reading: Reading, survey: bool) -> Iterator[Block]:
     reading.refuse(f"{path}, whose labels are JSON", "short_ids", "speaker_pattern")
-    field = reading.hints.columns.get("audio")
+    entries = partial(_entries, path, reading.name_of(path), reading.hints.columns)
     columns = {"id": _KEY, **reading.hints.columns, "audio": _AUDIO}
-    return read_located(path, partial(_entries, path, field), _LAYOUT, columns, reading, survey)
+    return read_located(path, entries, _LAYOUT, columns, reading, survey)
 
 
-def _entries(path: str, wanted: str | None) -> Entries:
+def _entries(path: str, stem: str, columns: Mapping[str, str | None]) -> Entries:
     archive = files.archive(path)
     assert archive
     audio, labels = _grouped(archive)
-    if wanted and audio:
+    if (wanted := columns.get("audio")) and audio:
         audio = {name: key for name, key in audio.items() if name.endswith(f".{wanted}")}
         if not (audio or archive.fault):
             raise CorpusError(f"{path} has no audio whose name ends .{wanted}; correct `columns`")
@@ -70,6 +69,8 @@ def _entries(path: str, wanted: str | None) -> Entries:
             location, entry = Lost.of(path, name, why), {}
         entry[_KEY] = printable(key if uses[key] == 1 else name.rpartition(".")[0])
         entry[_AUDIO] = Located(printable(name), location)
+        if PLACE in columns.values():
+            entry[PLACE] = f"{stem}-{entry[_KEY]}"
         yield entry, f"{path}/{name}"
 
 

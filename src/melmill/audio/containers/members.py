@@ -75,7 +75,8 @@ class Member(_Contained):
 
     def pieces(self, place: Place) -> Pieces:
         """What reading would have to wait for."""
-        return place.file.pieces(place.offset, place.size)
+        source, offset, size = self.extent(place)
+        return source.pieces(offset, size)
 
     def open(self) -> int:
         copy = self.held()  # until it is open again, with a position of its own
@@ -120,9 +121,6 @@ class Gzipped(Member):
 
     def extent(self, place: Place) -> tuple[Bytes, int, int]:
         return Gunzipped(place.file), place.offset, place.size
-
-    def pieces(self, place: Place) -> Pieces:
-        return Gunzipped(place.file).pieces(place.offset, place.size)
 
 
 class Zipped(Member):

@@ -1,4 +1,4 @@
-"""Looks through an Arrow file's batches. Damage costs the batch that it is in."""
+"""Looks through an Arrow file's batches. Damage costs its batch, or in a header the rest."""
 
 from functools import partial
 from typing import Any
@@ -14,20 +14,30 @@ from melmill.corpus.containers.table_scan import Spot, TableScan
 from melmill.errors import CorpusError
 
 
-def scan_arrow(scan: TableScan, may_skip: bool = True) -> None:
-    """`may_skip` the audio, which makes a batch that is compressed seem damaged."""
+def scan_arrow(scan: TableScan) -> None:
+    with scan.noting_damage():
+        _scan(scan, may_skip=True)
+    if scan.fault:  # the file may be sound, and only compressed in parts
+        scan.rows, scan.spots, scan.fault = {}, {}, ()
+        _scan(scan, may_skip=False)
+
+
+def _scan(scan: TableScan, may_skip: bool) -> None:
     import pyarrow as pa
 
     with skim(scan.file) as stream, damage_of(scan.file):
-        batches = pa.ipc.open_stream(source := ArrowSource(stream, scan.file.size))
+        batches, first = pa.ipc.open_stream(source := ArrowSource(stream, scan.file)), 0
         scan.choose_audio(batches.schema)
         for batch in batches:
             with scan.noting_damage(), damage_of(scan.file):
                 spots = _spots(scan, batch, source)
+                source.check_body()
                 batch.validate(full=True)
-                scan.add(scan.labels(pa.table(batch), len(batch)), spots)
+                scan.add(first, scan.labels(pa.table(batch), len(batch)), spots)
                 # A dictionary is used as soon as it is read, so it must not be hollow.
                 source.skips |= may_skip and any(spots) and not batches.stats.num_dictionary_batches
+            first += len(batch)
+        source.check_end()
 
 
 def _spots(scan: TableScan, batch: Any, source: ArrowSource) -> list[Spot]:
@@ -53,13 +63,11 @@ def _spots(scan: TableScan, batch: Any, source: ArrowSource) -> list[Spot]:
     offsets = np.frombuffer(wide, np.int64, len(values) + 1, 8 * values.offset)
     bounds = (offsets + base).tolist()
 
-    def spot(begin: int, end: int, *are_valid: bool) -> Spot:
-        if not all(are_valid):
-            return None
+    def spot(begin: int, end: int) -> Spot:
         seconds = seconds_of(end - begin, partial(source.part, begin))
         return source.offset + begin, end - begin, str(seconds), ()
 
-    valid = (own.is_valid().to_pylist() for own in (column, values))
-    spots = list(map(spot, bounds, bounds[1:], *valid))
+    present = np.logical_and(column.is_valid(), values.is_valid())
+    spots = [spot(*bounds[row : row + 2]) if own else None for row, own in enumerate(present)]
     source.part(base + data.size, source.body.size - base - data.size)
     return spots

@@ -4,17 +4,21 @@ import io
 import mmap
 from typing import Any, BinaryIO
 
+from melmill.audio.containers.stored import Stored
+from melmill.audio.decoder import damaged, truncated
+
+_MARK, _MOST_PADDING = b"ARROW1", 64
 _LEAST_HOLLOW = 1 << 18  # more than a batch's description takes, short of thousands of columns
 
 
 class ArrowSource(io.RawIOBase):
     """Once it `skips`, a large body is all zeros, but for the parts that are then asked for."""
 
-    def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self._size, self.skips = stream, size, False
+    def __init__(self, stream: BinaryIO, file: Stored) -> None:
+        self._stream, self._path, self._size, self.skips = stream, file.path, file.size, False
         # The format with a footer is the stream format, after a mark that zeros pad.
-        head = stream.read(72)
-        padded = len(head) - len(head.removeprefix(b"ARROW1").lstrip(b"\0"))
+        head = stream.read(8 + _MOST_PADDING)
+        padded = len(head) - len(head.removeprefix(_MARK).lstrip(b"\0"))
         self._position = padded // 8 * 8
 
     def readable(self) -> bool:
@@ -36,6 +40,25 @@ class ArrowSource(io.RawIOBase):
         if isinstance(self._content, mmap.mmap):
             self._content[begin : begin + size] = self._fetch(begin, size)
         return self._content[begin : begin + size]
+
+    def check_body(self) -> None:
+        """Zeros pass for empty labels, but not where they run on into the next header."""
+        edge = self._fetch(self.body.size - _MOST_PADDING, _MOST_PADDING + 8)
+        if len(edge) > _MOST_PADDING and not any(edge):
+            raise damaged(self._path, f"it has only zeros at byte {self._position:,}")
+
+    def check_end(self) -> None:
+        """pyarrow takes zeros for the end mark, and the end of the file too."""
+        if not self.body.size:
+            raise truncated(self._path, "it has no end mark")
+        if rest := self._size - self._position:
+            self._stream.seek(self._size - (size := 4 + len(_MARK)))
+            tail = self._stream.read(size)
+            if (
+                tail[4:] != _MARK
+                or rest > int.from_bytes(tail[:4], "little") + size + _MOST_PADDING
+            ):
+                raise damaged(self._path, f"no sound header at byte {self.offset:,}")
 
     def _fetch(self, begin: int, size: int) -> bytes:
         self._stream.seek(self.offset + begin)

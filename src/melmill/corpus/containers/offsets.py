@@ -15,12 +15,14 @@ def at_offset(file: Stored, name: str) -> Member | Lost:
     """`name` is `:offset` or `:offset:size`."""
     offset, *given = map(int, name[1:].split(":"))
     try:
-        head = _read(file, name, offset, _FRAMING_BYTES)
+        _require(file, name, offset + _FRAMING_BYTES)
+        head = file.read(offset, _FRAMING_BYTES)
         if head.startswith((b"\0B", b"\x93NUMPY", b"PKL", b"NPY")):
             cause = f"{file.path}{name} holds a matrix, and no audio file; list the audio instead"
             raise Rejected("unreadable", cause)
         skipped, size = (0, given[0]) if given else _framing(head, f"{file.path}{name}")
-        _read(file, name, (offset := offset + skipped) + size, 0)
+        offset += skipped
+        _require(file, name, offset + size)
     except Rejected as why:
         return Lost.of(file.path, name, why)
     seconds = seconds_of(size, lambda count: file.read(offset, count))
@@ -37,7 +39,6 @@ def _framing(head: bytearray, where: str) -> tuple[int, int]:
     raise Rejected("unreadable", f"no audio begins at {where}; list the ark's offsets again")
 
 
-def _read(file: Stored, name: str, offset: int, size: int) -> bytearray:
-    if offset + size > file.size:
+def _require(file: Stored, name: str, end: int) -> None:
+    if end > file.size:
         raise truncated(file.path, f"it ends before the audio at byte {name[1:]} does")
-    return file.read(offset, size) if size else bytearray()

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 from melmill.corpus.containers import files
 from melmill.errors import CorpusError
@@ -15,6 +16,11 @@ _WILDCARD = re.compile(r"[*?]|\[[^/]+\]")
 
 def is_pattern(path: str) -> bool:
     return any(kind.search(path) for kind in (_RANGE, _CHOICE, _WILDCARD))
+
+
+def fixed_part(path: str) -> str:
+    """What all its matches begin with."""
+    return reduce(lambda text, kind: kind.split(text)[0], (_RANGE, _CHOICE, _WILDCARD), path)
 
 
 def fixed_folders(path: str) -> set[str]:

@@ -11,7 +11,7 @@ from melmill.audio.fingerprint import signature
 from melmill.base import digest, write_bytes
 from melmill.base.locks import waiting_for
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 def remembered(find: Callable[..., Any], file: Stored, *arguments: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a look through a Parquet or Arrow file gathers: labels, and the places of the audio."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,7 @@ from melmill.errors import CorpusError, Rejected
 
 Spot = tuple[int, int, str, tuple[int, ...]] | None
 """A `Place`, from its offset on. None for a row that has no audio embedded."""
-_USUAL_COLUMNS = ("audio", "wav", "flac", "mp3", "speech")
+_USUAL_COLUMN = re.compile(r"(audio|wav|flac|mp3|speech)(\.bytes)?", re.IGNORECASE)
 
 
 class TableScan:
@@ -20,8 +21,8 @@ class TableScan:
         """`column` is what the config takes the audio from."""
         self.file, self._column = file, column
         self.audio: str | None = None
-        self.rows: list[Json] = []
-        self.spots: list[Spot] = []
+        self.rows: dict[int, Json] = {}
+        self.spots: dict[int, Spot] = {}
         self.fault: Fault = ()
 
     @contextmanager
@@ -32,9 +33,9 @@ class TableScan:
         except Rejected as why:
             self.fault = why.args
 
-    def add(self, rows: list[Json], spots: list[Spot]) -> None:
-        self.rows += rows
-        self.spots += spots
+    def add(self, first: int, rows: list[Json], spots: list[Spot]) -> None:
+        self.rows.update(enumerate(rows, first))
+        self.spots.update(enumerate(spots, first))
 
     def choose_audio(self, schema: Any) -> None:
         embedded = [field.name for field in schema if _holds_files(field.type)]
@@ -42,7 +43,7 @@ class TableScan:
             chosen = {self._column, self._column.removesuffix(".bytes")}.intersection(embedded)
         else:
             structs = {name for name in embedded if schema.field(name).type.num_fields}
-            chosen = {name for name in embedded if name.lower() in _USUAL_COLUMNS} or structs
+            chosen = set(filter(_USUAL_COLUMN.fullmatch, embedded)) or structs
         if len(chosen) > 1:
             raise CorpusError(
                 f"{self.file.path} has files in {', '.join(sorted(chosen))}; "

@@ -1,8 +1,8 @@
 """The rows of a Parquet or Arrow file, and where each one's embedded audio lies."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from melmill.audio import Cell, Member
@@ -22,8 +22,9 @@ class Table(NamedTuple):
     file: Stored
     audio: str | None
     """The column with embedded audio. In `rows`, it holds that audio's path or None."""
-    rows: list[Json]
-    spots: list[Spot]
+    rows: dict[int, Json]
+    """By their number in the file. Those that damage has cost are absent."""
+    spots: dict[int, Spot]
     fault: Rejected | None
 
     def locate(self, row: int, seconds_a_byte: float) -> Member | None:
@@ -36,7 +37,7 @@ class Table(NamedTuple):
 
     def seconds_a_byte(self) -> float:
         """Parquet tells only the size of a row group. The first one's audio speaks for the rest."""
-        cells = [self.locate(row, 0) for row in range(min(len(self.rows), 100))]
+        cells = [self.locate(row, 0) for row in islice(self.rows, 100)]
         seconds, total = 0.0, 0
         for cell in (cell for cell in cells if isinstance(cell, Cell)):
             with suppress(Rejected):
@@ -53,13 +54,7 @@ def read_table(file: Stored, column: str | None) -> Table:
 
 
 def _scan(file: Stored, column: str | None) -> tuple[Any, ...]:
-    def scanned(look_through: Callable[[TableScan], None]) -> TableScan:
-        with (scan := TableScan(file, column)).noting_damage():
-            look_through(scan)
-        return scan
-
-    is_arrow = file.path.lower().endswith(".arrow")
-    scan = scanned(scan_arrow if is_arrow else scan_parquet)
-    if is_arrow and scan.fault:
-        scan = scanned(partial(scan_arrow, may_skip=False))
+    look_through = scan_arrow if file.path.lower().endswith(".arrow") else scan_parquet
+    with (scan := TableScan(file, column)).noting_damage():
+        look_through(scan)
     return scan.audio, scan.rows, scan.spots, scan.fault

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import struct
 import zipfile
 import zlib
@@ -15,6 +16,8 @@ from melmill.errors import Rejected
 
 _HEADER = struct.Struct("<4s2xHH4xIIIHH")  # before each member
 _MARK = b"PK\x03\x04"
+_TRAILER_MARK, _CHUNK_BYTES = re.compile(b"PK\x07\x08"), 1 << 16
+_WIDE_SIZES = re.compile(b"\x01\0\x10\0(.{16})", re.DOTALL)  # zip64's extra field
 _ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 1, 1 << 3, 1 << 11
 _SLACK_BYTES = 1 << 12  # a block's tables come before its first byte
 
@@ -25,23 +28,42 @@ def scan_zip(file: Stored, stream: BinaryIO) -> tuple[list[Found], Rejected | No
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         if isinstance(cause := error.__context__, OSError) and cause.errno != errno.EINVAL:
             raise cause from None  # the storage's fault, which zipfile takes for the file's
-        infos, fault = list(_by_headers(stream)), truncated(file.path, "it has no directory")
+        infos, fault = list(_by_headers(file, stream)), truncated(file.path, "it has no directory")
     infos.sort(key=lambda info: info.header_offset)
     return [_member(file, stream, info) for info in infos if not info.is_dir()], fault
 
 
-def _by_headers(stream: BinaryIO) -> Iterator[zipfile.ZipInfo]:
-    """As far as each states its size, which a zip that was written to a pipe does not."""
+def _by_headers(file: Stored, stream: BinaryIO) -> Iterator[zipfile.ZipInfo]:
     offset = stream.seek(0)
     while len(header := stream.read(_HEADER.size)) == _HEADER.size and header.startswith(_MARK):
         _, flags, method, crc, packed, size, name_size, extra_size = _HEADER.unpack(header)
-        if flags & _SIZES_FOLLOW or len(name := stream.read(name_size)) < max(1, name_size):
+        name, extra = stream.read(name_size), stream.read(extra_size)
+        if len(name + extra) < max(1, name_size + extra_size):
             return
         info = zipfile.ZipInfo(name.decode("utf-8" if flags & _UTF8 else "cp437", "replace"))
         info.header_offset, info.flag_bits, info.compress_type = offset, flags, method
+        if wide := _WIDE_SIZES.search(extra):
+            size, packed = struct.unpack("<QQ", wide[1])
+        offset = stream.tell() + packed
+        if flags & _SIZES_FOLLOW:
+            if not (trailer := _trailer(stream, struct.Struct("<4xIQQ" if wide else "<4xIII"))):
+                return
+            crc, packed, size, offset = trailer
         info.CRC, info.compress_size, info.file_size = crc, packed, size
         yield info
-        offset = stream.seek(offset + _HEADER.size + name_size + extra_size + packed)
+        stream.seek(min(offset, file.size))
+
+
+def _trailer(stream: BinaryIO, form: struct.Struct) -> tuple[int, ...] | None:
+    """The CRC and sizes that follow the member that begins here, and the offset after them."""
+    begin = at = stream.tell()
+    while len(chunk := stream.read(_CHUNK_BYTES)) >= form.size:
+        for mark in _TRAILER_MARK.finditer(chunk, 0, len(chunk) - form.size + 4):
+            crc, packed, size = form.unpack_from(chunk, mark.start())
+            if begin + packed == at + mark.start():
+                return crc, packed, size, begin + packed + form.size
+        at = stream.seek(at + len(chunk) - form.size + 1)
+    return None
 
 
 def _member(file: Stored, stream: BinaryIO, info: zipfile.ZipInfo) -> Found:

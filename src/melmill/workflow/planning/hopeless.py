@@ -20,7 +20,10 @@ def refuse_hopeless(split: str, table: SplitTable) -> None:
     for part in table.parts:
         first, end = table.rows["ordinal"].searchsorted([part.ordinals.start, part.ordinals.stop])
         rows = table.rows[np.linspace(first, end - 1, min(end - first, _SAMPLE)).astype(int)]
-        if not part.is_tree and (fault := _common_fault(table.utterances(rows))):
+        sample = [] if part.is_tree else table.utterances(rows)
+        if len(table.parts) > 1:  # one lost container must not cost the others
+            sample = [u for u in sample if str(u.audio) != part.location.get("path")]
+        if fault := _common_fault(sample):
             raise CorpusError(
                 f"Each row that was tried of the split '{split}' ({len(rows)} of {end - first:,}) "
                 f"is missing or out of bounds. In {table.place(rows[0])}, {fault} To go on all "

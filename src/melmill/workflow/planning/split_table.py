@@ -16,6 +16,7 @@ from melmill.base import Workers
 from melmill.base.files import read_range
 from melmill.config import Settings
 from melmill.corpus import (
+    PLACE,
     Account,
     Hints,
     Homebound,
@@ -197,7 +198,9 @@ class SplitTable:
                 cure = "Rename or remove one."
                 if self.account.columns and one.audio == other.audio:
                     cure += f" {_NAME_BOUNDS}"
-                elif sum(part.is_tree for part in self.parts) > 1:
+                elif self.account.has_places and PLACE not in self._source.columns.values():
+                    cure += f" Or name each by its container, with `columns: {{id: {PLACE}}}`."
+                if one.audio != other.audio and sum(part.is_tree for part in self.parts) > 1:
                     cure += " Or give the folder above both, whose ids keep them apart."
                 raise CorpusError(
                     f"The id '{one.id}' occurs twice in the split '{self._split}': in "
