@@ -94,9 +94,10 @@ def test_a_flipped_bit_is_found_wherever_it_lies(tmp_path):
 
 
 @pytest.mark.usefixtures("_either_way")
-def test_values_that_are_not_finite_are_found(tmp_path):
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+def test_values_that_are_not_finite_are_found(tmp_path, value):
     matrices = matrices_of([3, 3])
-    matrices[1][2, 4] = np.inf
+    matrices[0][1, 1], matrices[1][2, 4] = np.finfo(np.float32).max, value
     index = write(tmp_path / "shard.h5", matrices)
     assert [fault[:2] for fault in faults(tmp_path / "shard.h5", index)] == [("finite", 1)]
 

@@ -1,5 +1,6 @@
 """Reads a shard back, and says how it differs from what was written."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -96,12 +97,19 @@ def _value_faults(
             for first in range(0, size, _READ_BYTES):
                 piece = read(offset + first, min(size - first, _READ_BYTES))
                 state.update(piece.data)
-                finite &= dtype is None or bool(np.isfinite(piece.view(dtype)).all())
+                finite &= dtype is None or _are_finite(piece.view(dtype))
             if state.intdigest() != checksum:
                 found.append(("checksums", row, "differs from what was written"))
             elif not finite:
                 found.append(("finite", row, "holds values that are not finite"))
     return found
+
+
+@np.errstate(all="ignore")
+def _are_finite(values: NDArray[Any]) -> bool:
+    """For float32, a finite sum of squares is the quickest proof."""
+    is_proven = values.dtype == np.float32 and math.isfinite(values @ values)
+    return is_proven or bool(np.isfinite(values).all())
 
 
 def _reader(file: BinaryIO, spans: NDArray[Any]) -> Callable[[int, int], NDArray[np.uint8]]:
