@@ -73,12 +73,16 @@ def test_tags_after_the_audio(tmp_path):
         encoded("MP3", None) * 2,
         encoded("OGG", "OPUS") * 2,
         encoded("OGG", "OPUS", 99_000)[:9000],
-        encoded("OGG", "OPUS")[:-1],
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_any_doubt_is_left_to_the_decoders(content):
     assert stated_of(content) is None
+
+
+def test_no_cut_in_the_last_ogg_page_passes():
+    content = encoded("OGG", "OPUS")
+    assert not any(stated_of(content[:end]) for end in range(content.rindex(b"OggS"), len(content)))
 
 
 @given(st.integers(1, 2**36), st.integers(1, 2**20))

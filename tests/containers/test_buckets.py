@@ -257,6 +257,30 @@ def test_an_arrow_file_s_mark_may_be_padded_further(arrow_table):
     assert len(arrow_table(content[:8] + bytes(56) + content[8:]).rows) == 5
 
 
+@pytest.mark.parametrize("new", [pyarrow.ipc.new_stream, pyarrow.ipc.new_file])
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_zeros_in_an_arrow_file_s_last_column_are_no_damage(arrow_table, new, is_legacy):
+    table, file = pyarrow.table({"audio": [b"x"] * 20, "z": [0] * 20}), io.BytesIO()
+    options = pyarrow.ipc.IpcWriteOptions(use_legacy_format=is_legacy)
+    with new(file, table.schema, options=options) as writer:
+        writer.write_table(table, 10)
+    table = arrow_table(file.getvalue())
+    assert (len(table.rows), table.fault) == (20, None)
+
+
+def test_audio_in_views_is_not_taken_for_paths(arrow_table):
+    table, file = pyarrow.table({"audio": pyarrow.array([b"x" * 99], "binary_view")}), io.BytesIO()
+    with pyarrow.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    with pytest.raises(CorpusError, match="in views; write it as Parquet"):
+        arrow_table(file.getvalue())
+
+
+def test_a_schema_with_no_length_before_it_is_not_called_damaged(arrow_table):
+    with pytest.raises(CorpusError, match="polars; write it as Parquet"):
+        arrow_table(b"ARROW1\0\0\4\0\0\0" + bytes(99))
+
+
 def test_a_compressed_arrow_file_is_refused(arrow_table):
     with pytest.raises(CorpusError, match=r"a\.arrow is compressed"):
         arrow_table(as_arrow(noises(5), compression="zstd"))

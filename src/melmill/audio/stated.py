@@ -58,8 +58,8 @@ def _of_wav(head: bytes, size: int) -> tuple[int, int]:
 def _of_ogg(content: bytes) -> tuple[int, int]:
     pages = content.split(b"OggS\0")[1:]
     marks = [page[0] & (_OGG_BEGINNING_OF_STREAM | OGG_END_OF_STREAM) for page in pages if page]
-    lacing = pages[-1][22 : 22 + sum(pages[-1][21:22])]
-    is_whole = marks[-1] & OGG_END_OF_STREAM and len(pages[-1]) >= 22 + len(lacing) + sum(lacing)
+    body = 22 + sum((last := pages[-1])[21:22])  # after its segments' sizes
+    is_whole = marks[-1] & OGG_END_OF_STREAM and len(last) >= body + sum(last[22:body])
     if is_whole and not any(marks[1:-1]):  # one stream
         with suppress(soundfile.LibsndfileError), soundfile.SoundFile(io.BytesIO(content)) as file:
             return file.frames, file.samplerate

@@ -28,6 +28,7 @@ def read_embedded(
     columns = reading.hints.columns
     reading.refuse(f"{path}, which is no folder of audio", "short_ids", "speaker_pattern")
     table = table_at(path, columns.get("audio"))
+    reading.account.has_places = True
     entries = partial(_entries, path, reading.name_of(path), columns, seconds_a_byte)
     if table.audio and any(table.spots.values()):
         columns = {**columns, "audio": table.audio}

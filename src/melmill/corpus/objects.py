@@ -50,7 +50,6 @@ def read_located(
     is_surveyed: bool,
 ) -> Iterator[Block]:
     """A container's own rows, as one block. Their audio is taken for cut already."""
-    reading.account.has_places = True
     columns = {"start": None, "end": None, "channel": None, **columns}
     reading = replace(reading, hints=reading.hints._replace(columns=columns))
     objects = _Objects([layout], AudioPaths(path, reading), reading)

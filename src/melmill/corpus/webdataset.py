@@ -39,6 +39,7 @@ def has_samples(archive: Archive, needs_json: bool, has_columns: bool) -> bool:
 
 def read_samples(path: str, reading: Reading, survey: bool) -> Iterator[Block]:
     reading.refuse(f"{path}, whose labels are JSON", "short_ids", "speaker_pattern")
+    reading.account.has_places = True
     entries = partial(_entries, path, reading.name_of(path), reading.hints.columns)
     columns = {"id": _KEY, **reading.hints.columns, "audio": _AUDIO}
     return read_located(path, entries, _LAYOUT, columns, reading, survey)

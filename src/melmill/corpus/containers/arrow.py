@@ -49,6 +49,8 @@ def _spots(scan: TableScan, batch: Any, source: ArrowSource) -> list[Spot]:
         return [None] * len(batch)
     column = batch.column(scan.audio)
     values = column.field("bytes") if column.type.num_fields else column
+    if str(values.type) == "binary_view":
+        raise CorpusError(f"{scan.file.path} holds its audio in views; write it as Parquet")
     if not ((data := values.buffers()[2]) and data.size):
         source.part(0, source.body.size)
         return [None] * len(batch)

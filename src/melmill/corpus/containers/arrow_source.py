@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 from melmill.audio.containers.stored import Stored
 from melmill.audio.decoder import damaged, truncated
+from melmill.errors import CorpusError
 
 _MARK, _MOST_PADDING = b"ARROW1", 64
 _LEAST_HOLLOW = 1 << 18  # more than a batch's description takes, short of thousands of columns
@@ -18,6 +19,8 @@ class ArrowSource(io.RawIOBase):
         self._stream, self._path, self._size, self.skips = stream, file.path, file.size, False
         # The format with a footer is the stream format, after a mark that zeros pad.
         head = stream.read(8 + _MOST_PADDING)
+        if head.startswith(_MARK + b"\0\0\4\0\0\0"):  # the schema, where its length should be
+            raise CorpusError(f"{file.path} is laid out as by polars; write it as Parquet")
         padded = len(head) - len(head.removeprefix(_MARK).lstrip(b"\0"))
         self._position = padded // 8 * 8
 
@@ -43,8 +46,8 @@ class ArrowSource(io.RawIOBase):
 
     def check_body(self) -> None:
         """Zeros pass for empty labels, but not where they run on into the next header."""
-        edge = self._fetch(self.body.size - _MOST_PADDING, _MOST_PADDING + 8)
-        if len(edge) > _MOST_PADDING and not any(edge):
+        zeros = bytes(_MOST_PADDING + 8)
+        if self._fetch(self.body.size - _MOST_PADDING, len(zeros)) == zeros:
             raise damaged(self._path, f"it has only zeros at byte {self._position:,}")
 
     def check_end(self) -> None:

@@ -75,4 +75,4 @@ def _holds_files(kind: Any) -> bool:
 
     if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
         kind = kind.field("bytes").type
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+    return str(kind) in ("binary", "large_binary", "binary_view")

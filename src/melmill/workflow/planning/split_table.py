@@ -195,13 +195,7 @@ class SplitTable:
             rows = self.rows[self.rows["id"] == self._sorted_ids[at]][:2]
             one, other = self.utterances(rows)
             if one.id == other.id:
-                cure = "Rename or remove one."
-                if self.account.columns and one.audio == other.audio:
-                    cure += f" {_NAME_BOUNDS}"
-                elif self.account.has_places and PLACE not in self._source.columns.values():
-                    cure += f" Or name each by its container, with `columns: {{id: {PLACE}}}`."
-                if one.audio != other.audio and sum(part.is_tree for part in self.parts) > 1:
-                    cure += " Or give the folder above both, whose ids keep them apart."
+                cure = self._cure_for_repeat(one.audio == other.audio)
                 raise CorpusError(
                     f"The id '{one.id}' occurs twice in the split '{self._split}': in "
                     f"{self.place(rows[0])} and in {self.place(rows[1])}. {cure}"
@@ -213,6 +207,18 @@ class SplitTable:
             except ConfigError as error:
                 place = self.place(warped[at])
                 raise CorpusError(f"The VTLN factor {warp} of {place}: {error}") from None
+
+    def _cure_for_repeat(self, is_same_audio: bool) -> str:
+        cures = ["Rename or remove one."]
+        if is_same_audio and self.account.columns:
+            cures.append(_NAME_BOUNDS)
+        elif self.account.has_places:
+            cures.append(f"Or name each by its container, with `columns: {{id: {PLACE}}}`.")
+            if len(self.parts) > 1:
+                cures.append("For that, give like-named containers as one path: `{de,en}/*.tar`.")
+        elif sum(part.is_tree for part in self.parts) > 1:
+            cures.append("Or give the folder above both, whose ids keep them apart.")
+        return " ".join(cures)
 
 
 def _total(parts: list[NDArray[Any]]) -> tuple[int, float]:
