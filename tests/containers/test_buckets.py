@@ -17,12 +17,13 @@ import soundfile
 from melmill.audio.containers import cache, gunzip, remote, skimming, stored
 from melmill.config.load import load_settings
 from melmill.config.storage import open_storage
-from melmill.corpus import shipped
+from melmill.corpus import Reading, read_blocks, shipped
 from melmill.corpus.containers import arrow_source, files, tables
 from melmill.corpus.containers import bucket as buckets
 from melmill.errors import ConfigError, CorpusError, MelmillError
 from melmill.workflow.planning import split_table
 from melmill.workflow.planning.planner import Planner
+from melmill.workflow.planning.tabulating import tabulate
 from tests.containers import packing
 from tests.containers.packing import RAW, assert_as_unpacked, beside, rejections, tar
 from tests.containers.server import ENVIRONMENT, Bucket, served
@@ -382,6 +383,20 @@ def test_a_worker_is_told_what_the_listing_said_of_its_tars(tmp_path, bucket, sa
     bucket.requests.clear()
     assert [file.path for file in shipped._at_once(files.stored, handful)] == urls
     assert not bucket.requests
+
+
+@pytest.mark.parametrize("name", ["webdataset", "parquet"])
+def test_a_block_is_told_what_the_listing_said_of_its_container(tmp_path, bucket, samples, name):
+    (folder := tmp_path / "corpus").mkdir()
+    getattr(packing, name)(folder, samples)
+    corpus = upload(bucket, folder)
+    settings = load_settings({"corpus": corpus, **bucket.config})
+    open_storage(settings)
+    blocks = list(read_blocks({"path": corpus}, Reading(lambda _: None, False)))
+    files.forget()
+    bucket.requests.clear()
+    listed = sum(tabulate(settings.corpus["train"], block).listed for block in blocks)
+    assert (listed, bucket.requests) == (6, [])
 
 
 @pytest.mark.parametrize(("cores", "at_once"), [(1, 8), (16, 8), (128, 4), (999, 1)])

@@ -12,9 +12,10 @@ from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from melmill.audio.containers.stored import Stored
 from melmill.base import Json
 from melmill.corpus.account import some
-from melmill.corpus.containers import files
+from melmill.corpus.containers import bucket, files
 from melmill.corpus.doubts import survey
 from melmill.corpus.entries import Entries, Manifest, is_yaml
 from melmill.corpus.layouts import KEYED, MUST_C, OBJECTS, ListingLayout, recognise
@@ -55,10 +56,13 @@ def read_located(
     objects = _Objects([layout], AudioPaths(path, reading), reading)
     if is_surveyed and (sample := sampled(entries())[0]):
         objects.survey(sample)
-    yield partial(_read_block, objects, entries)
+    yield partial(_read_block, objects, entries, {path: files.stored(path)})
 
 
-def _read_block(objects: "_Objects", entries: Callable[[], Entries], _: Watch) -> Listing:
+def _read_block(
+    objects: "_Objects", entries: Callable[[], Entries], found: dict[str, Stored | None], _: Watch
+) -> Listing:
+    bucket.learn(found)
     return objects.read(entries())
 
 
