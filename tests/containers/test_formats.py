@@ -79,6 +79,14 @@ def test_a_row_without_audio_is_rejected(tmp_path, samples):
     assert [type(u.audio) for u in read(tmp_path / "a.parquet")] == [Cell, Lost]
 
 
+@pytest.mark.parametrize("kind", ["binary", "large_binary", "binary_view"])
+def test_any_kind_of_binary_column(tmp_path, samples, unpacked, kind):
+    audio = pyarrow.array([s.audio for s in samples], kind)
+    table = pyarrow.table({"audio": audio, "text": [s.text for s in samples]})
+    pyarrow.parquet.write_table(table, corpus := tmp_path / "a.parquet", 4)
+    assert_as_unpacked(mill(tmp_path / "out", corpus=corpus, **RAW), unpacked)
+
+
 def test_a_flattened_audio_column_is_found(tmp_path, samples):
     table = packing.hugging_face(samples).data.table.flatten()
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")

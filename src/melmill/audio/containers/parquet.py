@@ -19,8 +19,8 @@ from melmill.errors import Rejected
 
 _LABEL_BYTES = 1 << 17
 """Asked of an object at least, so that one request usually brings all of a row group's labels."""
-_decoding = threading.Semaphore(4)
-"""A row group takes four times its size meanwhile, and more would only wait for the memory."""
+_MOST_DECODERS = 4
+_decoding = threading.Semaphore(_MOST_DECODERS)
 
 
 class Cell(Member):
@@ -41,6 +41,12 @@ class Cell(Member):
         column, group, first = place.packing
         least = (1 + place.offset - first) * place.size
         return {Piece.of(_row_group, place.file, column, group): least}
+
+
+def decode_on(cores: int) -> None:
+    """A row group takes four times its size while it is decoded, and fresh memory is slow."""
+    global _decoding
+    _decoding = threading.Semaphore(min(cores, _MOST_DECODERS))
 
 
 @contextmanager
@@ -108,7 +114,7 @@ class _Downloaded(Window):
         return self._content
 
 
-def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np.int64]]:
+def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np.int32]]:
     import pyarrow
 
     with damage_of(file):
@@ -120,6 +126,7 @@ def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np
     with opened(file, source) as parquet, _decoding:
         chunks = leaf(parquet.read_row_group(group, [chunk.path_in_schema], use_threads=False))
         values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        values = values.cast(pyarrow.large_binary())
+        if values.type != pyarrow.binary():  # a cast imports all of pyarrow's functions
+            values = values.cast(pyarrow.binary())
     _, offsets, data = values.buffers()
-    return InMemory(data or b""), np.frombuffer(offsets, np.int64)[values.offset :]
+    return InMemory(data or b""), np.frombuffer(offsets, np.int32)[values.offset :]

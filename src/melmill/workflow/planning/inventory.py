@@ -200,5 +200,4 @@ def _speaker_totals(table: NDArray[Any], tokens: NDArray[np.uint64]) -> NDArray[
 def _warm_up() -> None:
     """What a worker can do while the bucket is being listed."""
     remote.connect()
-    import pyarrow.compute
     import pyarrow.parquet  # noqa: F401

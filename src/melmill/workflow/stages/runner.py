@@ -14,6 +14,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from melmill.audio.containers import parquet
 from melmill.base import checksum, map_in_processes, write_json
 from melmill.base.allocator import share_freed_memory
 from melmill.base.locks import waiting_for
@@ -35,6 +36,7 @@ def run_job(layout: Layout, rule: str, name: str, threads: int, gpu: bool) -> No
     """`name` may be that of a bundle. A shard that fails does not hold up the others."""
     plan, names = Plan.load(layout), members(layout, rule, name)
     open_storage(plan.settings)
+    parquet.decode_on(threads)
     if plan.settings.downloads:
         share_freed_memory()
     if rule in SHARD_RULES.values():
