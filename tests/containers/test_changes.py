@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from melmill.audio.containers import gunzip, libz, pieces
 from melmill.audio.containers.stored import Stored
-from melmill.corpus.containers import archive, scanning
+from melmill.corpus.containers import archive, files, scanning
 from melmill.errors import CorpusError, MelmillError
 from tests.containers import packing
 from tests.containers.packing import (
@@ -216,6 +216,14 @@ def test_any_kind_of_truncated_zip_gives_what_is_whole(
     (corpus := tmp_path / "a.zip").write_bytes(file.getvalue()[:end])
     output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
     np.testing.assert_equal(by_text(output), dict(list(unpacked.items())[:3]))
+
+
+def test_a_header_without_a_name_ends_a_truncated_zip(tmp_path, samples):
+    content = zipped(tmp_path / "a.zip", {s.name: s.audio for s in samples}, 0).read_bytes()
+    sizes = content.index(samples[1].name.encode()) - 4  # of the name, and of the extra field
+    swapped = content[sizes + 2 : sizes + 4] + content[sizes : sizes + 2]
+    (tmp_path / "a.zip").write_bytes(content[:sizes] + swapped + content[sizes + 4 : -99])
+    assert list(archive.Archive(files.stored(f"{tmp_path}/a.zip")).members) == [samples[0].name]
 
 
 def test_a_listing_that_truncation_has_cost_is_not_called_a_wrong_path(tmp_path, samples):

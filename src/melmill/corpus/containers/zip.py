@@ -38,7 +38,7 @@ def _by_headers(file: Stored, stream: BinaryIO) -> Iterator[zipfile.ZipInfo]:
     while len(header := stream.read(_HEADER.size)) == _HEADER.size and header.startswith(_MARK):
         _, flags, method, crc, packed, size, name_size, extra_size = _HEADER.unpack(header)
         name, extra = stream.read(name_size), stream.read(extra_size)
-        if len(name + extra) < max(1, name_size + extra_size):
+        if not name or len(name + extra) < name_size + extra_size:
             return
         info = zipfile.ZipInfo(name.decode("utf-8" if flags & _UTF8 else "cp437", "replace"))
         info.header_offset, info.flag_bits, info.compress_type = offset, flags, method
