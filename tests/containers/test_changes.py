@@ -244,7 +244,7 @@ def test_a_truncated_parquet_file_does_not_cost_the_others(tmp_path, samples, is
     if is_list:
         corpus = {"path": [corpus.replace("*", f"train-{n}") for n in range(2)]}
     os.truncate(tmp_path / "train-1.parquet", 1000)
-    output = mill(tmp_path / "out", corpus=corpus, **LENIENT | {"max_rejected": 0.9})
+    output = mill(tmp_path / "out", corpus=corpus, **LENIENT)
     [row] = rejections(output).values()
     assert (len(output.cuts()), "train-1.parquet is damaged" in row["detail"]) == (5, True)
 

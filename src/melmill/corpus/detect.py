@@ -94,18 +94,14 @@ def _check_exists(path: str) -> None:
 
 
 def _detect(path: str, reading: Reading) -> Iterator[Block]:
-    reading = replace(reading, top=_top(path))
+    def named_from_above(name: str) -> Reading:
+        return replace(reading, top=name.rpartition("/")[0])
+
     if _is_pattern(path):
-        return _read_each(matches(path, reading.watch), reading)
+        return _read_each(matches(path, reading.watch), named_from_above(fixed_part(path)))
     if is_container(path):
-        return _read_each([path], reading)
-    return _read_one(path, reading)
-
-
-def _top(path: str) -> str:
-    if _is_pattern(path):
-        return fixed_part(path).rpartition("/")[0]
-    return path if files.is_folder(path) and not is_container(path) else path.rpartition("/")[0]
+        return _read_each([path], named_from_above(path))
+    return _read_one(path, named_from_above(f"{path}/" if files.is_folder(path) else path))
 
 
 def _read_each(paths: list[str], reading: Reading, is_all: bool = False) -> Iterator[Block]:

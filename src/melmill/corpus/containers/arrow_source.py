@@ -54,14 +54,16 @@ class ArrowSource(io.RawIOBase):
         """pyarrow takes zeros for the end mark, and the end of the file too."""
         if not self.body.size:
             raise truncated(self._path, "it has no end mark")
-        if rest := self._size - self._position:
-            self._stream.seek(self._size - (size := 4 + len(_MARK)))
-            tail = self._stream.read(size)
-            if (
-                tail[4:] != _MARK
-                or rest > int.from_bytes(tail[:4], "little") + size + _MOST_PADDING
-            ):
-                raise damaged(self._path, f"no sound header at byte {self.offset:,}")
+        rest = self._size - self._position
+        if rest and not self._is_footer(rest):
+            raise damaged(self._path, f"no sound header at byte {self.offset:,}")
+
+    def _is_footer(self, last_bytes: int) -> bool:
+        """Its size and the mark follow it."""
+        self._stream.seek(self._size - 4 - len(_MARK))
+        tail = self._stream.read(4 + len(_MARK))
+        most = _MOST_PADDING + int.from_bytes(tail[:4], "little") + len(tail)
+        return tail[4:] == _MARK and last_bytes <= most
 
     def _fetch(self, begin: int, size: int) -> bytes:
         self._stream.seek(self.offset + begin)

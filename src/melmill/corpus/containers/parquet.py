@@ -19,17 +19,18 @@ def scan_parquet(scan: TableScan) -> None:
     labels = [leaf.path for leaf in leaves if not _is_binary(leaf)]
     content = {scan.audio, f"{scan.audio}.bytes"}
     column = next((at for at, leaf in enumerate(leaves) if leaf.path in content), None)
+    firsts = list(accumulate(sizes, initial=0))
 
-    def read(number: int, first: int) -> tuple[int, list[Json], list[Spot]]:
+    def read(number: int) -> tuple[list[Json], list[Spot]]:
         with parquet.opened(scan.file) as own:
             table = own.read_row_group(number, labels, use_threads=False)
-            return first, scan.labels(table, sizes[number]), _cells(own, number, column, first)
+            return scan.labels(table, sizes[number]), _cells(own, number, column, firsts[number])
 
     with ThreadPoolExecutor(_GROUPS_AT_ONCE if scan.file.is_remote else 1) as pool:
-        groups = enumerate(list(accumulate(sizes, initial=0))[:-1])
-        for group in [pool.submit(read, *group) for group in groups]:
+        groups = [pool.submit(read, number) for number in range(len(sizes))]
+        for number, group in enumerate(groups):
             with scan.noting_damage():
-                scan.add(*group.result())
+                scan.add(firsts[number], *group.result())
 
 
 def _cells(opened: Any, number: int, column: int | None, first: int) -> list[Spot]:
