@@ -14,9 +14,12 @@ from snakemake.cli import parse_args, parse_config
 from snakemake.settings.types import ConfigSettings
 
 from melmill import bundled, cli
+from melmill.cli.config_arguments import settings_of
 from melmill.cli.run import snakemake_flags
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError
+from melmill.workflow.driver import head_start
+from melmill.workflow.driver.config_text import as_typed
 from tests.harness import Output
 
 MELMILL = [sys.executable, "-m", "melmill"]
@@ -97,6 +100,57 @@ def test_a_value_is_text_unless_it_has_brackets():
 def test_a_mistake_is_placed(config, words, message):
     with pytest.raises(ConfigError, match=message):
         understood(config, "my.yaml", *words)
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        *("output=2024_01", "output=1e3", "output=True", "output='a b'", "output=a #b", "name=7"),
+        *("output=[a", "shard_hours=1_0", "shard_hours=", "shard_hours=null", "keep_raw=False"),
+        *("export=[kaldi]", "export=kaldi", "cmvn={mode: none}", "features.dither=1", "corpus=1"),
+    ],
+)
+def test_settings_read_ahead_are_the_snakefiles(word):
+    Path("my.yaml").write_text("corpus: a\nshard_hours: 3\nfeatures: {num_mel_bins: 40}")
+    _, arguments = parse_args(snakemake_flags(["my.yaml", word]))
+    given = ConfigSettings(parse_config(arguments.config), arguments.configfile, arguments.config)
+    theirs = load_settings(as_typed(given.overwrite_config, ["my.yaml"], given))
+    assert settings_of(["my.yaml"], arguments.config) == theirs
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", [(64, True)]),
+        ("-n --cores 3 --resources gpu=2", [(3, True)]),
+        ("--resources gpu=0 -c100", [(64, False)]),
+        ("--cores 3 --cores=all", [(64, True)]),
+        *((flags, []) for flags in ("-d elsewhere", "--profile slurm", "-j 4", "--cors 3", "--")),
+    ],
+)
+def test_planning_goes_ahead_only_where_no_flag_can_change_it(flags, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(head_start, "ahead", [])
+    monkeypatch.setattr(head_start, "planned", lambda _, cores, has_gpus, chore: (cores, has_gpus))
+    monkeypatch.setattr("melmill.cli.run.log_to_terminal", int)
+    monkeypatch.setattr("melmill.cli.run.hasten", int)
+    monkeypatch.setattr("snakemake.cli.main", len)
+    assert cli.main(["run", "corpus=a", *flags.split()]) == 0
+    assert head_start.ahead == expected
+
+
+def test_a_plan_made_ahead_serves_its_own_settings_once(demo, monkeypatch):
+    ours, other = (load_settings({"corpus": f"{demo}/audio/dev", "name": n}) for n in "ab")
+    monkeypatch.setattr(head_start, "ahead", [ahead := head_start.planned(ours, 1, False)])
+    assert head_start.planned(other, 1, False).planner.plan.settings.name == "b"
+    assert [head_start.planned(ours, 1, False) is ahead for _ in range(2)] == [True, False]
+
+
+def test_a_warning_about_the_config_comes_once(demo):
+    Path("fbank.conf").write_text("--dither=0\n")
+    words = f"corpus={demo}/audio/dev", "features.conf=fbank.conf", "features.dither=1", "-n"
+    done = subprocess.run([*MELMILL, "run", *words], capture_output=True, text=True, check=True)
+    assert done.stderr.count("overrides") == 1
 
 
 def test_the_help_is_one_screen(capsys):

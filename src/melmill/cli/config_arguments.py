@@ -1,14 +1,22 @@
 """Config files and KEY=VALUE words from the command line, as Snakemake takes them."""
 
 import json
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import yaml
+from snakemake.common import parse_key_value_arg
+from snakemake.exceptions import WorkflowError
+from snakemake.settings.types import ConfigSettings
+from snakemake.utils import update_config
 
+from melmill.config import Settings
+from melmill.config.load import load_settings
 from melmill.config.schema import schema_of
 from melmill.errors import ConfigError
+from melmill.workflow.driver.config_text import as_typed
 
 
 def for_snakemake(files: list[str], settings: list[str]) -> list[str]:
@@ -31,6 +39,20 @@ def for_snakemake(files: list[str], settings: list[str]) -> list[str]:
             setting = _word(top, nested)
         words.append(setting)
     return words
+
+
+def settings_of(files: list[str], pairs: list[str]) -> Settings:
+    """What the Snakefile will make of the files and `for_snakemake`'s words."""
+    values: dict[str, Any] = {}
+    for key, value in (parse_key_value_arg(pair, "") for pair in pairs):
+        with suppress(yaml.YAMLError):
+            value = yaml.load(value, yaml.BaseLoader)
+        update_config(values, {key: value})
+    try:
+        given = ConfigSettings(values, list(map(Path, files)), pairs)
+    except WorkflowError as error:
+        raise ConfigError(str(error)) from None
+    return load_settings(as_typed(given.overwrite_config, files, given))
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -1,10 +1,15 @@
 """Runs the workflow; takes Snakemake's flags."""
 
+import logging
 import os
+import re
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
 from melmill import bundled
+from melmill.workflow.messages import log_to_terminal
 from melmill.workflow.start_and_exit import hasten
 
 HELP = """\
@@ -31,6 +36,9 @@ _FILE_FLAGS, _SETTING_FLAGS = ("--configfile", "--configfiles"), ("--config", "-
 _TAKE_NO_PAIRS = "", "-n", "--dry-run", "-p", "--cores", "-c", "--jobs", "-j"
 _TAKE_OTHER_YAML = "--workflow-profile", "--report-metadata"
 _SAY_WHERE_JOBS_RUN = "--cores", "-c", "--jobs", "-j", "--profile", "--executor", "-e"
+_PLAIN_FLAGS = re.compile(
+    r"( (-n|--dry-run|-p|(--cores|-c)[ =]?(?P<cores>all|[1-9]\d*)|--resources gpu=(?P<gpu>\d+)))*"
+)
 
 
 def run(flags: list[str]) -> None:
@@ -40,9 +48,11 @@ def run(flags: list[str]) -> None:
         return
     hasten()
     arguments = snakemake_flags(flags)
-    from snakemake import cli, logging
+    _plan_ahead(flags)
+    from snakemake import cli
+    from snakemake.logging import logger
 
-    logging.logger.addFilter(lambda record: "Assuming unrestricted" not in str(record.msg))
+    logger.addFilter(lambda record: "Assuming unrestricted" not in str(record.msg))
     # A mistyped flag would bring a hundred lines of Snakemake's usage.
     with patch("argparse.ArgumentParser.format_usage", return_value=_USAGE):
         cli.main(arguments)
@@ -60,6 +70,28 @@ def snakemake_flags(flags: list[str]) -> list[str]:
     pairs = for_snakemake(files, settings)
     config = ["--configfile", *files] * bool(files) + ["--config", *pairs] * bool(pairs)
     return [*ours, *others, *config, *flags[end:]]
+
+
+def _plan_ahead(flags: list[str]) -> None:
+    """Unless some flag or a profile might change the config, or where the jobs run."""
+    from melmill.cli.config_arguments import for_snakemake, settings_of
+    from melmill.workflow.driver import head_start
+
+    files, words, others = _sorted(flags)
+    plain = _PLAIN_FLAGS.fullmatch("".join(f" {flag}" for flag in others))
+    if not plain or "--" in flags or "SNAKEMAKE_PROFILE" in os.environ:
+        return
+    logging.disable()  # the Snakefile will give the same warnings
+    try:
+        settings = settings_of(files, for_snakemake(files, words))
+    finally:
+        logging.disable(logging.NOTSET)
+    log_to_terminal()
+    cores = len(os.sched_getaffinity(0))
+    if plain["cores"] not in (None, "all"):
+        cores = min(cores, int(plain["cores"]))
+    importing = partial(import_module, "snakemake.cli")
+    head_start.ahead.append(head_start.planned(settings, cores, plain["gpu"] != "0", importing))
 
 
 def _sorted(words: list[str]) -> tuple[list[str], list[str], list[str]]:

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
-from threading import Thread
 from typing import Any, ClassVar
 
 from snakemake.io import ancient
@@ -16,21 +15,23 @@ from snakemake.io import ancient
 from melmill import bundled
 from melmill.config import Settings
 from melmill.config.load import load_settings
-from melmill.pipeline import devices
 from melmill.store import Group, Layout, Plan
 from melmill.store.exports import chosen_exports
 from melmill.workflow import bundles
-from melmill.workflow.driver import disk, preflight, resources
+from melmill.workflow.driver import disk, head_start, preflight, resources
 from melmill.workflow.driver.account import tell_of_corpus
 from melmill.workflow.driver.config_text import as_typed
 from melmill.workflow.driver.executor import Executor, cluster_has_gpus
 from melmill.workflow.driver.gpus import local_gpu_jobs
 from melmill.workflow.driver.progress import Progress
 from melmill.workflow.driver.schedule import Schedule
-from melmill.workflow.driver.snakemake_private import around_planning, cancel_scheduler_timers
+from melmill.workflow.driver.snakemake_private import (
+    around_planning,
+    cancel_scheduler_timers,
+    count_time_from,
+)
 from melmill.workflow.driver.terminal import Terminal, shown_plainly
 from melmill.workflow.messages import log_to_terminal
-from melmill.workflow.planning.planner import Planner
 
 SHARD = "{shard}"
 
@@ -69,8 +70,10 @@ class Run:
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
             return
-        self._planner = Planner(settings, executor.cores, self._wake_gpus)
+        has_gpus = executor.limit("gpu") != 0 and not executor.limit("_nodes")
+        _, self._planner, began = head_start.planned(settings, executor.cores, has_gpus)
         self.plan = self._planner.plan
+        count_time_from(executor.workflow, began)
         if not executor.in_job:
             receipts = str(self.layout.receipts)
             around_planning(executor.workflow, receipts, self._prepare, self._take_over)
@@ -134,12 +137,6 @@ class Run:
     def end(self) -> None:
         """Tidy up and let go of the output. A run that is killed loses nothing by missing this."""
         self._ending.close()
-
-    def _wake_gpus(self) -> None:
-        """Their driver is slow to start."""
-        limit = self._executor.limit
-        if self.settings.device != "cpu" and limit("gpu") != 0 and not limit("_nodes"):
-            Thread(target=devices.usable_gpus, daemon=True).start()
 
     def _name(self, rule: str) -> str:
         return self.plan.receipts.get(rule, self.plan.stats if rule == "stats" else SHARD)

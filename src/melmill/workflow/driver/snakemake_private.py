@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from snakemake.logging import logger
@@ -67,6 +68,11 @@ def _redo(workflow: Any, outdated: set[str]) -> None:
         for job in jobs:
             workflow.iocache.exists_local.update(dict.fromkeys(job.output, False))
         workflow.async_run(dag.update_needrun())
+
+
+def count_time_from(workflow: Any, began: datetime) -> None:
+    """For the elapsed time that it gives at the end."""
+    workflow.start_time = min(workflow.start_time, began)
 
 
 def take_terminal_handler() -> logging.Handler | None:
