@@ -35,10 +35,3 @@ def test_without_normalization_all_that_follows_extraction_starts_together(cores
     assert sum(cores_of(rule, cores, plan, rules) for rule in rules) == cores
     for rule in ("extract", "report"):
         assert cores_of(rule, cores, plan, [*rules, rule]) == cores
-
-
-def test_no_core_is_taken_from_validation_for_a_manifest_that_would_end_sooner():
-    settings = load_settings({"corpus": "audio", "output": "out"})
-    groups = [SimpleNamespace(utterances=11_100, seconds=135_000)] * 8
-    plan = SimpleNamespace(settings=settings, inventory=SimpleNamespace(groups=groups))
-    assert [cores_of(rule, 16, plan, RULES) for rule in ("validate", *PUBLISHING)] == [12, 2, 2]

@@ -55,10 +55,10 @@ def cores_of(rule: str, cores: int, plan: Plan, to_do: list[str], is_alone: bool
     # Where nothing is normalized the statistics run meanwhile, and the report waits for them.
     beside_stats = "stats" in to_do and "normalize" not in to_do and cores > 2
     shared = cores - 1 if beside_stats else cores
-    rest = {each: max(1, shared - len(publishing) * each) for each in range(1, shared + 1)}
-    each = min(rest, key=lambda each: max(writing / each, validating / rest[each]))
-    shares = dict.fromkeys(publishing, each) | {"validate": rest[each]}
-    return shares.get(rule, cores)
+    each = math.ceil(shared * writing / (len(publishing) * writing + validating))
+    rest = shared - max(1, len(publishing) * each)
+    shares = dict.fromkeys(publishing, each) | {"validate": rest}
+    return max(1, shares.get(rule, cores))
 
 
 def cluster_threads(shard: Group) -> int:
