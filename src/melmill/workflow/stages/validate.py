@@ -11,7 +11,7 @@ from operator import call
 import numpy as np
 
 from melmill.audio.fingerprint import signature
-from melmill.base import Json, Workers, read_json
+from melmill.base import Json, Workers, chunked, read_json
 from melmill.config import NORMALIZED, RAW, Settings
 from melmill.errors import Rejected
 from melmill.store import (
@@ -128,18 +128,22 @@ def _recompute_raw(entry: Entry, raw: ShardReader, settings: Settings) -> Agreem
 
 
 def _recompute(
-    plan: Plan, shard: Shard, early: dict[int, Agreement], entry: Entry
+    plan: Plan, shard: Shard, early: dict[int, Agreement], entries: list[Entry]
 ) -> list[tuple[str, int, Agreement | Rejected]]:
-    row, settings = entry.row, plan.settings
+    settings, found = plan.settings, []
     with ShardReader.named(plan, shard.raw) as raw:
-        outcome = early[row] if row in early else _recompute_raw(entry, raw, settings)
+        for entry in entries:
+            outcome = early.get(entry.row) or _recompute_raw(entry, raw, settings)
+            found.append((RAW, entry.row, outcome))
         if not shard.normalized:
-            return [(RAW, row, outcome)]
-        priors = speaker_stats(plan, shard)
-        stats = global_stats(plan), None if priors is None else priors[row]
+            return found
+        stats, priors = global_stats(plan), speaker_stats(plan, shard)
         with ShardReader.named(plan, shard.normalized) as normalized:
-            other = spot_check.check_normalized(raw[row], normalized[row], settings, *stats)
-    return [(RAW, row, outcome), (NORMALIZED, row, other)]
+            for row in (entry.row for entry in entries):
+                own = stats, None if priors is None else priors[row]
+                outcome = spot_check.check_normalized(raw[row], normalized[row], settings, *own)
+                found.append((NORMALIZED, row, outcome))
+    return found
 
 
 def _check_sample(job: Job, raw: ShardReader, workers: Workers, findings: _Findings) -> Json:
@@ -147,7 +151,8 @@ def _check_sample(job: Job, raw: ShardReader, workers: Workers, findings: _Findi
     entries = read_listing(job.layout.listing(job.shard.group.listing), set(rows))
     recompute = partial(_recompute, job.plan, job.shard, early_checks.outcomes(job))
     agreements = defaultdict(list)
-    for copy, row, outcome in chain.from_iterable(workers.map(recompute, entries)):
+    shares = chunked(entries, math.ceil(len(rows) / workers.count))
+    for copy, row, outcome in chain.from_iterable(workers.map(recompute, shares)):
         findings.checked["reference"] += 1
         if isinstance(outcome, Rejected):
             findings.add(copy, "reference", row, f"can no longer be recomputed: {outcome}")
