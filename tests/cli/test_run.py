@@ -131,6 +131,7 @@ def test_settings_read_ahead_are_the_snakefiles(word):
 def test_planning_goes_ahead_only_where_no_flag_can_change_it(flags, expected, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr(head_start, "ahead", [])
+    monkeypatch.setattr(head_start, "fork_command", int)
     monkeypatch.setattr(head_start, "planned", lambda _, cores, has_gpus, chore: (cores, has_gpus))
     monkeypatch.setattr("melmill.cli.run.log_to_terminal", int)
     monkeypatch.setattr("melmill.cli.run.hasten", int)

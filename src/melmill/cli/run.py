@@ -90,6 +90,7 @@ def _plan_ahead(flags: list[str]) -> None:
     cores = len(os.sched_getaffinity(0))
     if plain["cores"] not in (None, "all"):
         cores = min(cores, int(plain["cores"]))
+    head_start.fork_command(settings.downloads)
     importing = partial(import_module, "snakemake.cli")
     head_start.ahead.append(head_start.planned(settings, cores, plain["gpu"] != "0", importing))
 

@@ -5,12 +5,14 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 log = logging.getLogger("melmill")
 
 
-def main() -> int:
+def main(succeed: Callable[[], object]) -> int:
+    """`succeed` lets the next job begin while this one still gives its memory back."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("receipt", type=Path, help="OUTPUT/state/receipts/RULE/NAME.json")
     parser.add_argument("--threads", type=int, default=1)
@@ -21,7 +23,6 @@ def main() -> int:
     if arguments.gpus:
         from melmill.pipeline import devices
 
-        succeed = answer_before_exit()
         devices.claim()  # the driver takes about as long as the imports below
 
     from melmill.base.allocator import keep_freed_memory
@@ -33,7 +34,7 @@ def main() -> int:
     layout, rule, name = Layout.of_receipt(arguments.receipt)
     try:
         run_job(layout, rule, name, arguments.threads, arguments.gpus > 0)
-        if arguments.gpus and devices.usable_gpus().are_shareable:  # or the next job must wait
+        if not arguments.gpus or devices.usable_gpus().are_shareable:  # or the next job must wait
             succeed()
         return 0
     except MelmillError as error:
@@ -70,9 +71,11 @@ if __name__ == "__main__":
     # This copy of melmill. If it is installed, the packages beside it are only a last resort.
     folder = Path(__file__).resolve().parents[2]
     sys.path.insert(0 if folder.name == "src" else len(sys.path), str(folder))
-    from melmill.workflow.start_and_exit import answer_before_exit, hasten
+    from melmill.workflow.start_and_exit import hasten
 
     hasten()
-    status = main()
+    from melmill.workflow.forks import server
+
+    status = main(server.serve() if server.FLAG in sys.argv[1:2] else lambda: None)
     sys.stderr.flush()
     os._exit(status)  # the job's files are closed, and taking torch apart costs a second

@@ -4,7 +4,6 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
 
@@ -23,19 +22,3 @@ def _keep_bytecode() -> None:
             os.makedirs(folder := f"{cache}/melmill/bytecode", exist_ok=True)  # noqa: PTH103
         if os.access(folder, os.W_OK):  # or it would only hide the bytecode that was installed
             sys.pycache_prefix, sys.dont_write_bytecode = folder, False
-
-
-def answer_before_exit() -> Callable[[], object]:
-    """Forks, and returns in the child. The parent succeeds as soon as the result is called.
-
-    That spares the next job the wait while a GPU and its pinned memory are given back.
-    """
-    from melmill.base.parallel import end_with_parent
-
-    parent, (answer, answering) = os.getpid(), os.pipe()
-    if not (child := os.fork()):
-        end_with_parent(parent)
-        return lambda: os.write(answering, b"!")
-    os.close(answering)
-    status = 0 if os.read(answer, 1) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    os._exit(status if status >= 0 else 128 - status)

@@ -60,6 +60,11 @@ class Executor:
         return any(method.name == "CONDA" for method in methods)
 
     @property
+    def may_fork(self) -> bool:
+        """Whether jobs are likely to run on this host, and surely need no other environment."""
+        return self.is_ours and not (self.in_job or self.limit("_nodes") or self.uses_conda)
+
+    @property
     def cores(self) -> int:
         """How many of this host's cores the run may use, be it a workstation or a login node."""
         limits = [len(os.sched_getaffinity(0)), self.limit("_cores")]

@@ -1,12 +1,16 @@
-"""Planning, which `melmill run` begins ahead of Snakemake: that takes a second to import."""
+"""What `melmill run` begins ahead of Snakemake, which takes a second to import."""
 
+import atexit
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import datetime
+from functools import cache
 from threading import Thread
 from typing import NamedTuple
 
 from melmill.config import Settings
 from melmill.pipeline import devices
+from melmill.workflow.forks.server import serving
 from melmill.workflow.planning.planner import Planner
 
 
@@ -35,3 +39,10 @@ def planned(
 
     began = datetime.now()
     return Planned(settings, Planner(settings, cores, meanwhile), began)
+
+
+@cache
+def fork_command(downloads: bool) -> list[str]:
+    """Starts the server of this process's jobs."""
+    atexit.register((stack := ExitStack()).close)
+    return stack.enter_context(serving(downloads))

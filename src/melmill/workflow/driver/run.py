@@ -67,6 +67,7 @@ class Run:
         self.settings, self.layout = settings, Layout(Path(settings.output))
         self._executor, self._terminal, self._ending = executor, terminal, ExitStack()
         self.exports = chosen_exports(settings)
+        self._forked = head_start.fork_command(settings.downloads) if executor.may_fork else []
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
             return
@@ -106,6 +107,8 @@ class Run:
 
     def command(self, wildcards: object, output: Any) -> list[str]:
         """As a function of `output`, it is none of the parameters whose change reruns a job."""
+        if self._forked and self._executor.is_local:
+            return [*self._forked, output.receipt]
         python = "python" if self._executor.uses_conda else sys.executable
         return [python, "-P", str(bundled.JOB_MAIN), output.receipt]
 

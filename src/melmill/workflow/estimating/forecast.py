@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import subprocess
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from melmill.workflow.driver.account import tell_of_corpus
 from melmill.workflow.driver.gpus import local_gpu_jobs
 from melmill.workflow.estimating.sample import sample_of
 from melmill.workflow.estimating.trial import Host, Trial, amount_of, run_trial, warm_up
+from melmill.workflow.forks.server import serving
 from melmill.workflow.planning.planner import Planner
 
 _FIRST_HOURS = {False: 0.08, True: 0.4}  # for each core, without and with a GPU
@@ -47,13 +49,14 @@ class Forecast:
 
 def forecast(settings: Settings, cores: int, scratch: Path, began: float) -> Forecast:
     """`began` is when this process started to do what a run does before its first job."""
-    planner = Planner(replace(settings, output=str(scratch / "plan")), cores)
-    tell_of_corpus(planner.plan)
-    host = Host(cores, local_gpu_jobs(settings.device, None, cores, settings.downloads))
-    planner.commit(on_gpus=bool(host.gpu_jobs))
-    planning, plan = time.monotonic() - began, Plan.load(planner.plan.layout)
-
-    trials, whole = _trials(plan, host, Layout(scratch / "trial")), amount_of(plan)
+    with serving(settings.downloads, stderr=subprocess.DEVNULL) as command:
+        planner = Planner(replace(settings, output=str(scratch / "plan")), cores)
+        tell_of_corpus(planner.plan)
+        gpu_jobs = local_gpu_jobs(settings.device, None, cores, settings.downloads)
+        planner.commit(on_gpus=bool(gpu_jobs))
+        planning, plan = time.monotonic() - began, Plan.load(planner.plan.layout)
+        host = Host(cores, gpu_jobs, command)
+        trials, whole = _trials(plan, host, Layout(scratch / "trial")), amount_of(plan)
     base, last = trials[max(0, len(trials) - 2)], trials[-1]
 
     def projected(at_last: float, at_base: float) -> float:

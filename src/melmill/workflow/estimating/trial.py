@@ -1,7 +1,6 @@
 """Runs a plan's jobs as Snakemake would on this host, and measures them."""
 
 import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +10,6 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
-from melmill import bundled
 from melmill.base import Json, read_json
 from melmill.config import NORMALIZED, RAW
 from melmill.errors import MelmillError
@@ -27,6 +25,8 @@ _LEFT_OUT = {"check_joins", "verdict"}  # they would judge the sample, and take 
 class Host(NamedTuple):
     cores: int
     gpu_jobs: int
+    command: list[str]
+    """What a job's arguments follow."""
 
 
 class Wave(NamedTuple):
@@ -104,14 +104,15 @@ def _run_wave(plan: Plan, rules: list[str], host: Host) -> Wave:
 def _commands(plan: Plan, rule: str, host: Host) -> Iterator[tuple[Path, list[str]]]:
     layout, names = plan.layout, [name for own, name in plan.jobs() if own == rule]
     if plan.is_of_a_shard(rule):
-        bundled_shards = bundles.bundled(plan, rule, names, resources.local_jobs(rule, *host))
+        jobs = resources.local_jobs(rule, host.cores, host.gpu_jobs)
+        bundled_shards = bundles.bundled(plan, rule, names, jobs)
         for name, members in bundled_shards.items():
             bundles.save(layout, rule, name, members)
         names = list(bundled_shards)
     cores = resources.cores_of(rule, host.cores, plan, [own for own, _ in plan.jobs()])
     gpus = int(host.gpu_jobs > 0 and rule in SHARD_RULES.values())
     for name in names:
-        job = [sys.executable, "-P", str(bundled.JOB_MAIN), str(layout.receipt(rule, name))]
+        job = [*host.command, str(layout.receipt(rule, name))]
         log, threads = layout.log(rule, name), max(1, cores // len(names))
         yield log, [*job, f"--threads={threads}", f"--gpus={gpus}", f"--log={log}"]
 
