@@ -17,6 +17,8 @@ from pathlib import Path
 
 import psutil
 
+from melmill.bundled import JOB_MAIN
+from melmill.workflow.forks.server import FLAG
 from tests.harness import ROOT, Output, snakemake, snakemake_command
 
 CONFIG = {
@@ -28,14 +30,17 @@ STAGES = ("start", "extract", "stats", "normalize", "publish", "validate", "repo
 
 
 def jobs(run: psutil.Process) -> dict[psutil.Process, str]:
-    """The jobs' processes, with their rules."""
-    found = {}
+    """The jobs' processes with their rules and, if there are any, the server and its forks."""
+    found, forks = {}, {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, ProcessLookupError):
             words = process.cmdline()
-            if words[1:2] == ["-P"] and "--log" in words and os.getpgid(process.pid) == run.pid:
-                found[process] = Path(words[3]).parent.name
-    return found
+            if str(JOB_MAIN) in words and os.getpgid(process.pid) == run.pid:
+                if (first := words[words.index(str(JOB_MAIN)) + 1]) == FLAG:
+                    forks[process] = "a fork"
+                else:
+                    found[process] = Path(first).parent.name
+    return found and found | forks
 
 
 def disturb(folder: Path, config: dict, stage: str, victim: str, rng: random.Random) -> str | None:

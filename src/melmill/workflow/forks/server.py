@@ -96,7 +96,8 @@ def _watch(job: int, client: socket.socket) -> None:
     def await_client() -> None:
         with suppress(OSError):
             client.recv(1)
-        os.kill(job, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.kill(job, signal.SIGKILL)
 
     Thread(target=await_client).start()
     status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
