@@ -39,4 +39,7 @@ rule normalize:
     params:
         job=RUN.command,
     shell:
+        # The C library then copies a batch without reading what it overwrites, a fifth quicker.
+        "GLIBC_TUNABLES=glibc.cpu.x86_non_temporal_threshold=0x100000"
+        "${{GLIBC_TUNABLES:+:$GLIBC_TUNABLES}} "
         "{params.job:q} --threads {threads} --gpus {resources.gpu} --log {log:q}"

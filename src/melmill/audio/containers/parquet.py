@@ -114,7 +114,7 @@ class _Downloaded(Window):
         return self._content
 
 
-def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np.int32]]:
+def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[Any]]:
     import pyarrow
 
     with damage_of(file):
@@ -125,8 +125,10 @@ def _row_group(file: Stored, column: int, group: int) -> tuple[Bytes, NDArray[np
     source = _Downloaded(file, chunk) if file.is_remote else _source(file)
     with opened(file, source) as parquet, _decoding:
         chunks = leaf(parquet.read_row_group(group, [chunk.path_in_schema], use_threads=False))
+        is_usual = chunks.type == pyarrow.binary() and chunks.num_chunks == 1
+        if not is_usual:  # a cast imports all of pyarrow's functions
+            chunks = chunks.cast(pyarrow.large_binary())
         values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        if values.type != pyarrow.binary():  # a cast imports all of pyarrow's functions
-            values = values.cast(pyarrow.binary())
     _, offsets, data = values.buffers()
-    return InMemory(data or b""), np.frombuffer(offsets, np.int32)[values.offset :]
+    bounds = np.frombuffer(offsets, np.int32 if is_usual else np.int64)
+    return InMemory(data or b""), bounds[values.offset :]
