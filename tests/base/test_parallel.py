@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -131,3 +132,8 @@ with Workers(2) as workers:
     command = [sys.executable, "-c", code]
     done = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_killed_worker_is_told_of_in_plain_words():
+    with pytest.raises(ChildProcessError, match="fewer --cores"):
+        list(map_in_processes(signal.raise_signal, [signal.SIGKILL] * 2, 2))

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
@@ -68,6 +68,9 @@ class Workers:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+        except BrokenExecutor as error:
+            cure = "If memory ran out, give fewer --cores"
+            raise ChildProcessError(f"A worker process ended early. {cure}") from error
         finally:
             for future in running:
                 future.cancel()
