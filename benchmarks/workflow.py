@@ -26,7 +26,8 @@ from benchmarks.ours import COMPACT
 SECTIONS = ("plain", "kaldi", "tuned", "clips", "cpu", "lhotse", "segments")
 SECTIONS += ("resample", "disk", "opus", "long", "compact", "compact_disk", "largest")
 SECTIONS += ("opus_hours", "mp3", "vocos", "containers", "shar")
-REPEATED = ("plain", "kaldi", "tuned", "clips", "segments", "shar")  # in turns: speeds drift
+# In turns, since speeds drift.
+REPEATED = ("plain", "kaldi", "tuned", "clips", "segments", "containers", "shar")
 TUNINGS = [(8, 38), (4, 19), (1, 38)]  # jobs on the GPU, and shard_hours
 TARGETS = [  # our figure, the rivals' figures (the best counts), the least ratio
     ("melmill, 8 cores, gpu=2", "kaldi", 3),
