@@ -14,7 +14,7 @@ from snakemake.cli import parse_args, parse_config
 from snakemake.settings.types import ConfigSettings
 
 from melmill import bundled, cli
-from melmill.cli.config_arguments import settings_of
+from melmill.cli.config_arguments import config_of
 from melmill.cli.run import snakemake_flags
 from melmill.config.load import load_settings
 from melmill.errors import ConfigError
@@ -107,15 +107,15 @@ def test_a_mistake_is_placed(config, words, message):
     [
         *("output=2024_01", "output=1e3", "output=True", "output='a b'", "output=a #b", "name=7"),
         *("output=[a", "shard_hours=1_0", "shard_hours=", "shard_hours=null", "keep_raw=False"),
-        *("export=[kaldi]", "export=kaldi", "cmvn={mode: none}", "features.dither=1", "corpus=1"),
+        *("export=[kaldi]", "keep_raw=0", "cmvn={mode: none}", "features.dither=1", "output=a: b"),
     ],
 )
-def test_settings_read_ahead_are_the_snakefiles(word):
+def test_the_config_read_ahead_is_the_snakefiles(word):
     Path("my.yaml").write_text("corpus: a\nshard_hours: 3\nfeatures: {num_mel_bins: 40}")
     _, arguments = parse_args(snakemake_flags(["my.yaml", word]))
     given = ConfigSettings(parse_config(arguments.config), arguments.configfile, arguments.config)
-    theirs = load_settings(as_typed(given.overwrite_config, ["my.yaml"], given))
-    assert settings_of(["my.yaml"], arguments.config) == theirs
+    theirs = as_typed(given.overwrite_config, ["my.yaml"], given)
+    assert repr(config_of(["my.yaml"], arguments.config)) == repr(theirs)
 
 
 @pytest.mark.parametrize(
@@ -130,28 +130,31 @@ def test_settings_read_ahead_are_the_snakefiles(word):
 )
 def test_planning_goes_ahead_only_where_no_flag_can_change_it(flags, expected, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(head_start, "ahead", [])
-    monkeypatch.setattr(head_start, "fork_command", int)
-    monkeypatch.setattr(head_start, "planned", lambda _, cores, has_gpus, chore: (cores, has_gpus))
+    begun = []
+    monkeypatch.setattr(head_start, "begin", lambda _, *host: begun.append(host))
     monkeypatch.setattr("melmill.cli.run.log_to_terminal", int)
     monkeypatch.setattr("melmill.cli.run.hasten", int)
     monkeypatch.setattr("snakemake.cli.main", len)
     assert cli.main(["run", "corpus=a", *flags.split()]) == 0
-    assert head_start.ahead == expected
+    assert begun == expected
 
 
-def test_a_plan_made_ahead_serves_its_own_settings_once(demo, monkeypatch):
-    ours, other = (load_settings({"corpus": f"{demo}/audio/dev", "name": n}) for n in "ab")
-    monkeypatch.setattr(head_start, "ahead", [ahead := head_start.planned(ours, 1, False)])
-    assert head_start.planned(other, 1, False).planner.plan.settings.name == "b"
-    assert [head_start.planned(ours, 1, False) is ahead for _ in range(2)] == [True, False]
+def test_a_head_start_serves_its_own_config_once(demo, monkeypatch):
+    monkeypatch.setattr(head_start, "start_forking", int)
+    head_start.begin(config := {"corpus": f"{demo}/audio/dev"}, 1, False)
+    assert head_start.take(config | {"name": "other"}) is None
+    assert [bool(head_start.take(dict(config))) for _ in range(2)] == [True, False]
 
 
-def test_a_warning_about_the_config_comes_once(demo):
-    Path("fbank.conf").write_text("--dither=0\n")
-    words = f"corpus={demo}/audio/dev", "features.conf=fbank.conf", "features.dither=1", "-n"
-    done = subprocess.run([*MELMILL, "run", *words], capture_output=True, text=True, check=True)
-    assert done.stderr.count("overrides") == 1
+def test_an_option_file_is_read_once_and_so_may_be_a_pipe(demo):
+    words = f"corpus={demo}/audio/dev", "features.conf=/dev/stdin", "features.dither=1", "-n"
+    command = [*MELMILL, "run", *words, "features.type=fbank"]
+    said = [
+        subprocess.run(command, input=conf, capture_output=True, text=True, check=True).stderr
+        for conf in ("--dither=0 \n--num-mel-bins=40", "")
+    ]
+    assert [own.count("overrides") for own in said] == [1, 0]
+    assert len({re.search(r"needs (.*) \(", own)[1] for own in said}) == 2
 
 
 def test_the_help_is_one_screen(capsys):

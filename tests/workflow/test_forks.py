@@ -53,7 +53,7 @@ def test_a_job_has_the_temporary_folder_of_its_rule(tmp_path, config):
     (own := tmp_path / "own").mkdir()
     audio = next(path for path in sorted(config["corpus"].rglob("*")) if path.suffix == ".flac")
     (tmp_path / "data").mkdir()
-    (tmp_path / "data/wav.scp").write_text(f'a test "$TMPDIR" = {own} && cat {audio} |\n')
+    (tmp_path / "data/wav.scp").write_text(f'a test "$TMPDIR$TMP" = {own}{own} && cat {audio} |\n')
     (tmp_path / "data/utt2dur").write_text("a 1\n")
     config = {"corpus": "data", "allow_commands": True}
     assert len(snakemake(tmp_path, config, "--default-resources", f"tmpdir='{own}'").cuts()) == 1
@@ -74,6 +74,15 @@ def test_a_job_that_fails_fails_its_client(command, job, tmp_path):
     plan.layout.stats(plan.stats).unlink()
     assert subprocess.call([*command, *arguments]) == 1
     assert plan.stats in (tmp_path / "log").read_text()
+
+
+def test_a_launcher_that_ignores_its_children_does_no_harm(job):
+    plan, arguments = job
+    plan.layout.stats(plan.stats).unlink()
+    usual = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with serving(downloads=False) as command:
+        signal.signal(signal.SIGCHLD, usual)
+        assert subprocess.call([*command, *arguments], timeout=120) == 1
 
 
 def test_a_job_ends_with_its_client(command, job, tmp_path):
@@ -113,7 +122,7 @@ def test_another_user_gets_no_fork(command):
 
 def test_the_server_ends_with_whoever_started_it():
     script = (
-        "from melmill.workflow.driver.head_start import *; fork_command(False); print(); input()"
+        "from melmill.workflow.driver.head_start import *; start_forking(False); print(); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with psutil.Popen([sys.executable, "-uc", script], **pipes) as run:

@@ -12,8 +12,6 @@ from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import ConfigSettings
 from snakemake.utils import update_config
 
-from melmill.config import Settings
-from melmill.config.load import load_settings
 from melmill.config.schema import schema_of
 from melmill.errors import ConfigError
 from melmill.workflow.driver.config_text import as_typed
@@ -41,18 +39,26 @@ def for_snakemake(files: list[str], settings: list[str]) -> list[str]:
     return words
 
 
-def settings_of(files: list[str], pairs: list[str]) -> Settings:
+def config_of(files: list[str], pairs: list[str]) -> dict[str, Any]:
     """What the Snakefile will make of the files and `for_snakemake`'s words."""
     values: dict[str, Any] = {}
-    for key, value in (parse_key_value_arg(pair, "") for pair in pairs):
-        with suppress(yaml.YAMLError):
-            value = yaml.load(value, yaml.BaseLoader)
-        update_config(values, {key: value})
+    for key, text in (parse_key_value_arg(pair, "") for pair in pairs):
+        update_config(values, {key: _as_snakemake_reads(text)})
     try:
         given = ConfigSettings(values, list(map(Path, files)), pairs)
     except WorkflowError as error:
         raise ConfigError(str(error)) from None
-    return load_settings(as_typed(given.overwrite_config, files, given))
+    return as_typed(given.overwrite_config, files, given)
+
+
+def _as_snakemake_reads(text: str) -> Any:
+    """Its own `parse_config` comes only with the whole of its slow import."""
+    for parse in (int, float, lambda word: {"True": True, "False": False}[word]):
+        with suppress(ValueError, KeyError):
+            return parse(text)
+    with suppress(yaml.YAMLError):
+        return yaml.load(text, yaml.BaseLoader)
+    return text
 
 
 def _read(file: Path) -> dict[str, Any]:

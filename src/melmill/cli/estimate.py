@@ -15,14 +15,16 @@ def estimate(config: list[str], cores: int | None, as_json: bool) -> None:
     hasten()
     import snakemake.cli  # noqa: F401
 
-    from melmill.cli.config_arguments import for_snakemake, settings_of
+    from melmill.cli.config_arguments import config_of, for_snakemake
+    from melmill.config.load import load_settings
     from melmill.workflow.driver import disk
     from melmill.workflow.estimating import outlook
     from melmill.workflow.estimating.forecast import forecast
 
     log_to_terminal()
     files = [word for word in config if "=" not in word]
-    settings = settings_of(files, for_snakemake(files, [word for word in config if "=" in word]))
+    pairs = for_snakemake(files, [word for word in config if "=" in word])
+    settings = load_settings(config_of(files, pairs))
     output = Path(settings.output)
     with tempfile.TemporaryDirectory(prefix=".melmill-", dir=disk.beside(output)) as scratch:
         found = forecast(settings, cores or len(os.sched_getaffinity(0)), Path(scratch), began)

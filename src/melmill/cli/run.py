@@ -1,10 +1,7 @@
 """Runs the workflow; takes Snakemake's flags."""
 
-import logging
 import os
 import re
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
@@ -49,10 +46,9 @@ def run(flags: list[str]) -> None:
     hasten()
     arguments = snakemake_flags(flags)
     _plan_ahead(flags)
-    from snakemake import cli
-    from snakemake.logging import logger
+    from snakemake import cli, logging
 
-    logger.addFilter(lambda record: "Assuming unrestricted" not in str(record.msg))
+    logging.logger.addFilter(lambda record: "Assuming unrestricted" not in str(record.msg))
     # A mistyped flag would bring a hundred lines of Snakemake's usage.
     with patch("argparse.ArgumentParser.format_usage", return_value=_USAGE):
         cli.main(arguments)
@@ -74,25 +70,18 @@ def snakemake_flags(flags: list[str]) -> list[str]:
 
 def _plan_ahead(flags: list[str]) -> None:
     """Unless some flag or a profile might change the config, or where the jobs run."""
-    from melmill.cli.config_arguments import for_snakemake, settings_of
+    from melmill.cli.config_arguments import config_of, for_snakemake
     from melmill.workflow.driver import head_start
 
     files, words, others = _sorted(flags)
     plain = _PLAIN_FLAGS.fullmatch("".join(f" {flag}" for flag in others))
     if not plain or "--" in flags or "SNAKEMAKE_PROFILE" in os.environ:
         return
-    logging.disable()  # the Snakefile will give the same warnings
-    try:
-        settings = settings_of(files, for_snakemake(files, words))
-    finally:
-        logging.disable(logging.NOTSET)
     log_to_terminal()
     cores = len(os.sched_getaffinity(0))
     if plain["cores"] not in (None, "all"):
         cores = min(cores, int(plain["cores"]))
-    head_start.fork_command(settings.downloads)
-    importing = partial(import_module, "snakemake.cli")
-    head_start.ahead.append(head_start.planned(settings, cores, plain["gpu"] != "0", importing))
+    head_start.begin(config_of(files, for_snakemake(files, words)), cores, plain["gpu"] != "0")
 
 
 def _sorted(words: list[str]) -> tuple[list[str], list[str], list[str]]:

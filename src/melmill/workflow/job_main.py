@@ -76,6 +76,7 @@ if __name__ == "__main__":
     hasten()
     from melmill.workflow.forks import server
 
-    status = main(server.serve() if server.FLAG in sys.argv[1:2] else lambda: None)
+    is_server = sys.argv[1:2] == [server.FLAG]
+    status = main(succeed=server.serve() if is_server else lambda: None)
     sys.stderr.flush()
     os._exit(status)  # the job's files are closed, and taking torch apart costs a second

@@ -32,6 +32,7 @@ from melmill.workflow.driver.snakemake_private import (
 )
 from melmill.workflow.driver.terminal import Terminal, shown_plainly
 from melmill.workflow.messages import log_to_terminal
+from melmill.workflow.planning.planner import Planner
 
 SHARD = "{shard}"
 
@@ -54,27 +55,31 @@ class Run:
         executor = Executor(workflow)
         earlier = [run for run in cls._of_workflows if run._executor.workflow is workflow]
         terminal = earlier[0]._terminal if earlier else Terminal(executor)
-        settings = load_settings(as_typed(config, workflow.configfiles, workflow.config_settings))
+        typed = as_typed(config, workflow.configfiles, workflow.config_settings)
+        if ahead := head_start.take(typed):
+            count_time_from(workflow, ahead.began)
+        settings = ahead.settings if ahead else load_settings(typed)
         executor.refuse_prefix(settings.output)
         for run in earlier:
             if run.settings == settings:
                 return run
-        cls._of_workflows.append(run := cls(settings, executor, terminal))
+        cls._of_workflows.append(run := cls(settings, executor, terminal, ahead and ahead.planner))
         atexit.register(run.end)  # Snakemake calls no `onsuccess` of a module
         return run
 
-    def __init__(self, settings: Settings, executor: Executor, terminal: Terminal) -> None:
+    def __init__(
+        self, settings: Settings, executor: Executor, terminal: Terminal, planner: Planner | None
+    ) -> None:
         self.settings, self.layout = settings, Layout(Path(settings.output))
         self._executor, self._terminal, self._ending = executor, terminal, ExitStack()
         self.exports = chosen_exports(settings)
-        self._forked = head_start.fork_command(settings.downloads) if executor.may_fork else []
+        self._forked = head_start.start_forking(settings.downloads) if executor.may_fork else []
         if executor.in_job and self.layout.plan.exists():
             self.plan = Plan.load(self.layout)
             return
         has_gpus = executor.limit("gpu") != 0 and not executor.limit("_nodes")
-        _, self._planner, began = head_start.planned(settings, executor.cores, has_gpus)
+        self._planner = planner or head_start.plan(settings, executor.cores, has_gpus)
         self.plan = self._planner.plan
-        count_time_from(executor.workflow, began)
         if not executor.in_job:
             receipts = str(self.layout.receipts)
             around_planning(executor.workflow, receipts, self._prepare, self._take_over)

@@ -9,12 +9,15 @@ import signal
 import socket
 import sys
 
+_TMPDIR_RESOURCE = "TMPDIR", "TMP", "TEMPDIR", "TEMP"
+
 
 def main(address: str, *command: str) -> int:
+    temporary = {name: os.environ[name] for name in _TMPDIR_RESOURCE if name in os.environ}
     try:
         with socket.socket(socket.AF_UNIX) as server:
             server.connect(f"\0{address}")
-            server.sendall(marshal.dumps((command, os.getenv("TMPDIR"))))
+            server.sendall(marshal.dumps((command, temporary)))
             return ord(server.recv(1) or bytes([128 + signal.SIGKILL]))
     except OSError:
         os.execv(command[0], command)

@@ -1,4 +1,4 @@
-"""Starts the process that jobs are forked from, and is its loop."""
+"""The server forks a watcher for each client, and the watcher forks the job."""
 
 import gc
 import marshal
@@ -21,8 +21,7 @@ from melmill.bundled import JOB_MAIN
 FLAG = "--serve"
 _JOB = sys.executable, "-P", str(JOB_MAIN)
 _CLIENT = sys.executable, "-PS", str(Path(__file__).with_name("client.py"))
-# The C library then copies a batch without reading what it overwrites, a fifth quicker.
-_QUICK_COPIES = "glibc.cpu.x86_non_temporal_threshold=0x100000"
+_QUICK_COPIES = "glibc.cpu.x86_non_temporal_threshold=0x100000"  # as in the rule `normalize`
 
 
 @contextmanager
@@ -54,6 +53,7 @@ def serve() -> Callable[[], object]:
     """
     descriptor, parent, *libraries = sys.argv[2:]
     end_with_parent(int(parent))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # a launcher may have left it ignored
     _import_ahead(libraries)
     client = _fork_for_each_client(socket.socket(fileno=int(descriptor)))
     command, temporary = marshal.load(client.makefile("rb"))
@@ -62,8 +62,8 @@ def serve() -> Callable[[], object]:
         _watch(job, client)
     end_with_parent(watcher)
     sys.argv[1:] = command[len(_JOB) :]
-    if temporary:  # the resource `tmpdir`
-        os.environ["TMPDIR"], tempfile.tempdir = temporary, None
+    os.environ.update(temporary)
+    tempfile.tempdir = None  # so that it goes by those variables
     return lambda: client.send(b"\0")
 
 
@@ -99,7 +99,7 @@ def _watch(job: int, client: socket.socket) -> None:
         with suppress(ProcessLookupError):
             os.kill(job, signal.SIGKILL)
 
-    Thread(target=await_client).start()
+    Thread(target=await_client, daemon=True).start()
     status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
     with suppress(OSError):
         client.send(bytes([status if status >= 0 else 128 - status]))
