@@ -158,6 +158,21 @@ def test_members_are_decoded_on_the_gpu(tmp_path, samples, loose, device, monkey
         assert output.report["computed"]["decoded"] == {"gpu": 5, "cpu": 1}
 
 
+@pytest.mark.parametrize("device", ["cpu", "emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_cells_at_odd_and_even_places(tmp_path, samples, loose, device, monkeypatch):
+    if device == "emulated":
+        driver.install(monkeypatch)
+    config = RAW | {"gpu": device != "cpu", "max_rejected": 0.5}
+    expected = by_text(mill(tmp_path / "loose", corpus=loose, **config))
+    for shift in (1, 2):
+        audio, texts = [bytes(shift), *(s.audio for s in samples)], ["", *(s.text for s in samples)]
+        corpus = tmp_path / f"{shift}.parquet"
+        pyarrow.parquet.write_table(pyarrow.table({"audio": audio, "text": texts}), corpus)
+        output = mill(tmp_path / str(shift), corpus=corpus, **config)
+        np.testing.assert_equal(by_text(output), expected)
+        assert output.report["computed"]["decoded"].get("gpu", 0) == 5 * config["gpu"]
+
+
 def test_a_members_name_is_never_a_path(tmp_path, samples):
     names = ["../../up.flac", f"{tmp_path}/absolute.flac", "a\n<b>$(x).flac"]
     (folder := tmp_path / "a/b").mkdir(parents=True)

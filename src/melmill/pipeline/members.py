@@ -16,7 +16,7 @@ from melmill.audio.containers.remote import REQUESTS_AT_ONCE
 from melmill.audio.containers.stored import Bytes
 from melmill.audio.fingerprint import signatures
 from melmill.errors import Rejected
-from melmill.features.backends.numba.files import LARGEST_FILE, parse_files
+from melmill.features.backends.numba.files import LARGEST_FILE, OTHER, WAV, parse_files
 from melmill.store.listing_columns import Columns
 
 _LARGEST_GAP = 1 << 14  # headers and labels are read along; more would waste the upload
@@ -34,9 +34,10 @@ class _Run:
     place: int
 
     def takes(self, source: Bytes, offset: int) -> bool:
-        """16-bit samples have to land on even addresses."""
-        is_next = 0 <= offset - self.end <= _LARGEST_GAP and source == self.source
-        return is_next and (self.place + offset - self.begin) % 2 == 0
+        """16-bit samples have to land on even addresses. After one another, they do."""
+        gap = offset - self.end
+        fits = not gap or (0 < gap <= _LARGEST_GAP and (self.place + offset - self.begin) % 2 == 0)
+        return fits and (source is self.source or source == self.source)
 
 
 def read_members(members: list[Member], buffer: NDArray[np.uint8], most: int) -> NDArray[Any]:
@@ -60,6 +61,7 @@ def read_members(members: list[Member], buffer: NDArray[np.uint8], most: int) ->
     places, sizes = np.array(spans).T
     files = parse_files(buffer, places, sizes, most)
     files["signature"] = marks[: len(files)]
+    files["format"][(files["format"] == WAV) & (files["place"] % 2 == 1)] = OTHER
     return files
 
 
@@ -79,9 +81,10 @@ def fetched_ahead(batches: Iterable[Columns]) -> Iterator[Columns]:
     try:
         for batch, pieces in chain.from_iterable(map(_with_pieces, batches)):
             batch.fetched = pieces
-            for piece in pieces:
-                if piece not in before:
-                    pool.submit(piece.get)  # whoever needs the piece will meet any fault
+            new = [piece for piece in pieces if piece not in before]
+            # One that lasts for whole batches would keep several threads waiting.
+            for piece in [own for own in new if not own.can_wait] if new else pieces:
+                pool.submit(piece.get)  # whoever needs the piece will meet any fault
             before = pieces
             waiting.append(batch)
             while len(waiting) > _BATCHES_AHEAD * bool(pieces):

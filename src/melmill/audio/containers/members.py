@@ -3,6 +3,7 @@
 import io
 import os
 import zlib
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, cast
 
 import xxhash
@@ -17,6 +18,7 @@ from melmill.base.files import read_range
 from melmill.errors import Reason, Rejected
 
 _CHUNK_BYTES = 1 << 25
+_stored = lru_cache(256)(Stored)  # neighbours share theirs, which is then quick to compare
 
 
 class Place(NamedTuple):
@@ -58,7 +60,7 @@ class Member(_Contained):
     def place(self) -> Place:
         path, facts, name = self.text.split("\0", 2)
         version, file_size, offset, size, seconds, *packing = facts.split()
-        file, numbers = Stored(path, int(file_size), version), tuple(map(int, packing))
+        file, numbers = _stored(path, int(file_size), version), tuple(map(int, packing))
         return Place(file, name, int(offset), int(size), seconds, numbers)
 
     def __str__(self) -> str:

@@ -39,8 +39,9 @@ class Cell(Member):
 
     def pieces(self, place: Place) -> Pieces:
         column, group, first = place.packing
-        least = (1 + place.offset - first) * place.size
-        return {Piece.of(_row_group, place.file, column, group): least}
+        piece = Piece.of(_row_group, place.file, column, group)
+        piece.can_wait = not place.file.is_remote
+        return {piece: (1 + place.offset - first) * place.size}
 
 
 def decode_on(cores: int) -> None:

@@ -21,11 +21,14 @@ class Piece:
     def __init__(self, make: Callable[..., Any], arguments: tuple[Hashable, ...]) -> None:
         self._make, self._arguments, self._making = make, arguments, threading.Lock()
         self._made: Any = None
+        self.can_wait = False
+        """Whether it is best made by the thread that uses it, which then reuses its memory."""
 
     @classmethod
     def of(cls, make: Callable[..., Any], *arguments: Hashable) -> "Piece":
+        key = make, arguments
         with _finding:
-            return _alive.setdefault((make, arguments), cls(make, arguments))
+            return _alive.get(key) or _alive.setdefault(key, cls(*key))
 
     def get(self) -> Any:
         with self._making:
