@@ -7,6 +7,7 @@ import pytest
 
 from melmill.audio import Cell, Lost, Member
 from melmill.errors import CorpusError
+from melmill.pipeline import loader
 from tests.containers import packing
 from tests.containers.packing import RAW, assert_as_unpacked, beside, by_text, tar
 from tests.corpus.listing import json_lines, read, refusal
@@ -164,6 +165,14 @@ def test_cells_at_odd_and_even_places(tmp_path, samples, loose, device, monkeypa
         driver.install(monkeypatch)
     config = RAW | {"gpu": device != "cpu", "max_rejected": 0.5}
     expected = by_text(mill(tmp_path / "loose", corpus=loose, **config))
+    one_by_one, real = [], loader.load
+
+    def load(entries, *others):
+        entries = list(entries)
+        one_by_one.extend(entry.row for entry in entries)
+        return real(entries, *others)
+
+    monkeypatch.setattr(loader, "load", load)
     for shift in (1, 2):
         audio, texts = [bytes(shift), *(s.audio for s in samples)], ["", *(s.text for s in samples)]
         corpus = tmp_path / f"{shift}.parquet"
@@ -171,6 +180,7 @@ def test_cells_at_odd_and_even_places(tmp_path, samples, loose, device, monkeypa
         output = mill(tmp_path / str(shift), corpus=corpus, **config)
         np.testing.assert_equal(by_text(output), expected)
         assert output.report["computed"]["decoded"].get("gpu", 0) == 5 * config["gpu"]
+    assert set(one_by_one) == ({0} if config["gpu"] else {0, 5}), "the junk, and the CPU's MP3"
 
 
 def test_a_members_name_is_never_a_path(tmp_path, samples):

@@ -16,7 +16,7 @@ from melmill.audio.containers.remote import REQUESTS_AT_ONCE
 from melmill.audio.containers.stored import Bytes
 from melmill.audio.fingerprint import signatures
 from melmill.errors import Rejected
-from melmill.features.backends.numba.files import LARGEST_FILE, OTHER, WAV, parse_files
+from melmill.features.backends.numba.files import LARGEST_FILE, parse_files
 from melmill.store.listing_columns import Columns
 
 _LARGEST_GAP = 1 << 14  # headers and labels are read along; more would waste the upload
@@ -33,11 +33,12 @@ class _Run:
     end: int
     place: int
 
-    def takes(self, source: Bytes, offset: int) -> bool:
-        """16-bit samples have to land on even addresses. After one another, they do."""
-        gap = offset - self.end
-        fits = not gap or (0 < gap <= _LARGEST_GAP and (self.place + offset - self.begin) % 2 == 0)
-        return fits and (source is self.source or source == self.source)
+    def takes(self, source: Bytes, offset: int, size: int) -> bool:
+        """A WAV's 16-bit samples have to land on even addresses."""
+        if not (0 <= offset - self.end <= _LARGEST_GAP and source == self.source):
+            return False
+        is_even = (self.place + offset - self.begin) % 2 == 0
+        return is_even or (offset == self.end and source.read(offset, min(size, 4)) != b"RIFF")
 
 
 def read_members(members: list[Member], buffer: NDArray[np.uint8], most: int) -> NDArray[Any]:
@@ -48,7 +49,7 @@ def read_members(members: list[Member], buffer: NDArray[np.uint8], most: int) ->
             spans.append((0, 0))
             continue
         source, offset, size = extent
-        joins = bool(runs) and runs[-1].takes(source, offset)
+        joins = bool(runs) and runs[-1].takes(source, offset, size)
         run = runs[-1] if joins else _Run(source, offset, offset, (used + 15) // 16 * 16)
         if (used := run.place + offset + size - run.begin) > len(buffer):
             break
@@ -61,7 +62,6 @@ def read_members(members: list[Member], buffer: NDArray[np.uint8], most: int) ->
     places, sizes = np.array(spans).T
     files = parse_files(buffer, places, sizes, most)
     files["signature"] = marks[: len(files)]
-    files["format"][(files["format"] == WAV) & (files["place"] % 2 == 1)] = OTHER
     return files
 
 
