@@ -81,10 +81,11 @@ def fetched_ahead(batches: Iterable[Columns]) -> Iterator[Columns]:
     try:
         for batch, pieces in chain.from_iterable(map(_with_pieces, batches)):
             batch.fetched = pieces
-            new = [piece for piece in pieces if piece not in before]
-            # One that lasts for whole batches would keep several threads waiting.
-            for piece in [own for own in new if not own.can_wait] if new else pieces:
-                pool.submit(piece.get)  # whoever needs the piece will meet any fault
+            # A piece that lasts for whole batches would keep several threads waiting.
+            is_lasting = pieces.keys() <= before.keys()
+            for piece in pieces:
+                if is_lasting if piece.can_wait else piece not in before:
+                    pool.submit(piece.get)  # whoever needs the piece will meet any fault
             before = pieces
             waiting.append(batch)
             while len(waiting) > _BATCHES_AHEAD * bool(pieces):
