@@ -75,7 +75,7 @@ def _plan_ahead(flags: list[str]) -> None:
 
     files, words, others = _sorted(flags)
     plain = _PLAIN_FLAGS.fullmatch("".join(f" {flag}" for flag in others))
-    if not plain or "--" in flags or "SNAKEMAKE_PROFILE" in os.environ:
+    if not plain or "SNAKEMAKE_PROFILE" in os.environ:
         return
     log_to_terminal()
     cores = len(os.sched_getaffinity(0))

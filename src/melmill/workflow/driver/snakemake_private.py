@@ -72,7 +72,7 @@ def _redo(workflow: Any, outdated: set[str]) -> None:
 
 def count_time_from(workflow: Any, began: datetime) -> None:
     """For the elapsed time that it gives at the end."""
-    workflow.start_time = min(workflow.start_time, began)
+    workflow.start_time = began
 
 
 def take_terminal_handler() -> logging.Handler | None:
