@@ -34,7 +34,8 @@ def job(tmp_path, config):
 
 
 def server():
-    (found,) = (p for p in psutil.Process().children() if FLAG in p.cmdline()[:4])
+    children = psutil.Process().children()  # `cmdline()` would raise for another test's zombie
+    (found,) = (p for p in children if FLAG in (p.as_dict(["cmdline"])["cmdline"] or ()))
     return found
 
 
